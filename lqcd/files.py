@@ -1,0 +1,63 @@
+"""Writing files so that a reader, or a crash, never sees half of one."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lqcd.errors import InputError
+from lqcd.world import ALONE, World
+
+
+def require_writable(path: Path) -> None:
+    """Refuse an output file that cannot be written, before any work is spent on its content."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write {path}: no permission for the folder {path.parent}")
+
+
+@contextmanager
+def replacing(path: Path, world: World = ALONE) -> Iterator[Path]:
+    """Yield an empty scratch file, the same on every rank, that becomes `path` if the block succeeds."""
+    require_writable(path)
+    scratch = path.with_name(world.broadcast(f".{path.name[:100]}.{uuid.uuid4().hex}.part"))
+    try:
+        if world.is_root:
+            scratch.touch()
+        world.barrier()
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        world.barrier()
+        if world.is_root:
+            scratch.replace(path)
+        world.barrier()
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def strict_json(document: Any, indent: int | None = 1) -> str:
+    """JSON in which a non-finite number is null."""
+    return json.dumps(_finite(document), indent=indent, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value

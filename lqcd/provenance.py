@@ -1,0 +1,34 @@
+"""Which code is running."""
+
+import json
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lqcd._version import __version__
+
+_PACKAGE = Path(__file__).resolve().parent
+
+
+@cache
+def code() -> dict[str, Any]:
+    """The version, the commit, and whether the packages differ from it. None stands for unknown."""
+    stamp = _PACKAGE / "_commit.json"  # written into wheels by hatch_build.py
+    state = json.loads(stamp.read_text()) if stamp.exists() else checkout_state(_PACKAGE.parent)
+    return {"version": __version__, **state}
+
+
+def checkout_state(root: Path) -> dict[str, Any]:
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    unknown = {"commit": None, "dirty": None}
+    if not (root / ".git").exists():  # an enclosing repository would be somebody else's
+        return unknown
+    try:
+        changes = git("status", "--porcelain", "--", "lqcd", "solvers")
+        return {"commit": git("rev-parse", "HEAD"), "dirty": bool(changes)}
+    except (OSError, subprocess.CalledProcessError):
+        return unknown

@@ -1,0 +1,112 @@
+"""The ranks that share a lattice. Without a launcher there is one, and MPI is never imported."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lqcd.errors import InputError
+
+T = TypeVar("T")
+
+# Where Open MPI, MPICH's Hydra, MVAPICH, Cray's PALS and srun say how many ranks they started.
+_SIZE_VARIABLES = (
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "PALS_LOCAL_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID")
+
+
+@dataclass(frozen=True)
+class World:
+    """An mpi4py communicator, or None for a single process. Every method is collective."""
+
+    comm: Any = None
+
+    @cached_property
+    def rank(self) -> int:
+        return 0 if self.comm is None else self.comm.Get_rank()
+
+    @cached_property
+    def size(self) -> int:
+        return 1 if self.comm is None else self.comm.Get_size()
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    @cached_property
+    def node(self) -> "World":
+        """The ranks that share this one's memory."""
+        if self.comm is None:
+            return self
+        from mpi4py import MPI
+
+        return World(self.comm.Split_type(MPI.COMM_TYPE_SHARED))
+
+    def __hash__(self) -> int:
+        return 0 if self.comm is None else self.comm.py2f()
+
+    def barrier(self) -> None:
+        if self.comm is not None:
+            self.comm.Barrier()
+
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value."""
+        return value if self.comm is None else self.comm.bcast(value)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in rank order, on every rank."""
+        return [value] if self.comm is None else self.comm.allgather(value)
+
+    def sum(self, value: Any) -> Any:
+        """The sum of numbers or small host arrays, in rank order, so every rank gets the same bits."""
+        first, *others = self.gather(value)
+        return sum(others, first)
+
+    def exchange(self, outgoing: NDArray[Any], to: int, source: int) -> NDArray[Any]:
+        """Send a host array to one rank and receive one like it from another."""
+        if self.comm is None:
+            return outgoing
+        outgoing = np.ascontiguousarray(outgoing)
+        incoming = np.empty_like(outgoing)
+        self.comm.Sendrecv(outgoing, to, recvbuf=incoming, source=source)
+        return incoming
+
+
+ALONE = World()
+
+
+def _launcher_says(variables: tuple[str, ...], default: int) -> int:
+    return next((int(os.environ[name]) for name in variables if name in os.environ), default)
+
+
+def launched_rank() -> int:
+    """This process's rank according to its launcher, which is known even where MPI does not work."""
+    return _launcher_says(_RANK_VARIABLES, 0)
+
+
+def launched_world() -> World:
+    """All the ranks that mpiexec or srun started, or this process alone."""
+    size = _launcher_says(_SIZE_VARIABLES, 1)
+    if size == 1:
+        return ALONE
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"started as one of {size} ranks, but mpi4py cannot be loaded ({str(error).splitlines()[0]}); "
+            "install lqcd with its mpi extra"
+        ) from error
+    if MPI.COMM_WORLD.Get_size() == 1:
+        raise InputError(
+            f"started as one of {size} ranks, but MPI sees this one alone: "
+            "the launcher and the MPI library of mpi4py do not belong together"
+        )
+    return World(MPI.COMM_WORLD)

@@ -1,0 +1,116 @@
+"""The syntax of tmLQCD input files. What the keys mean is left to the caller."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lqcd.errors import InputError
+
+Scalar = bool | int | float | str
+Value = Scalar | tuple[Scalar, ...]
+
+_LARGEST_BYTES = 2**20
+_BEGIN = re.compile(r"begin(\w+)(?:\s+(\w+))?", re.IGNORECASE)
+_END = re.compile(r"end(\w+)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"(\w+)\s*=\s*([^=]*)")
+_INTEGER = re.compile(r"[-+]?\d{1,30}")
+_REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([ed][-+]?\d+)?")
+_KEYS_THAT_KEEP_CASE = ("name", "file", "path")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One `Key = value` line."""
+
+    key: str
+    """As typed."""
+    text: str
+    """The value as typed, without the comment."""
+    value: Value
+    """A number, a bool for yes and no, a keyword in lower case, a name as typed, or a tuple for a list."""
+    line: int
+
+    @property
+    def lower_key(self) -> str:
+        return self.key.lower()
+
+
+@dataclass(frozen=True)
+class Block:
+    """From `BeginKind TYPE` to `EndKind`."""
+
+    kind: str
+    """In lower case: "monomial", "integrator", "externalinverter", ..."""
+    type: str | None
+    """In capitals."""
+    line: int
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """By lower-case key. A repeated key overwrites, as in tmLQCD."""
+
+    @property
+    def name(self) -> str:
+        """The `Name`, or else the type, or else the kind. It need not be unique."""
+        return self.entries["name"].text if "name" in self.entries else self.type or self.kind
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Path
+    globals: dict[str, Entry]
+    """By lower-case key."""
+    blocks: list[Block]
+
+    def error(self, line: int, message: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {message}")
+
+
+def read_input(path: Path) -> InputFile:
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(_LARGEST_BYTES + 1)
+    if len(text) > _LARGEST_BYTES:
+        raise InputError(f"{path} is not a tmLQCD input file: it is larger than 1 MiB")
+    result = InputFile(Path(path), {}, [])
+    block = None
+    for number, typed in enumerate(text.split("\n"), 1):
+        line = typed.partition("#")[0].strip()
+        if assignment := _ASSIGNMENT.fullmatch(line):
+            key, value = assignment.groups()
+            if not value:
+                raise result.error(number, f"{key} has no value")
+            entries = block.entries if block else result.globals
+            entries[key.lower()] = Entry(key, value, _value(key, value), number)
+        elif begin := _BEGIN.fullmatch(line):
+            if block:
+                raise result.error(number, f"the {block.kind} block of line {block.line} has not ended")
+            block = Block(begin[1].lower(), begin[2] and begin[2].upper(), number)
+            if block.kind == "monomial" and block.type is None:
+                raise result.error(number, f"{line} needs a type, such as DET")
+            result.blocks.append(block)
+        elif end := _END.fullmatch(line):
+            if block is None or block.kind != end[1].lower():
+                raise result.error(number, f"{line} has no Begin{end[1]} before it")
+            block = None
+        elif line:
+            raise result.error(number, f"expected one 'Key = value', Begin... or End..., not {line[:60]!r}")
+    if block:
+        raise result.error(block.line, f"this {block.kind} block never ends")
+    if not result.globals and not result.blocks:
+        raise InputError(f"{path} is not a tmLQCD input file: it has no settings")
+    return result
+
+
+def _value(key: str, text: str) -> Value:
+    if key.lower().endswith(_KEYS_THAT_KEEP_CASE):
+        return text
+    if "," in text:
+        return tuple(_scalar(item.strip()) for item in text.split(",") if item.strip())
+    return _scalar(text)
+
+
+def _scalar(text: str) -> Scalar:
+    word = text.lower().replace("\N{MINUS SIGN}", "-")
+    if _INTEGER.fullmatch(word):
+        return int(word)
+    if _REAL.fullmatch(word):
+        return float(word.replace("d", "e"))
+    return {"yes": True, "no": False}.get(word, word)

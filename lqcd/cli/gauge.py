@@ -1,0 +1,118 @@
+"""lqcd-gauge: inspect and convert gauge files."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lqcd.cli.common import SETTINGS, emit, json_option, printable, run_command
+from lqcd.errors import InputError
+from lqcd.files import require_writable
+from lqcd.io import load_gauge, open_gauge, save_gauge
+from lqcd.lattice import show
+from lqcd.world import World
+
+_UNWRITABLE_SUFFIXES = (".milc", ".oqcd", ".openqcd", ".npy")
+
+file_type = click.Path(path_type=Path)
+
+
+@click.group(context_settings=SETTINGS)
+def cli() -> None:
+    """Work with gauge files in the ILDG, SciDAC, NERSC, MILC and openQCD formats.
+
+    \b
+    Examples:
+      lqcd-gauge info conf.1000
+      lqcd-gauge convert lat.sample.l4448 conf.lime
+    """
+
+
+@cli.command()
+@click.argument("file", type=file_type)
+@json_option
+@click.pass_obj
+def info(world: World, file: Path, as_json: bool) -> None:
+    """Verify a gauge file and describe it.
+
+    A wrong checksum, size or plaquette ends with exit code 2.
+
+    \b
+    Examples:
+      lqcd-gauge info conf.1000
+      mpiexec -n 8 lqcd-gauge info conf.1000 --json
+    """
+    emit(_summary(file, world), as_json, _describe, world)
+
+
+@cli.command()
+@click.argument("source", metavar="IN", type=file_type)
+@click.argument("target", metavar="OUT", type=file_type)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["ildg", "nersc"], case_sensitive=False),
+    help="The format of OUT.  [default: nersc if OUT ends in .nersc, otherwise ildg]",
+)
+@click.option("--bits", type=click.Choice([32, 64]), default=64, show_default=True, help="Bits per number.")
+@json_option
+@click.pass_obj
+def convert(
+    world: World, source: Path, target: Path, format_name: str | None, bits: int, as_json: bool
+) -> None:
+    """Write a gauge file in the ILDG or NERSC format.
+
+    OUT is then read back, verified and described.
+
+    \b
+    Examples:
+      lqcd-gauge convert run1n100 conf.lime
+      lqcd-gauge convert conf.lime ckpoint_lat.100 --format nersc --bits 32
+    """
+    format_name = format_name or _format_for(target)
+    require_writable(target)
+    text = open_gauge(source).info
+    save_gauge(target, load_gauge(source, comm=world), format=format_name, bits=bits, info=text)
+    emit(_summary(target, world), as_json, _describe, world)
+
+
+def _format_for(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix in _UNWRITABLE_SUFFIXES:
+        raise InputError(f"{suffix} files cannot be written; choose --format ildg or --format nersc")
+    return "nersc" if suffix == ".nersc" else "ildg"
+
+
+def _summary(path: Path, world: World) -> dict[str, Any]:
+    header, gauge = open_gauge(path), load_gauge(path, comm=world)
+    return {
+        "file": str(path),
+        "format": header.format,
+        "bits": header.bits,
+        "dims": list(header.dims),
+        "plaquette": gauge.plaquette,
+        "link_trace": gauge.link_trace,
+        "checksum": "absent" if header.checksum is None else "ok",
+        "fingerprint": gauge.fingerprint,
+    }
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    rows = {
+        "file": printable(summary["file"]),
+        "format": f"{summary['format']}, {summary['bits']} bits",
+        "lattice": f"{show(summary['dims'])} (x, y, z, t)",
+        "plaquette": f"{summary['plaquette']:.12f}",
+        "link trace": f"{summary['link_trace']:.12f}",
+        "checksum": summary["checksum"],
+        "fingerprint": summary["fingerprint"],
+    }
+    return "\n".join(f"{name:<13}{value}" for name, value in rows.items())
+
+
+def main() -> None:
+    run_command(cli)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""LIME, the container of ILDG, SciDAC and tmLQCD files: typed records, each behind a 144-byte header."""
+
+import re
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lqcd.errors import InputError
+from lqcd.io.checksums import SCIDAC
+from lqcd.io.gauge_file import parse_word
+from lqcd.io.sites import as_records, file_size, write_sites
+from lqcd.lattice import Lattice
+
+MAGIC = bytes.fromhex("456789ab")
+BEGIN, END = 0x8000, 0x4000  # a record's flags: it is the first, or the last, of a message
+MAX_RECORDS = 100_000
+MAX_TEXT_BYTES = 2**20
+
+_HEADER = struct.Struct(">4sHHQ128s")
+
+
+@dataclass(frozen=True)
+class Record:
+    type: str
+    offset: int
+    size: int
+
+    def text(self, file: BinaryIO) -> str:
+        if self.size > MAX_TEXT_BYTES:
+            raise InputError(f"its {self.type} record has {self.size} bytes; the limit is {MAX_TEXT_BYTES}")
+        file.seek(self.offset)
+        return file.read(self.size).rstrip(b"\0").decode(errors="replace")
+
+
+def list_records(file: BinaryIO) -> list[Record]:
+    records: list[Record] = []
+    position, end = 0, file_size(file)
+    while position < end:
+        if len(records) == MAX_RECORDS:
+            raise InputError(f"it has more than {MAX_RECORDS} LIME records")
+        file.seek(position)
+        header = file.read(_HEADER.size)
+        if not MAGIC.startswith(header[:4]):
+            raise InputError(f"there is no LIME record at byte {position}: the file is damaged")
+        if len(header) < _HEADER.size:
+            raise InputError(f"the file is truncated in the LIME header at byte {position}")
+        *_, size, name = _HEADER.unpack(header)
+        record = Record(name.split(b"\0")[0].decode(errors="replace"), position + _HEADER.size, size)
+        if record.offset + size > end:
+            raise InputError(
+                f"the file is truncated: its record {record.type!r} claims a size of {size} bytes, "
+                f"but {end - record.offset} are left"
+            )
+        records.append(record)
+        position = record.offset + size + -size % 8
+    return records
+
+
+def tag(xml: str, name: str, default: str | None = None) -> str:
+    """The text of an element. Files in use hold XML that is not well formed, so it is not parsed."""
+    if match := re.search(rf"<{name}>([^<]*)</{name}>", xml):
+        return match[1].strip()
+    if default is None:
+        raise InputError(f"its header lacks <{name}>")
+    return default
+
+
+def parse_checksum(xml: str) -> tuple[int, ...]:
+    return tuple(parse_word(tag(xml, name), f"checksum <{name}>") for name in ("suma", "sumb"))
+
+
+def checksum_xml(checksum: tuple[int, ...]) -> str:
+    return xml_document("scidacChecksum", version="1.0", suma=f"{checksum[0]:08x}", sumb=f"{checksum[1]:08x}")
+
+
+def xml_document(root: str, attributes: str = "", **elements: object) -> str:
+    body = "".join(f"  <{name}>{value}</{name}>\n" for name, value in elements.items())
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n<{root}{attributes}>\n{body}</{root}>'
+
+
+def extent_elements(lattice: Lattice) -> dict[str, Any]:
+    return dict(zip(("lx", "ly", "lz", "lt"), lattice.dims, strict=True))
+
+
+class Writer:
+    """Appends records to a file that every rank has open. Every rank makes the same calls."""
+
+    def __init__(self, file: BinaryIO, lattice: Lattice) -> None:
+        self._file = file
+        self._lattice = lattice
+        self._end = 0
+
+    def text(self, name: str, text: str, flags: int = 0) -> None:
+        content = self._lattice.world.broadcast(text).encode()  # ranks may differ, over the time of day
+        self._begin_record(name, len(content), flags)
+        if self._lattice.world.is_root:
+            self._file.write(content + bytes(-len(content) % 8))
+
+    def field(
+        self, name: str, time_slices: Iterable[NDArray[Any]], width: int, bits: int, flags: int = 0
+    ) -> None:
+        """A field of `width` real numbers a site, and then its checksum, which ends the message."""
+        lattice, real = self._lattice, np.dtype(f">f{bits // 8}")
+        offset = self._begin_record(name, lattice.volume * width * real.itemsize, flags)
+        parts = []
+        for values, sites in zip(time_slices, lattice.site_numbers(), strict=True):
+            records = as_records(values, real)
+            write_sites(self._file, offset, sites.ravel(), records)
+            parts.append(SCIDAC.part(sites.ravel(), records))
+        self.text("scidac-checksum", checksum_xml(SCIDAC.total(parts, lattice.world)), END)
+
+    def _begin_record(self, name: str, size: int, flags: int) -> int:
+        if self._lattice.world.is_root:
+            self._file.seek(self._end)
+            self._file.write(_HEADER.pack(MAGIC, 1, flags, size, name.encode()))
+        offset = self._end + _HEADER.size
+        self._end = offset + size + -size % 8
+        return offset

@@ -47,10 +47,10 @@ def _hash_rows(words: Words) -> Words:
 
 
 def _keys(places: NDArray[np.int64]) -> Words:
-    return _mix(np.multiply((places + 1).astype(np.uint64), _STEP))
+    return _mix((places + 1).astype(np.uint64) * _STEP)
 
 
 def _mix(words: Words) -> Words:
-    words = (words ^ (words >> 30)) * _FIRST
-    words = (words ^ (words >> 27)) * _SECOND
-    return words ^ (words >> 31)
+    words = (words ^ (words >> np.uint64(30))) * _FIRST
+    words = (words ^ (words >> np.uint64(27))) * _SECOND
+    return words ^ (words >> np.uint64(31))

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SMALL, SMALL_32
+
+from lqcd.errors import InputError
+from lqcd.gauge import GaugeField
+from lqcd.io import lime, load_gauge, open_gauge, save_gauge
+
+from . import foreign
+
+GAUGE = GaugeField(foreign.random_links())
+
+
+@given(
+    dims=st.tuples(*[st.integers(1, 5)] * 4),
+    seed=st.integers(0, 99),
+    format=st.sampled_from(["ildg", "nersc"]),
+    bits=st.sampled_from([32, 64]),
+    info=st.text() | st.sampled_from(["plaquette = 9", "a\nEND_HEADER\nCHECKSUM = 1\n"]),
+)
+def test_round_trip(tmp_path_factory, dims, seed, format, bits, info):
+    path, links = tmp_path_factory.mktemp("round") / "conf", foreign.random_links(dims, seed)
+    save_gauge(path, GaugeField(links), format=format, bits=bits, info=info)
+    header = open_gauge(path)
+    assert (header.format.lower(), header.bits, header.dims) == (format, bits, dims)
+    assert header.checksum is not None
+    assert header.plaquette is not None
+    assert np.array_equal(load_gauge(path).links, foreign.as_stored(links, bits))
+
+
+@pytest.mark.parametrize(("bits", "original"), [(64, SMALL), (32, SMALL_32)])
+def test_an_ildg_file_has_the_records_that_tmlqcd_wrote(bits, original, tmp_path):
+    save_gauge(tmp_path / "conf", load_gauge(SMALL), bits=bits, info=open_gauge(original).info)
+    ours, theirs = (foreign.lime_records(path.read_bytes()) for path in (tmp_path / "conf", original))
+    assert ours[1][:2] == theirs[1][:2]
+    assert ours.pop(1)[2].split() == theirs.pop(1)[2].split()
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_a_nersc_file_agrees_with_an_independent_writer(bits, tmp_path):
+    save_gauge(tmp_path / "conf", GAUGE, format="nersc", bits=bits)
+    ours, _, data = (tmp_path / "conf").read_bytes().partition(b"END_HEADER\n")
+    digits = {"PLAQUETTE": f"{GAUGE.plaquette:.12f}", "LINK_TRACE": f"{GAUGE.link_trace:.12f}"}
+    theirs, _, expected = foreign.nersc(GAUGE.links, bits, **digits).partition(b"END_HEADER\n")
+    assert data == expected
+    assert set(theirs.splitlines()) <= set(ours.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("conf", {"format": "milc"}, "ildg or nersc"),
+        ("conf", {"bits": 16}, "32 or 64"),
+        ("conf", {"info": "x" * 10**6}, "limit"),
+        ("absent/conf", {}, "does not exist"),
+    ],
+)
+def test_bad_options_write_nothing(name, options, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        save_gauge(tmp_path / name, GAUGE, **options)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
+    def disk_full(*_):
+        raise OSError("disk full")
+
+    (tmp_path / "conf").write_bytes(b"old")
+    monkeypatch.setattr(lime, "write_sites", disk_full)
+    with pytest.raises(OSError, match="disk full"):
+        save_gauge(tmp_path / "conf", GAUGE)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -52,7 +52,7 @@ class GaugeFile:
             raise InputError(
                 f"its {self.format} header claims the size {show(self.dims)}, which is {needed} bytes of "
                 f"{self.bits}-bit links, but there are {available}: "
-                + ("the file is truncated or the header is wrong" if available < needed else "too many")
+                f"the file is {'truncated' if available < needed else 'too long'} or the header is wrong"
             )
 
     def read(self, file: BinaryIO, lattice: Lattice) -> GaugeField:

@@ -190,13 +190,12 @@ class Comparison:
 
     def unmatched(self) -> Iterator[dict[str, Any]]:
         """`{name, side, iterations, converged}` for each solve that has no partner."""
-        for side, label, key, series, indices in self._left_over():
+        for side, label, key, series, free in self._left_over():
             occurrence = occurrences(series)
-            for start in range(0, len(indices), _BATCH):
-                batch = indices[start : start + _BATCH]
-                for name, index in zip(
-                    _names(label, key, series, occurrence, batch), batch.tolist(), strict=True
-                ):
+            for start in range(0, len(free), _BATCH):
+                batch = start + np.flatnonzero(free[start : start + _BATCH])
+                names = _names(label, key, series, occurrence, batch)
+                for name, index in zip(names, batch.tolist(), strict=True):
                     iterations, converged = series.iterations[index], bool(series.converged[index])
                     yield {"name": name, "side": side, "iterations": iterations, "converged": converged}
 
@@ -213,7 +212,7 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """All of `document()` but its two long lists."""
         regressed_first = sorted(zip(self._labels, self.pairs, strict=True), key=lambda x: not x[1].regressed)
-        left_over = [np.asarray(series.converged)[indices] for *_, series, indices in self._left_over()]
+        left_over = [np.asarray(series.converged)[free] for *_, series, free in self._left_over()]
         return {
             "regressed": self.regressed,
             "cause": self.cause,
@@ -263,7 +262,7 @@ class Comparison:
             labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
         return labels
 
-    def _left_over(self) -> Iterator[tuple[str, str, Key, Series, Indices]]:
+    def _left_over(self) -> Iterator[tuple[str, str, Key, Series, NDArray[np.bool_]]]:
         sides = [(side, run.label, run, dict[Key, Indices]()) for side, run in self.alone]
         for label, pair in zip(self._labels, self.pairs, strict=True):
             sides.append(("old", label, pair.old, {match.key: match.in_old for match in pair.matches}))
@@ -274,7 +273,7 @@ class Comparison:
                 if key in matched:
                     free[matched[key]] = False
                 if free.any():
-                    yield side, label, key, series, np.flatnonzero(free)
+                    yield side, label, key, series, free
 
     def _time(self) -> dict[str, Any] | None:
         """Seconds, which never decide the verdict. Kernel tuning inflates the total, but not the median."""

@@ -58,7 +58,7 @@ def _read(path: Path, file: InputFile | None, histories: bool, progress: Progres
         raise InputError(f"{path} holds its own inputs: an input file goes only with a log")
     if not path.is_dir():
         return [record_run(read_record(path), path)]
-    if (path / "run.json").exists() and (path / "solves.jsonl").exists():
+    if (path / "solves.jsonl").exists() or ((path / "run.json").exists() and (path / "output.data").exists()):
         return [_hmc_run(path, histories, progress)]
     dated = []
     for member in sorted(path.glob("[!.]*.json")):

@@ -1,1 +1,32 @@
-"""Lattice QCD solvers."""
+"""Wilson twisted-clover solvers for GPUs and CPUs.
+
+    gauge = lqcd.load_gauge("conf.lime")
+    dirac = lqcd.Dirac(gauge, kappa=0.1385, csw=1.74, mu=0.004)
+    x = lqcd.solve(dirac, lqcd.noise(dirac), tol=1e-10).x
+
+The names below are the whole public interface. The modules behind them may change.
+"""
+
+from lqcd._version import __version__
+from lqcd.dirac import Dirac, Doublet
+from lqcd.errors import InputError
+from lqcd.gauge import GaugeField
+from lqcd.io import load_gauge, save_gauge
+from lqcd.solving import Solution, solve
+from lqcd.sources import noise, point_sources
+from solvers import NotConverged
+
+__all__ = [
+    "Dirac",
+    "Doublet",
+    "GaugeField",
+    "InputError",
+    "NotConverged",
+    "Solution",
+    "__version__",
+    "load_gauge",
+    "noise",
+    "point_sources",
+    "save_gauge",
+    "solve",
+]

@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from lqcd.errors import InputError
+from lqcd.backends import BACKENDS
+from lqcd.errors import InputError, as_input_error
 from lqcd.lattice import parse_extents, show
+from lqcd.solving import SYSTEMS
+from lqcd.transport import TRANSPORTS
 from solvers import CG
 
 BUILT_IN_GAUGE = Path(__file__).parent / "data" / "wilson_b5.80_8x8x8x16.f64.lime"
-BUILT_IN_COUPLINGS = {"kappa": 0.1385, "csw": 1.74, "two_kappa_mu": 0.00554}
+BUILT_IN_COUPLINGS = {"kappa": 0.1385, "csw": 1.74, "two_kappa_mu": 0.01385}
 
-SYSTEMS = ("qpqm", "full")
-BACKENDS = ("auto", "gpu", "cpu")
-TRANSPORTS = ("auto", "host", "ipc", "cuda-aware")
 
 _MASSES = ("mu", "mubar", "epsbar")
 _DOUBLET_MASSES = ("two_kappa_mubar", "two_kappa_epsbar")
@@ -71,7 +71,7 @@ class Problem:
         """
         settings = _Settings(given, recorded)
         values = settings.field() | settings.couplings()
-        values |= settings.system(doublet=values["two_kappa_mubar"] is not None)
+        values |= settings.system()
         values |= settings.solver() | settings.machine()
         for name, origins in _FINGERPRINTED.items():
             still_holds = recorded is not None and all(values[key] == recorded.get(key) for key in origins)
@@ -87,6 +87,10 @@ class Problem:
     @property
     def gauge_path(self) -> Path:
         return BUILT_IN_GAUGE if self.gauge is None else Path(self.gauge)
+
+    @property
+    def grid_extents(self) -> tuple[int, ...] | None:
+        return None if self.grid is None else parse_extents(self.grid, "--grid")
 
     @property
     def solver(self) -> CG:
@@ -176,7 +180,7 @@ class _Settings:
             "theta_t": self.number("theta_t", 1.0),
         }
 
-    def system(self, doublet: bool) -> dict[str, Any]:
+    def system(self) -> dict[str, Any]:
         if self.given.get("system") == "qpqm" and self.recorded.get("source") == "point":
             del self.recorded["source"]
         source = str(self.get("source", "noise"))
@@ -194,18 +198,17 @@ class _Settings:
             self.refuse("seed", "applies only to --source noise")
         if system == "qpqm":
             shifts = self.get("shifts")
-            return values | {"shifts": None if shifts is None else _checked(CG.checked_shifts, shifts)}
+            return values | {"shifts": None if shifts is None else as_input_error(CG.checked_shifts, shifts)}
         self.refuse("shifts", "applies only to --system qpqm")
-        for name, neutral in (("rho", 0), ("stilde_max", 1)):
-            if self.given.get(name, neutral) != neutral:
-                self.refuse(name, "applies only to --system qpqm: the full operator does not contain it")
-        return values | {"stilde_max" if doublet else "rho": None}
+        if self.given.get("rho", 0) != 0:
+            self.refuse("rho", "applies only to --system qpqm: the full operator does not contain it")
+        return values | {"rho": None}
 
     def solver(self) -> dict[str, Any]:
         options = {name: self.get(name) for name in _SOLVER if self.get(name) is not None}
         for name in CG.inapplicable(options) - self.given.keys():
             options.pop(name, None)
-        return asdict(_checked(CG, **options))
+        return asdict(as_input_error(CG, **options))
 
     def machine(self) -> dict[str, Any]:
         # A record's grid and transport belong to its job, which a replay need not repeat.
@@ -215,10 +218,3 @@ class _Settings:
             "grid": None if grid is None else show(parse_extents(str(grid), "--grid")),
             "transport": None if transport is None else self.choice("transport", TRANSPORTS),
         }
-
-
-def _checked(build: Any, *arguments: Any, **options: Any) -> Any:
-    try:
-        return build(*arguments, **options)
-    except ValueError as error:
-        raise InputError(str(error)) from None

@@ -1,12 +1,16 @@
-"""Which code is running."""
+"""Which code is running, and on what."""
 
 import json
+import platform
 import subprocess
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from lqcd._version import __version__
+from lqcd.backends.base import Backend
+from lqcd.world import World
 
 _PACKAGE = Path(__file__).resolve().parent
 
@@ -32,3 +36,23 @@ def checkout_state(root: Path) -> dict[str, Any]:
         return {"commit": git("rev-parse", "HEAD"), "dirty": bool(changes)}
     except (OSError, subprocess.CalledProcessError):
         return unknown
+
+
+def environment(backend: Backend, world: World, transport: str | None) -> dict[str, Any]:
+    """The `environment` of a record."""
+    return {
+        "backend": backend.name,
+        **backend.describe(),
+        "ranks": world.size,
+        "transport": transport,
+        "python": platform.python_version(),
+        "numpy": metadata.version("numpy"),
+        "scipy": metadata.version("scipy"),
+        "mpi": None if world.comm is None else mpi_library(),
+    }
+
+
+def mpi_library() -> str:
+    from mpi4py import MPI
+
+    return " ".join(MPI.Get_library_version().partition("\n")[0].partition(",")[0].split())

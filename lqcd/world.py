@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,6 +92,7 @@ def launched_rank() -> int:
     return _launcher_says(_RANK_VARIABLES, 0)
 
 
+@cache
 def launched_world() -> World:
     """All the ranks that mpiexec or srun started, or this process alone."""
     size = _launcher_says(_SIZE_VARIABLES, 1)

@@ -31,6 +31,9 @@ def run_command(command: click.Command, parallel: bool = True) -> NoReturn:
         if parallel:
             world = launched_world()
         code = command.main(standalone_mode=False, obj=world)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = BAD_INPUT
     except click.ClickException as error:
         _fail(world, error.format_message(), BAD_INPUT)
     except (click.Abort, KeyboardInterrupt):

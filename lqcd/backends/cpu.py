@@ -1,0 +1,115 @@
+"""The kernels on the CPU."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from lqcd.backends.base import Array, Backend, Launch, Task
+from lqcd.backends.compiler import find_compiler
+from lqcd.world import World
+
+_TILES_PER_THREAD = 4  # with less work than this, waking a thread costs more than it saves
+_CACHE_LINE = 64
+
+
+def usable_cores(world: World) -> int:
+    """This rank's share of the node."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    shares = world.node.gather(allowed)
+    # Ranks that a launcher has pinned see only their own cores; others all see the same ones.
+    pinned = sum(shares) <= (os.cpu_count() or 1) and len(set(world.node.gather(_first_core()))) == len(
+        shares
+    )
+    return allowed if pinned else max(1, allowed // len(shares))
+
+
+def _first_core() -> int:
+    return min(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+
+
+class _CpuLaunch(Launch):
+    def __init__(self, function: "Future[Any]", arguments: bytes, count: int, owners: object) -> None:
+        self._compiling, self._arguments, self._count, self._owners = function, arguments, count, owners
+        self._function: Callable[[bytes, int], None] | None = None
+
+    def prepare(self) -> None:
+        self._function = self._compiling.result()
+
+    def __call__(self) -> None:
+        if self._function is None:
+            self._function = self._compiling.result()
+        self._function(self._arguments, self._count)
+
+
+class Cpu(Backend):
+    name = "cpu"
+    xp = np
+    asynchronous = False
+    compresses_links = False
+
+    def __init__(self, world: World, debug: bool = False) -> None:
+        super().__init__(debug)
+        cores = usable_cores(world)
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        self.threads = int(asked) if asked.isdecimal() and int(asked) else cores
+        self._node_ranks = world.node.size
+        self._compiler = find_compiler()
+        self._compilers = ThreadPoolExecutor(cores)
+        self._functions: dict[str, Future[Any]] = {}
+
+    def describe(self) -> dict[str, str | None]:
+        return {"device": processor_name(), "compiler": self._compiler.version, "cupy": None}
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available // self._node_ranks
+
+    def allocate(self, count: int) -> Array:
+        spare = super().allocate(count + _CACHE_LINE)
+        start = -spare.ctypes.data % _CACHE_LINE
+        return spare[start : start + count]
+
+    def allocate_visible(self, count: int) -> NDArray[np.uint8]:
+        return self.allocate(count)
+
+    def zero(self, buffer: Array) -> None:
+        buffer.fill(0)
+
+    def copy(self, to: Array, source: Array) -> None:
+        ctypes.memmove(to.ctypes.data, source.ctypes.data, source.nbytes)
+
+    def mark(self) -> Task:
+        return lambda: None
+
+    def _site_launch(self, name: str, text: str, arguments: bytes, tiles: int, owners: object) -> Launch:
+        threads = max(1, min(self.threads, tiles // _TILES_PER_THREAD))
+        return _CpuLaunch(self._function(name, text), arguments, threads, owners)
+
+    def _scalar_launch(
+        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
+    ) -> Launch:
+        return _CpuLaunch(self._function(name, text), arguments, systems, owners)
+
+    def _function(self, name: str, text: str) -> "Future[Any]":
+        if text not in self._functions:
+            self._functions[text] = self._compilers.submit(self._load, name, text)
+        return self._functions[text]
+
+    def _load(self, name: str, text: str) -> Any:
+        function = ctypes.CDLL(str(self._compiler.build(text)))[name]
+        function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_int), None
+        return function
+
+
+def processor_name() -> str:
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())

@@ -1,0 +1,38 @@
+"""CUDA's programmatic dependent launch, which CuPy does not offer.
+
+A kernel launched so is scheduled while the one before it drains, and waits in `await_previous_kernel`.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+_PROGRAMMATIC_STREAM_SERIALIZATION = 6
+
+
+class _Attribute(ctypes.Structure):
+    _fields_ = (("id", ctypes.c_int), ("padding", ctypes.c_int), ("value", ctypes.c_int * 16))
+
+
+class _Config(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.POINTER(_Attribute)),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+@cache
+def _launcher() -> Any:
+    return ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
+
+
+def launch_early(function: int, blocks: int, threads: int, arguments: bytes, stream: int) -> None:
+    attribute = _Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,))
+    config = _Config((blocks, 1, 1), (threads, 1, 1), 0, stream, ctypes.pointer(attribute), 1)
+    parameters = (ctypes.c_char_p * 1)(arguments)
+    if status := _launcher()(ctypes.byref(config), ctypes.c_void_p(function), parameters, None):
+        raise RuntimeError(f"cuLaunchKernelEx failed with CUDA error {status}")

@@ -1,0 +1,1 @@
+"""Compiling a Python function of vectors and scalars into fused kernels."""

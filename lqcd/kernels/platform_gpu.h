@@ -1,0 +1,186 @@
+// NVIDIA and AMD GPUs. Vendor intrinsics and the warp size appear in this file alone.
+#define LQCD_FN __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+#if defined(__HIPCC__) || defined(__HIPCC_RTC__)
+#ifndef __HIPCC_RTC__
+#include <hip/hip_runtime.h>
+#endif
+#define LQCD_HIP
+#endif
+
+// Sites are interleaved, and summed, in tiles of 32: a warp, or half of a 64-lane wavefront.
+constexpr int TILE = 32;
+
+LQCD_FN double tile_sum(double value) {
+  UNROLL for (int distance = TILE / 2; distance > 0; distance /= 2) {
+#ifdef LQCD_HIP
+    value += __shfl_xor(value, distance, TILE);
+#else
+    value += __shfl_xor_sync(0xffffffffu, value, distance);
+#endif
+  }
+  return value;
+}
+
+// A streaming load tells the caches that its data will not be needed again.
+template <bool Streaming, class V> LQCD_FN V load_words(const V* from) {
+#ifndef LQCD_HIP
+  if constexpr (Streaming) return __ldcs(from);
+#endif
+  return *from;
+}
+
+// Since Hopper a kernel can be set up while the one before it drains. Nothing is read before this returns.
+LQCD_FN void await_previous_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+template <class R> struct Quad {
+  R v[4];
+};
+#define LQCD_ELEMENTWISE(op)                                                          \
+  template <class R> LQCD_FN Quad<R> operator op(const Quad<R>& a, const Quad<R>& b) { \
+    return {{a.v[0] op b.v[0], a.v[1] op b.v[1], a.v[2] op b.v[2], a.v[3] op b.v[3]}}; \
+  }
+LQCD_ELEMENTWISE(+)
+LQCD_ELEMENTWISE(-)
+LQCD_ELEMENTWISE(*)
+LQCD_FN Quad<float> larger_magnitude(const Quad<float>& so_far, const Quad<float>& a) {
+  Quad<float> result;
+  UNROLL for (int i = 0; i < 4; i++) result.v[i] = fmaxf(so_far.v[i], fabsf(a.v[i]));
+  return result;
+}
+
+template <class R> LQCD_FN void spill(R* into, const Quad<R>& q) {
+  UNROLL for (int i = 0; i < 4; i++) into[i] = q.v[i];
+}
+
+// A tile holds planes of 16 bytes a site, then of 8 and of 4, so every access of a warp is contiguous.
+template <int W> struct Record {
+  unsigned word[W];
+
+  template <bool Streaming = false> LQCD_FN void fetch(const char* field, int site) {
+    const char* tile = field + (unsigned long long)(unsigned(site) / TILE) * (4 * W * TILE);
+    const unsigned lane = unsigned(site) % TILE;
+    UNROLL for (int k = 0; k + 4 <= W; k += 4) {
+      const uint4 w = load_words<Streaming>((const uint4*)(tile + 4 * TILE * k) + lane);
+      word[k] = w.x, word[k + 1] = w.y, word[k + 2] = w.z, word[k + 3] = w.w;
+    }
+    if constexpr (W % 4 >= 2) {
+      const uint2 w = load_words<Streaming>((const uint2*)(tile + 4 * TILE * (W / 4 * 4)) + lane);
+      word[W / 4 * 4] = w.x, word[W / 4 * 4 + 1] = w.y;
+    }
+    if constexpr (W % 2) word[W - 1] = load_words<Streaming>((const unsigned*)(tile + 4 * TILE * (W - 1)) + lane);
+  }
+
+  LQCD_FN void commit(char* field, int site) const {
+    char* tile = field + (unsigned long long)(unsigned(site) / TILE) * (4 * W * TILE);
+    const unsigned lane = unsigned(site) % TILE;
+    UNROLL for (int k = 0; k + 4 <= W; k += 4)
+      ((uint4*)(tile + 4 * TILE * k))[lane] = make_uint4(word[k], word[k + 1], word[k + 2], word[k + 3]);
+    if constexpr (W % 4 >= 2)
+      ((uint2*)(tile + 4 * TILE * (W / 4 * 4)))[lane] = make_uint2(word[W / 4 * 4], word[W / 4 * 4 + 1]);
+    if constexpr (W % 2) ((unsigned*)(tile + 4 * TILE * (W - 1)))[lane] = word[W - 1];
+  }
+};
+template <int W> using Draft = Record<W>;
+
+// Number i of a record of T. The two halves of a word take different pipes: 16-bit conversions alone are slow.
+template <class T, int W> LQCD_FN auto number(const Record<W>& record, int i) {
+  if constexpr (sizeof(T) == 8) return __hiloint2double(record.word[2 * i + 1], record.word[2 * i]);
+  else if constexpr (sizeof(T) == 4) return __uint_as_float(record.word[i]);
+  else {
+    if (i % 2 == 0) return float(short(record.word[i / 2]));
+    int upper = int(record.word[i / 2]) >> 16;
+#ifndef LQCD_HIP
+    asm("prmt.b32 %0, %1, 0, 0xbb32;" : "=r"(upper) : "r"(record.word[i / 2]));  // hides that 16 bits would do
+#endif
+    return float(upper);
+  }
+}
+
+template <class T, class R, int W> LQCD_FN Quad<R> widen(const Record<W>& record, int first) {
+  Quad<R> result;
+  UNROLL for (int i = 0; i < 4; i++) result.v[i] = number<T>(record, first + i);
+  return result;
+}
+
+// Set numbers i and i + 1, for an even i. A short is rounded to the nearest.
+template <class T, class R, int W> LQCD_FN void set_pair(Draft<W>& draft, int i, R a, R b) {
+  if constexpr (sizeof(T) == 8) {
+    draft.word[2 * i] = __double2loint(a), draft.word[2 * i + 1] = __double2hiint(a);
+    draft.word[2 * i + 2] = __double2loint(b), draft.word[2 * i + 3] = __double2hiint(b);
+  } else if constexpr (sizeof(T) == 4) {
+    draft.word[i] = __float_as_uint(a), draft.word[i + 1] = __float_as_uint(b);
+  } else {
+    constexpr float rounder = 12582912.0f;  // 1.5 * 2^23: adding it leaves the integer in the low bits
+    draft.word[i / 2] = __byte_perm(__float_as_uint(float(a) + rounder), __float_as_uint(float(b) + rounder), 0x5410);
+  }
+}
+
+template <class T, class R, int W> LQCD_FN void narrow(Draft<W>& draft, int first, const Quad<R>& q) {
+  set_pair<T>(draft, first, q.v[0], q.v[1]);
+  set_pair<T>(draft, first + 2, q.v[2], q.v[3]);
+}
+
+template <int W> LQCD_FN void set_last_word(Draft<W>& draft, float value) { draft.word[W - 1] = __float_as_uint(value); }
+
+template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) {
+  Record<W> record;
+  record.fetch(from, site);
+  record.commit(to, site);
+}
+
+// Add up N lists of partial sums. The leader gets the totals.
+template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
+  __shared__ double of_tile[N][TILE];
+  UNROLL for (int k = 0; k < N; k++) totals[k] = 0;
+  _Pragma("unroll 4") for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    UNROLL for (int k = 0; k < N; k++) totals[k] += lists[k][i * stride];
+  }
+  UNROLL for (int k = 0; k < N; k++) {
+    totals[k] = tile_sum(totals[k]);
+    if (threadIdx.x % TILE == 0) of_tile[k][threadIdx.x / TILE] = totals[k];
+  }
+  __syncthreads();
+  if (threadIdx.x >= TILE) return;
+  UNROLL for (int k = 0; k < N; k++) totals[k] = tile_sum(threadIdx.x < blockDim.x / TILE ? of_tile[k][threadIdx.x] : 0);
+}
+
+LQCD_FN bool is_leader() { return threadIdx.x == 0; }
+
+#ifdef LQCD_HIP
+#define LQCD_BOUNDS(blocks) __launch_bounds__(128)
+#else
+#define LQCD_BOUNDS(blocks) __launch_bounds__(128, blocks)
+#endif
+
+// Neighbouring warps take the same sites for different groups, so they share the links through the cache.
+#define LQCD_SITE_KERNEL(name)                                                                \
+  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {                 \
+    const unsigned warp = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE;               \
+    const int tiles = (a.items + TILE - 1) / TILE;                                             \
+    const int group = GROUPED ? warp / a.span % a.groups : 0;                                  \
+    int tile = GROUPED ? warp / (a.span * a.groups) * a.span + warp % a.span : warp;           \
+    await_previous_kernel();                                                                   \
+    if (tile >= tiles || !wanted(a, group)) return;                                            \
+    if (a.backwards) tile = tiles - 1 - tile;                                                  \
+    const int item = tile * TILE + threadIdx.x % TILE;                                         \
+    double sums[SUMS + 1] = {};                                                                \
+    if (item < a.items) work(a, item, group, sums);                                            \
+    UNROLL for (int k = 0; k < SUMS; k++) {                                                    \
+      const double total = tile_sum(sums[k]);                                                  \
+      if (threadIdx.x % TILE == 0) *partial_sum(a, group, k, tile) = total;                    \
+    }                                                                                          \
+  }
+
+#define LQCD_SCALAR_KERNEL(name)                                           \
+  extern "C" __global__ void __launch_bounds__(512) name(const Args a) {    \
+    await_previous_kernel();                                                \
+    finish(a, blockIdx.x);                                                  \
+  }

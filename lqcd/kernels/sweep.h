@@ -1,0 +1,32 @@
+// What the generated site kernels are made of. R is their arithmetic type.
+#include "spinor.h"
+
+#define EACH_COLUMN UNROLL for (int c = 0; c < COLUMNS; c++)
+
+LQCD_FN const double* state_of(const Args& a, int group, int c) {
+  return (const double*)a.state + (group * COLUMNS + c) / FLAVOURS * a.state_size;
+}
+
+// Each right-hand side has its own status, and a kernel leaves alone those in another.
+LQCD_FN bool is_live(const Args& a, int group, int c) { return state_of(a, group, c)[a.gate] == a.when; }
+
+#define LQCD_GATED
+LQCD_FN bool wanted(const Args& a, int group) {
+  bool any = false;
+  EACH_COLUMN any |= is_live(a, group, c);
+  return any;
+}
+
+LQCD_FN int site_of(const Args& a, int item) { return LISTED ? ((const int*)a.site_list)[item] : item; }
+
+LQCD_FN R factor(const Args& a, int slot, int group, int c) { return state_of(a, group, c)[slot]; }
+
+template <class T> LQCD_FN Spinor<R> load_column(const Args& a, char* field, int site, int group, int c) {
+  return convert<R>(load_spinor<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site));
+}
+
+template <class T> LQCD_FN void store_columns(const Args& a, char* field, int site, int group, const Spinor<R> (&v)[COLUMNS]) {
+  EACH_COLUMN {
+    if (COLUMNS == FLAVOURS || is_live(a, group, c)) store<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site, v[c]);
+  }
+}

@@ -1,0 +1,182 @@
+"""A plan bound to fields, a precision and an operator: the launches that carry it out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lqcd import kernels
+from lqcd.backends.base import Array, Backend, Launch, Partials, Task
+from lqcd.device_state import DeviceState
+from lqcd.domain import Field
+from lqcd.fusion.plan import Plan, Reduction, Sweep
+from lqcd.fusion.site_text import Access
+from lqcd.kernels import STORAGE_TYPES
+from lqcd.stencil import SiteKernel, Stencil
+
+SPAN = 1
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How right-hand sides and flavours become the columns of a field, and the groups of a kernel."""
+
+    sources: int
+    flavours: int
+
+    @property
+    def per_thread(self) -> int:
+        """Two columns share each load of a link. More would not fit in the registers."""
+        return min(2, self.sources * self.flavours)
+
+    @property
+    def groups(self) -> int:
+        return -(-self.sources * self.flavours // self.per_thread)
+
+    @property
+    def columns(self) -> int:
+        return self.groups * self.per_thread
+
+    @property
+    def systems(self) -> int:
+        """The sources, and a zero one that fills the last group if need be."""
+        return self.columns // self.flavours
+
+
+class _GlobalSum:
+    """A reduction over ranks. Every rank adds all the shares in the same order, so all decide alike."""
+
+    def __init__(self, backend: Backend, comm: Any, count: int) -> None:
+        self._backend, self._comm = backend, comm
+        self.share = backend.allocate_visible(8 * count).view(np.float64)
+        self.shares = backend.allocate_visible(8 * count * comm.Get_size()).view(np.float64)
+
+    def start(self) -> None:
+        self._backend.synchronise()
+        self._request = self._comm.Iallgather(self.share, self.shares)
+
+    def wait(self) -> None:
+        self._request.Wait()
+
+
+class Program:
+    def __init__(
+        self,
+        plan: Plan,
+        stencil: Stencil,
+        batch: Batch,
+        working: str,
+        fields: Mapping[str, Field],
+        temporary: Callable[[str, int], Field],
+        state: DeviceState,
+        when: int = 0,
+    ) -> None:
+        """It does nothing for a system whose status is not `when`."""
+        self._plan, self._stencil, self._batch, self._working = plan, stencil, batch, working
+        self._fields, self._temporary, self._state, self._when = fields, temporary, state, float(when)
+        self._domain = domain = stencil.domain
+        self._partials = {}
+        for sweep in plan.sweeps:
+            if sweep.sums:
+                buffer = domain.backend.allocate(8 * batch.systems * sweep.sums * domain.sum_tiles)
+                domain.backend.zero(buffer)
+                self._partials[sweep] = Partials(buffer, domain.sum_tiles)
+        comm = domain.lattice.world.comm
+        self._global_sums = {
+            reduction: _GlobalSum(domain.backend, comm, batch.systems * len(reduction.terms))
+            for reduction in plan.reductions
+            if reduction.terms and domain.is_split and comm is not None
+        }
+
+    def tasks(self, slot: int = 0, seen: Array = None) -> list[Task]:
+        """One run, with the ring at `slot`. The new status of each system is also written to `seen`."""
+        plan, tasks = self._plan, []
+        halves = [(reduction, *self._reduce(reduction, slot, seen)) for reduction in plan.reductions]
+        for index in range(len(plan.sweeps) + 1):
+            for reduction, start, finish in halves:
+                tasks += start if reduction.after + 1 == index else []
+                tasks += finish if reduction.before == index else []
+            if index < len(plan.sweeps):
+                # Going back and forth starts each kernel on the sites that the last one left in the cache.
+                backwards = (slot * len(plan.sweeps) + index) % 2 == 1
+                tasks.append(self._sweep(plan.sweeps[index], slot, backwards))
+        return tasks
+
+    def _storage(self, exact: bool) -> str:
+        return "double" if exact else self._working
+
+    def _buffer(self, access: Access, slot: int) -> Array:
+        home = access.home
+        if isinstance(home.name, int):
+            number = self._plan.temporaries[home]
+            if not home.exact and self._working == "double":  # both kinds then draw on the same buffers
+                number += len({n for other, n in self._plan.temporaries.items() if other.exact})
+            return self._temporary(self._storage(home.exact), number).slot(0)
+        return self._fields[home.name].slot(slot + access.renewed if home.name == self._plan.ring else 0)
+
+    def _sweep(self, sweep: Sweep, slot: int, backwards: bool) -> Launch:
+        batch, slots = self._batch, self._state.layout.slots
+        storages = [self._storage(access.home.exact) for access in sweep.fields]
+        hop_storage = self._storage(sweep.hop is not None and sweep.hop.exact)
+        constants: dict[str, int | str] = {
+            "COLUMNS": batch.per_thread,
+            "FLAVOURS": batch.flavours,
+            "R": "double" if "double" in (hop_storage, *storages) else "float",
+            **{f"F{number}": STORAGE_TYPES[storage] for number, storage in enumerate(storages)},
+        }
+        arguments = {
+            **{f"f{number}": self._buffer(access, slot) for number, access in enumerate(sweep.fields)},
+            "padded": self._domain.padded,
+            "state": self._state.buffer,
+            "state_size": self._state.size,
+            "gate": slots["latch" if sweep.latched else "status"],
+            "when": 1.0 if sweep.latched else self._when,
+            "factors": sweep.factor_slots or (0,),
+        }
+        options = {
+            "groups": batch.groups,
+            "sums": sweep.sums * batch.per_thread // batch.flavours,
+            "backwards": backwards,
+            "span": SPAN if batch.groups > 1 else 1,
+        }
+        name = f"hop_{sweep.hop.kind}" if sweep.hop else "combine"
+        kernel = SiteKernel(name, sweep.text, constants, arguments, options, self._partials.get(sweep))
+        if sweep.hop is None:
+            return kernel.on(self._domain)
+        assert sweep.neighbours is not None
+        return self._stencil.launch(kernel, sweep.hop, hop_storage, self._buffer(sweep.neighbours, slot))
+
+    def _reduce(self, reduction: Reduction, slot: int, seen: Array) -> tuple[list[Task], list[Task]]:
+        """What to do once its sums are made, and once its scalars are needed."""
+        backend, tiles, systems = self._domain.backend, self._domain.sum_tiles, self._batch.systems
+        terms = {
+            "lists": tuple(
+                self._partials[sweep].buffer[8 * place * tiles :] for sweep, place in reduction.terms
+            )
+            or (None,),
+            "system_strides": tuple(sweep.sums * tiles for sweep, _ in reduction.terms) or (0,),
+            "terms": tiles if reduction.terms else 0,
+            "term_stride": 1,
+        }
+        start: list[Task] = []
+        wait: list[Task] = []
+        if total := self._global_sums.get(reduction):
+            share = backend.scalar_kernel(
+                kernels.read("rank_sums.cu"), terms | {"shares": total.share}, systems, tiles
+            )
+            start, wait, count = [share, total.start], [total.wait], len(reduction.terms)
+            terms = {
+                "lists": tuple(total.shares[place:] for place in range(count)),
+                "system_strides": (count,) * count,
+                "terms": self._domain.lattice.world.size,
+                "term_stride": systems * count,
+            }
+        own = {
+            "state": self._state.buffer,
+            "state_size": self._state.size,
+            "when": self._when,
+            "slot": slot,
+            "seen": seen,
+        }
+        return start, [*wait, backend.scalar_kernel(reduction.text, terms | own, systems, terms["terms"])]

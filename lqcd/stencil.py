@@ -1,0 +1,172 @@
+"""Launching the stencil: its arguments for a hop, and the exchange of halos around it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lqcd.backends.base import Array, Launch, Partials
+from lqcd.coefficients import Coefficients, Couplings
+from lqcd.domain import Domain
+from lqcd.fusion.trace import Hop
+from lqcd.kernels import STORAGE_TYPES, TILE, padded
+from lqcd.transport import HALOS, PHASES, Exchange
+
+# Blocks of 128 threads that a multiprocessor must hold, which caps the registers: by storage and columns.
+RESIDENT_BLOCKS = {
+    ("half", 1): 4,
+    ("half", 2): 3,
+    ("single", 1): 3,
+    ("single", 2): 2,
+    ("double", 1): 2,
+    ("double", 2): 2,
+}
+
+
+@dataclass(frozen=True)
+class SiteKernel:
+    """A generated kernel, short of its sites."""
+
+    name: str
+    body: str
+    constants: dict[str, int | str]
+    arguments: dict[str, Any]
+    options: dict[str, Any]
+    partials: Partials | None
+
+    def on(self, domain: Domain, sites: Array = None) -> Launch:
+        """Over a list of sites, or all of one parity."""
+        return domain.backend.site_kernel(
+            self.name,
+            self.arguments | {"site_list": sites},
+            domain.sites if sites is None else sites.size,
+            body=self.body,
+            constants=self.constants | {"LISTED": sites is not None},
+            partials=self.partials,
+            **self.options,
+        )
+
+    def plus(self, constants: dict[str, int | str], arguments: dict[str, Any]) -> "SiteKernel":
+        return replace(self, constants=self.constants | constants, arguments=self.arguments | arguments)
+
+
+class _SplitHop(Launch):
+    """Pack the faces, compute the interior while they travel, and then the boundary."""
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        mark: Callable[[], Any],
+        packs: list[Launch],
+        interior: list[Launch],
+        boundaries: list[Launch],
+    ) -> None:
+        self._exchange, self._mark = exchange, mark
+        self._packs, self._interior, self._boundaries = packs, interior, boundaries
+
+    def prepare(self) -> None:
+        for launch in (*self._packs, *self._interior, *self._boundaries):
+            launch.prepare()
+
+    def __call__(self) -> None:
+        phase = self._exchange.phase
+        self._packs[phase]()
+        packed = self._mark()
+        for launch in self._interior:
+            launch()
+        packed()
+        self._exchange.complete()
+        self._boundaries[phase]()
+
+
+@dataclass(frozen=True)
+class Stencil:
+    coefficients: Coefficients
+    couplings: Couplings
+
+    @property
+    def domain(self) -> Domain:
+        return self.coefficients.domain
+
+    def launch(self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array) -> Launch:
+        domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
+        kernel = kernel.plus(*self._site_term(hop, storage)).plus(*self._hopping(hop, storage, neighbours))
+        kernel = replace(
+            kernel, options=kernel.options | {"resident_blocks": RESIDENT_BLOCKS[storage, per_thread]}
+        )
+        if not domain.is_split:
+            return kernel.on(domain)
+
+        columns = per_thread * kernel.options["groups"]
+        exchange, lists = domain.exchange(storage, columns), domain.lists[hop.parity]
+        after_interior = kernel.partials and replace(
+            kernel.partials, first=padded(lists.interior.size) // TILE
+        )
+        faces = {"face_sites": domain.face_sites, "first_remote_link": domain.padded}
+        boundaries = [
+            replace(kernel, partials=after_interior)
+            .plus({"ON_BOUNDARY": True}, faces | {"halos": tuple(exchange.incoming[phase])})
+            .on(domain, lists.boundary)
+            for phase in PHASES
+        ]
+        packs = [
+            self._pack(neighbours, 1 - hop.parity, storage, columns, exchange.outgoing[phase])
+            for phase in PHASES
+        ]
+        interior = [kernel.on(domain, lists.interior)] if lists.interior.size else []
+        return _SplitHop(exchange, domain.backend.mark, packs, interior, boundaries)
+
+    def _pack(self, field: Array, parity: int, storage: str, columns: int, halos: list[Array]) -> Launch:
+        domain = self.domain
+        arguments = {
+            "from": field,
+            "padded": domain.padded,
+            "face_sites": domain.face_sites,
+            "face_lists": domain.lists[parity].faces,
+            "halos": tuple(halos),
+        }
+        items = sum(domain.face_sites[halo // 2] for halo in HALOS)
+        constants = {"Store": STORAGE_TYPES[storage]}
+        return domain.backend.site_kernel("pack_halo", arguments, items, constants=constants, groups=columns)
+
+    def _hopping(
+        self, hop: Hop, storage: str, neighbours: Array
+    ) -> tuple[dict[str, int | str], dict[str, Any]]:
+        links, angle = (
+            self.coefficients.links(storage),
+            self.couplings.theta_t * math.pi / self.domain.lattice.dims[3],
+        )
+        return {"Store": STORAGE_TYPES[storage], "LINK_REALS": links.reals, "ON_BOUNDARY": False}, {
+            **self.domain.geometry[hop.parity],
+            "neighbours": neighbours,
+            "links_here": links.of(hop.parity),
+            "links_there": links.of(1 - hop.parity),
+            "link_count": self.coefficients.link_count,
+            "phase_re": math.cos(angle),
+            "phase_im": math.sin(angle),
+        }
+
+    def _site_term(self, hop: Hop, storage: str) -> tuple[dict[str, int | str], dict[str, Any]]:
+        couplings, sign = self.couplings, -1.0 if hop.dagger else 1.0
+        scale = couplings.scale if hop.schur else 1.0
+        arguments = {
+            "kappa": couplings.kappa,
+            "twist": sign * (couplings.twist + (couplings.rho if hop.schur else 0.0)),
+            "epsilon": couplings.epsilon,
+            "upper_scale": scale,
+            "lower_scale": -scale if hop.schur else scale,
+            "matrix": None,
+            "second_matrix": None,
+        }
+        if hop.kind == "inverse":
+            inverse = self.coefficients.inverse(storage)
+            matrices = {
+                "matrix": inverse.first,
+                "second_matrix": inverse.second,
+                "upper_scale": inverse.scale,
+            }
+            return {"INVERSE": inverse.form}, arguments | matrices
+        if hop.kind == "bare":
+            return {"CLOVER": False}, arguments | {"kappa": -couplings.kappa, "twist": 0.0, "epsilon": 0.0}
+        clover = self.coefficients.clover(storage, hop.parity)
+        return {"CLOVER": clover is not None}, arguments | {"matrix": clover}

@@ -1,0 +1,51 @@
+"""What a caller asks for, checked, and the choice between CG and multi-shift CG."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from solvers.cg import Progress, run_cg
+from solvers.multishift import run_multishift
+from solvers.options import CG
+from solvers.result import Report
+from solvers.system import System
+
+
+@dataclass(frozen=True)
+class Request:
+    options: CG
+    shifts: tuple[float, ...] | None
+    tolerances: tuple[float, ...]
+    """One for each shift, or just one."""
+
+    @classmethod
+    def checked(cls, shifts: Iterable[float] | None, settings: dict[str, Any]) -> "Request":
+        """`settings` are the fields of CG, except that with shifts `tol` may list one for each."""
+        tol = settings.get("tol", CG.tol)
+        listed = isinstance(tol, Iterable) and not isinstance(tol, str)
+        values = None if shifts is None else CG.checked_shifts(shifts)
+        count = 1 if values is None else len(values)
+        tolerances = tuple(CG(tol=each).tol for each in (tol if listed else [tol] * count))
+        if len(tolerances) != count:
+            raise ValueError(
+                f"tol must be one number or one for each shift, not {len(tolerances)} for {count}"
+            )
+        return cls(CG(**settings | {"tol": min(tolerances)}), values, tolerances)
+
+    @property
+    def places(self) -> Sequence[int]:
+        """Which of the system's solutions belongs to each shift. The system has them in ascending order."""
+        order = self._ascending()
+        return [order.index(k) for k in range(len(order))]
+
+    def _ascending(self) -> list[int]:
+        shifts = self.shifts or (0.0,)
+        return sorted(range(len(shifts)), key=shifts.__getitem__)
+
+    def run(self, system: System, progress: Progress | None, sources: int = 1) -> Report:
+        if self.shifts is None:
+            return run_cg(system, self.options, self.tolerances * sources, progress)
+        order = self._ascending()
+        shifts, tolerances = [self.shifts[k] for k in order], [self.tolerances[k] for k in order]
+        report = run_multishift(system, self.options, shifts, tolerances, progress)
+        return replace(report, outcomes=tuple(report.outcomes[place] for place in self.places))

@@ -1,0 +1,222 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, SMALL, assert_refused, command, document
+
+from lqcd.errors import InputError
+from lqcd.problem import Problem
+from lqcd.track import suite
+from lqcd.track.bisection import bisect
+from solvers.options import PRECISIONS, UPDATES, recurrences
+
+SUITE = """format = 1
+[common]
+gauge = "field.lime"
+kappa = 0.134
+csw = 1.69
+two-kappa-mu = 0.008
+backend = "cpu"
+[problems.fixed]
+tol = 1e-8
+[problems.defaults]
+"""
+
+
+class Repository:
+    """A copy of the packages with a history of its own, in which regressions are planted."""
+
+    def __init__(self, root):
+        self.root, self.commits = root, {}
+        for package in ("lqcd", "solvers"):
+            shutil.copytree(
+                ROOT / package, root / package, ignore=shutil.ignore_patterns("__pycache__", "data")
+            )
+        (root / "runs").mkdir()
+        shutil.copy(SMALL, root / "runs/field.lime")
+        (root / "runs/suite.toml").write_text(SUITE)
+        self.git("init")
+
+    def git(self, *arguments):
+        settings = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *settings, *arguments], cwd=self.root, text=True).strip()
+
+    def edit(self, file, old, new):
+        text = (self.root / file).read_text()
+        assert text.count(old) == 1
+        (self.root / file).write_text(text.replace(old, new))
+
+    def commit(self, name):
+        self.git("add", "-A")
+        self.git("commit", "--allow-empty", "-m", name)
+        self.commits[name] = self.git("rev-parse", "HEAD")
+
+    def run(self, name, *arguments):
+        return subprocess.run(
+            [sys.executable, "-B", "-m", f"lqcd.cli.{name}", *arguments],
+            cwd=self.root,
+            env=os.environ | {"PYTHONPATH": str(self.root)},
+            capture_output=True,
+            text=True,
+        )
+
+    def record(self, path):
+        flags = ["--gauge=runs/field.lime", "--kappa=0.134", "--csw=1.69", "--mu=0.03", "--backend=cpu"]
+        path.write_text(json.dumps(document(self.run("solve", *flags, "--json"))))
+        return path
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    repo = Repository(folder / "a checkout")
+    document(repo.run("track", "check", "--update", "--json"))
+    repo.commit("start")
+    repo.old_record = repo.record(folder / "old.json")
+    repo.first_check = repo.run("track", "check", "--json")
+    repo.edit("solvers/options.py", "import math", "import math math")
+    repo.commit("broken")
+    repo.edit("solvers/options.py", "import math math", "import math")
+    repo.commit("mended")
+    repo.edit("solvers/options.py", "tol: float = 1e-10", "tol: float = 1e-13")
+    repo.commit("default")
+    repo.commit("idle")
+    repo.new_record = repo.record(folder / "new.json")
+    repo.second_check = repo.run("track", "check", "--json")
+    (repo.root / "solvers/__init__.py").rename(repo.root / "aside")
+    repo.commit("no package")
+    (repo.root / "aside").rename(repo.root / "solvers/__init__.py")
+    repo.edit("solvers/classic.py", "beta = -alpha", "beta = -0.2 * alpha")
+    repo.commit("code")
+    repo.commit("last")
+    return repo
+
+
+def test_check_fails_on_a_changed_default_and_names_it(repo):
+    assert not document(repo.first_check)["regressed"]
+    result = document(repo.second_check, code=1)
+    assert [(s["name"], s["regressed"]) for s in result["solves"]] == [("fixed", False), ("defaults", True)]
+    assert result["changed_inputs"] == {"tol": [1e-10, 1e-13]}
+
+
+def test_check_fails_on_changed_code(repo):
+    result = repo.run("track", "check", "--only", "fixed")
+    assert result.returncode == 1
+    assert "REGRESSED" in result.stdout
+
+
+@pytest.mark.parametrize("record", ["old_record", "new_record"])
+def test_bisect_finds_a_changed_default_from_a_record_of_either_end(repo, record):
+    result = bisect(getattr(repo, record), repo.commits["start"], repo.commits["idle"], repo.root)
+    assert result["commit"] == repo.commits["default"]
+    (step,) = (step for step in result["steps"] if step["subject"] == "default")
+    assert step["changed_inputs"] == {"tol": [1e-10, 1e-13]}
+
+
+def test_bisect_skips_what_does_not_run_and_leaves_the_checkout_alone(repo):
+    (repo.root / "notes.txt").write_text("work in progress")
+    queries = [("status", "--porcelain", "-b"), ("worktree", "list"), ("for-each-ref",), ("reflog",)]
+    before = [repo.git(*query) for query in queries]
+    result = command(
+        "track", "bisect", "runs/suite.toml", "--good", "HEAD~7", "--repo", repo.root, "--json", cwd=repo.root
+    )
+    result = document(result, code=1)
+    assert (result["problem"], result["commit"]) == ("fixed", None)
+    assert result["candidates"] == [repo.commits["no package"], repo.commits["code"]]
+    assert [repo.git(*query) for query in queries] == before
+
+
+def test_bisect_between_neighbours(repo):
+    arguments = ["bisect", repo.root / "runs/suite.toml", "--repo", repo.root, "--only", "defaults"]
+    result = command("track", *arguments, "--good", repo.commits["mended"], "--bad", repo.commits["default"])
+    assert result.returncode == 1
+    assert f"First bad commit: {repo.commits['default'][:12]} default" in result.stdout
+    assert "Changed defaults: tol = 1e-13" in result.stdout
+    result = command("track", *arguments, "--good", repo.commits["start"], "--bad", repo.commits["mended"])
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (
+        0,
+        "No regression between the two commits.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        ("--all", "idle", "not a commit"),
+        ("idle", "start", "must come before"),
+        ("broken", "idle", "the good commit .* does not run .*SyntaxError"),
+        ("start", "no package", "the bad commit .* no package solvers"),
+    ],
+)
+def test_bisect_refuses_ends_that_it_cannot_use(repo, good, bad, message):
+    with pytest.raises(InputError, match=message):
+        bisect(
+            repo.root / "runs/suite.toml",
+            repo.commits.get(good, good),
+            repo.commits[bad],
+            repo.root,
+            ["fixed"],
+        )
+    assert len(repo.git("worktree", "list").splitlines()) == 1
+
+
+def test_bisect_needs_a_repository(tmp_path, repo):
+    assert_refused(command("track", "bisect", repo.old_record, "--good", "HEAD~1", cwd=tmp_path), "git")
+
+
+def test_updating_one_problem_keeps_the_others_and_stores_no_absolute_path(tmp_path, write):
+    shutil.copy(SMALL, tmp_path / "field.lime")
+    path = write("mine.toml", SUITE)
+    with pytest.raises(InputError, match="no count for fixed"):
+        suite.check(path)
+    suite.update_baseline(path)
+    write("mine.toml", SUITE.replace("1e-8", "1e-12"))
+    assert suite.check(path).cause == "inputs"
+    suite.update_baseline(path, only=["fixed"])
+    assert not suite.check(path).regressed
+    baseline = suite.baseline_path(path).read_text()
+    assert str(tmp_path) not in baseline
+    write("mine.toml", SUITE + "maxiter = 5")
+    with pytest.raises(InputError, match="defaults does not converge"):
+        suite.update_baseline(path)
+    assert suite.baseline_path(path).read_text() == baseline
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SUITE.replace("format = 1", "format = 2"), "suite of format 2"),
+        (SUITE + "tolerance = 1e-9", "problem defaults: unknown setting 'tolerance'"),
+        (SUITE + "threshold = 0.5", "problem defaults: threshold"),
+        (SUITE + "pipeline = yes", "line 11"),
+        ("tol = 1e-9\n" + SUITE, "tol belongs under"),
+        ("format = 1\n[problems]", "no problems"),
+    ],
+)
+def test_a_faulty_suite_is_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        suite.read_suite(write("suite.toml", text))
+
+
+def test_a_suite_and_a_baseline_of_format_1_can_be_read():
+    result = suite.check(ROOT / "tests/fixtures/suite-format-1.toml")
+    assert [solve["name"] for solve in result.solves()] == ["clover"]
+    assert not result.regressed
+
+
+def test_the_projects_suite_covers_every_operator_and_solver():
+    path = ROOT / "runs/suite.toml"
+    cases = suite.read_suite(path)
+    problems = [Problem.resolve(case.flags) for case in cases]
+    operators = {(p.doublet, bool(p.csw), bool(p.two_kappa_mu)) for p in problems}
+    assert len(operators) == 6
+    assert {p.system for p in problems} == {"qpqm", "full"}
+    assert {p.precision for p in problems} == {p.precision for p in problems if p.shifts} == set(PRECISIONS)
+    assert {p.recurrence for p in problems} == {None, *recurrences()}
+    assert {p.updates for p in problems} == set(UPDATES)
+    assert list(json.loads(suite.baseline_path(path).read_text())["problems"]) == [
+        case.name for case in cases
+    ]

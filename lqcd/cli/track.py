@@ -7,9 +7,9 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from lqcd.backends import BACKENDS
 from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
 from lqcd.errors import InputError
-from lqcd.problem import BACKENDS
 from lqcd.track import comparison, text
 from lqcd.track.comparison import THRESHOLD, Comparison
 
@@ -106,7 +106,7 @@ def check(path: Path | None, update: bool, only: tuple[str, ...], as_json: bool)
     \b
     Examples:
       lqcd-track check
-      lqcd-track check --only hard-stable
+      lqcd-track check --only hard-pipelined
       lqcd-track check my-suite.toml --update
     """
     from lqcd.track import suite
@@ -137,7 +137,7 @@ def bisect(as_json: bool, **options: Any) -> int:
     \b
     Examples:
       lqcd-track bisect old.json --good HEAD~20
-      lqcd-track bisect runs/suite.toml --only hard-stable --good v0.1.0 --bad main
+      lqcd-track bisect runs/suite.toml --only hard-pipelined --good main --bad my-branch
     """
     from lqcd.track import bisection
 

@@ -127,6 +127,26 @@ class Coefficients:
             )
         return self._inverses[storage]
 
+    def renew(self, gauge: GaugeField) -> bool:
+        """Become those of another field, for the HMC. False if launches made so far no longer hold."""
+        fresh = Coefficients(self.domain, gauge, self._couplings)
+        links = [(old, fresh.links(storage)) for storage, old in self._links.items()]
+        inverses = [(old, fresh.inverse(storage)) for storage, old in self._inverses.items()]
+        same_layout = all(old.reals == new.reals for old, new in links) and all(
+            old.form == new.form for old, new in inverses
+        )
+        if same_layout:
+            buffers = [(old, fresh.clover(*key)) for key, old in self._clover.items()]
+            buffers += [(old.buffer, new.buffer) for old, new in links]
+            for old, new in inverses:
+                buffers += [(old.first, new.first), (old.second, new.second)]
+            for kept, made in buffers:
+                if kept is not None:
+                    self.domain.backend.copy(kept, made)
+            fresh._links, fresh._clover, fresh._inverses = self._links, self._clover, self._inverses
+        vars(self).update(vars(fresh))
+        return same_layout
+
     def _matrices(self, storage: str, numbers: int) -> Array:
         return self.domain.backend.allocate(self.domain.padded * site_bytes(storage, numbers))
 

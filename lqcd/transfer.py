@@ -51,24 +51,30 @@ class Transfer:
             if backend.asynchronous
             else self._device
         )
-        for launch in [self._reorder(None, outward, 1.0) for outward in (False, True)]:
+        for launch in [self._reorder(self._device, 0, None, outward, 1.0) for outward in (False, True)]:
             launch.prepare()
 
     def load(self, spinor: Array, parity: int, field: Field, column: int) -> None:
         backend = self._domain.backend
         if not backend.asynchronous:
             spinor = backend.to_host(spinor)
+        if self._kernels_reach(spinor):
+            self._reorder(spinor, parity, self._column(field, column), False, 1.0)()
+            return
         if isinstance(spinor, np.ndarray) and backend.asynchronous:
             backend.synchronise()  # the last column may still be on its way
             self._copy(spinor, self._host, parity, outward=False)
             backend.copy(self._device, self._host)
         else:
             self._copy(spinor, self._device, parity, outward=False)
-        self._reorder(self._column(field, column), False, 1.0)()
+        self._reorder(self._device, parity, self._column(field, column), False, 1.0)()
 
     def save(self, field: Field, column: int, factor: float, spinor: Array, parity: int) -> None:
         backend = self._domain.backend
-        self._reorder(self._column(field, column), True, factor)()
+        if self._kernels_reach(spinor):
+            self._reorder(spinor, parity, self._column(field, column), True, factor)()
+            return
+        self._reorder(self._device, parity, self._column(field, column), True, factor)()
         if isinstance(spinor, np.ndarray) and backend.asynchronous:
             backend.copy(self._host, self._device)
             backend.synchronise()
@@ -79,8 +85,14 @@ class Transfer:
     def _column(self, field: Field, column: int) -> Array:
         return field.buffer[192 * self._domain.padded * column :]
 
-    def _reorder(self, column: Array, outward: bool, factor: float) -> Launch:
-        arguments = {"plain": self._device, "column": column, "factor": factor}
+    def _kernels_reach(self, spinor: Array) -> bool:
+        """One launch then does the work of nine, which an HMC's many short transfers need."""
+        here = isinstance(spinor, self._domain.backend.xp.ndarray) and spinor.device == self._device.device
+        return here and spinor.dtype == np.complex128 and spinor.flags.c_contiguous
+
+    def _reorder(self, plain: Array, parity: int, column: Array, outward: bool, factor: float) -> Launch:
+        arguments = {"plain": plain, "both_parities": plain is not self._device, "column": column}
+        arguments |= {"factor": factor, **self._domain.geometry[parity]}
         return self._domain.backend.site_kernel(
             "reorder", arguments, self._domain.sites, constants={"OUTWARD": outward}
         )

@@ -1,8 +1,10 @@
 // Between one parity of users' spinors, [site, spin, colour], and a column of a field in double.
+// With a.both_parities, the spinors of the other parity lie between them.
+#include "geometry.h"
 #include "spinor.h"
 
 LQCD_FN void work(const Args& a, int item, int, double*) {
-  double* plain = (double*)a.plain + 24ll * item;
+  double* plain = (double*)a.plain + 24ll * (a.both_parities ? 2 * item + Site(a, item).at[0] % 2 : item);
   Spinor<double> s;
   if constexpr (OUTWARD) s = a.factor * load_spinor<double>(a.column, item);
   UNROLL for (int k = 0; k < 6; k++) {

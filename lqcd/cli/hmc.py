@@ -1,0 +1,131 @@
+"""lqcd-hmc"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from lqcd._version import __version__
+from lqcd.backends import BACKENDS
+from lqcd.cli.common import (
+    BAD_ANSWER,
+    SETTINGS,
+    emit,
+    json_option,
+    printable,
+    progress_bar,
+    run_command,
+    warn,
+)
+from lqcd.hmc.chain import Listener, open_chain
+from lqcd.hmc.clock import Times
+from lqcd.hmc.dynamics import Trajectory
+from lqcd.hmc.experiment import read_variants, run_experiment
+from lqcd.hmc.input_file import read_settings
+from lqcd.hmc.inverter import Entry
+from lqcd.hmc.text import describe_run
+from lqcd.lattice import parse_extents
+from lqcd.tmlqcd_input import read_input
+from lqcd.world import World
+
+EXAMPLES = """\b
+Examples:
+  lqcd-hmc hmc.input --out chain --trajectories 100
+  lqcd-hmc hmc.input --out chain --trajectories 200      (goes on from 100)
+  lqcd-hmc hmc.input --out chain --try Pipeline=1 --try light.Pipeline=1,Recurrence=meurant
+  mpiexec -n 4 lqcd-hmc hmc.input --out chain --grid 1x1x2x2
+
+Exit codes: 0 done, 1 a solve failed, 2 bad input or set-up."""
+
+
+class _Progress(Listener):
+    """A bar on a terminal, and in a batch job's log a line for each trajectory."""
+
+    def __init__(self, bar: "tqdm[Any]", world: World) -> None:
+        self._bar, self._world = bar, world
+
+    def warn(self, message: str) -> None:
+        warn(message, self._world)
+
+    def solved(self, entry: Entry) -> None:
+        text = f"{entry['monomial']} {entry['phase']}: {entry['iterations']} iterations"
+        self._bar.set_postfix_str(printable(text), refresh=False)
+        self._bar.update(0)
+
+    def finished(self, trajectory: Trajectory, times: Times) -> None:
+        text = (
+            f"trajectory {trajectory.number}: plaquette {trajectory.loops.plaquette:.6f}, "
+            f"dH {trajectory.dh:.3g}, {'accepted' if trajectory.accepted else 'rejected'}"
+        )
+        if not self._bar.disable:
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update()
+        elif self._world.is_root:
+            click.echo(text, err=True)
+
+
+@click.command("lqcd-hmc", context_settings=SETTINGS, epilog=EXAMPLES)
+@click.argument("input_path", metavar="INPUT", type=Path)
+@click.option(
+    "--out", type=Path, required=True, metavar="DIR", help="The chain's folder. A chain there is resumed."
+)
+@click.option(
+    "--trajectories",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="The length of the chain, from its start.  [default: the input's Measurements; with --try, 0]",
+)
+@click.option("--seed", type=click.IntRange(0, 2**64 - 1), metavar="N", help="[default: the input's Seed]")
+@click.option(
+    "--try",
+    "tries",
+    multiple=True,
+    metavar="[MONOMIAL.]KEY=VALUE,...",
+    help="Then run the next trajectory as the input has it and with these solver settings, and compare. "
+    "May be given several times.",
+)
+@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
+@click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@json_option
+@click.version_option(__version__)
+@click.pass_obj
+def cli(
+    world: World,
+    input_path: Path,
+    out: Path,
+    trajectories: int | None,
+    seed: int | None,
+    tries: tuple[str, ...],
+    backend: str,
+    grid: str | None,
+    as_json: bool,
+) -> int:
+    """Run Hybrid Monte Carlo from a tmLQCD input file, on a GPU if there is one."""
+    file = read_input(input_path)
+    settings = read_settings(file, seed, 0 if tries and trajectories is None else trajectories)
+    variants = read_variants(file, settings, tries) if tries else []
+    extents = None if grid is None else parse_extents(grid, "--grid")
+    with progress_bar(world, desc="preparing", unit="traj", miniters=0, smoothing=0) as bar:
+        progress = _Progress(bar, world)
+        with open_chain(settings, out, progress, world, backend, extents) as chain:
+            for note in settings.notes:
+                progress.warn(note)
+            bar.reset(max(0, settings.trajectories - chain.trajectories) + len(variants))
+            summary = chain.extend(settings.trajectories)
+            summary["experiment"] = (
+                run_experiment(chain, variants) if tries and not summary["failure"] else None
+            )
+    emit(summary, as_json, lambda document: printable(describe_run(document)), world)
+    failures = [part["failure"] for part in (summary, *(summary["experiment"] or ())) if part["failure"]]
+    for failure in failures if world.is_root else ():
+        click.echo(f"error: {printable(failure['message'])}", err=True)
+    return BAD_ANSWER if failures else 0
+
+
+def main() -> None:
+    run_command(cli)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Hybrid Monte Carlo from tmLQCD input files. docs/hmc.md describes it; lqcd-hmc is its interface."""

@@ -1,0 +1,83 @@
+"""Dirac operators that follow the gauge field along a trajectory."""
+
+import copy
+from dataclasses import asdict, replace
+
+from lqcd.backends.base import Array, Backend
+from lqcd.coefficients import Coefficients, Couplings
+from lqcd.dirac import Dirac, Doublet, Operator, apply_chain
+from lqcd.gauge import GaugeField
+from lqcd.hmc.clock import Clock
+from lqcd.hmc.settings import Quarks
+
+
+class Family:
+    """Operators that differ at most in rho, and so share their links and clover term.
+
+    A new gauge field goes into the same memory. Each member thus keeps its solver's fields and graphs,
+    which take longer to set up than a heavy solve takes to run.
+    """
+
+    def __init__(self, quarks: Quarks, backend: Backend, clock: Clock) -> None:
+        self._quarks, self._backend, self._clock = quarks, backend, clock
+        self._gauge: GaugeField | None = None
+        self._head: Operator | None = None
+        self._members: dict[Fermion, Operator] = {}
+
+    def operator(self, member: "Fermion", gauge: GaugeField) -> Operator:
+        if gauge is not self._gauge:
+            with self._clock.timing("operators"):
+                self._move_to(gauge)
+        if member not in self._members:
+            head, rho = self._head, member.quarks.rho
+            assert head is not None
+            self._members[member] = head.with_rho(rho or 0.0) if isinstance(head, Dirac) else copy.copy(head)
+        return self._members[member]
+
+    def _move_to(self, gauge: GaugeField) -> None:
+        if self._head is None:
+            given = {name: value for name, value in asdict(self._quarks).items() if value is not None}
+            self._head = (Doublet if self._quarks.doublet else Dirac)(gauge, backend=self._backend, **given)
+        elif not self._head._stencil.coefficients.renew(gauge):
+            self._members.clear()
+        self._gauge = gauge
+
+
+class Fermion:
+    """One monomial's Q, on whichever gauge field it is given."""
+
+    def __init__(self, quarks: Quarks, family: Family) -> None:
+        self.quarks, self.family = quarks, family
+
+    def on(self, gauge: GaugeField) -> Operator:
+        """Good until its family is given another gauge field."""
+        return self.family.operator(self, gauge)
+
+    def couplings(self, gauge: GaugeField) -> Couplings:
+        return self.on(gauge)._stencil.couplings
+
+    def coefficients(self, gauge: GaugeField) -> Coefficients:
+        return self.on(gauge)._stencil.coefficients
+
+    def q(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
+        return apply_chain(self.on(gauge), "schur_dagger" if dagger else "schur", v)
+
+    def normal(self, gauge: GaugeField, v: Array) -> Array:
+        return apply_chain(self.on(gauge), "normal", v)
+
+    def completed(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
+        return apply_chain(self.on(gauge), "completed_dagger" if dagger else "completed", v)
+
+
+class Fermions:
+    """Hands out fermions, in as few families as can be."""
+
+    def __init__(self, backend: Backend, clock: Clock) -> None:
+        self._backend, self._clock = backend, clock
+        self._families: dict[Quarks, Family] = {}
+
+    def new(self, quarks: Quarks) -> Fermion:
+        shared = replace(quarks, rho=None)
+        if shared not in self._families:
+            self._families[shared] = Family(shared, self._backend, self._clock)
+        return Fermion(quarks, self._families[shared])

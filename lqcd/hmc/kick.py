@@ -1,0 +1,82 @@
+"""Forces, which go straight into the momenta. Each method takes a term of the action times its step."""
+
+import math
+
+import numpy as np
+
+from lqcd.backends.base import Array
+from lqcd.fusion.trace import EVEN
+from lqcd.gauge import GaugeField
+from lqcd.hmc.fermion import Fermion
+from lqcd.hmc.fields import Fields
+
+
+class Kick:
+    """All the forces on one gauge field. `finish` adds those that pass through the clover term, at once."""
+
+    def __init__(self, fields: Fields, gauge: GaugeField, momenta: Array) -> None:
+        self.gauge = gauge
+        self._fields, self._momenta = fields, momenta
+        self._launch = fields.backend.site_kernel
+        self._insertions: Array = None
+
+    def loops(self, plaquette_weight: float, rectangle_weight: float) -> None:
+        """The weights are those of Re tr P and of Re tr R."""
+        fields, rectangles = self._fields, rectangle_weight != 0
+        arguments = fields.geometry(1 + rectangles) | {
+            "gauge": fields.extended(self.gauge.links, 1 + rectangles),
+            "momenta": self._momenta,
+            "plaquette_weight": plaquette_weight,
+            "rectangle_weight": rectangle_weight,
+        }
+        self._launch(
+            "hmc_gauge_force", arguments, fields.sites, constants={"RECTANGLES": rectangles}, groups=4
+        )()
+
+    def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
+        """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""
+        fields, couplings = self._fields, fermion.couplings(self.gauge)
+        weight *= couplings.scale * couplings.kappa
+        angle = math.pi * couplings.theta_t / fields.lattice.dims[3]
+        hop = fields.geometry(1) | {
+            "links": self.gauge.links,
+            "momenta": self._momenta,
+            "weight": -weight,
+            "phase_re": math.cos(angle),
+            "phase_im": math.sin(angle),
+        }
+        x, y = fermion.completed(self.gauge, x, dagger=True), fermion.completed(self.gauge, y)
+        for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):
+            spinors = {"x": fields.extended(left, 1), "y": fields.extended(right, 1)}
+            self._launch("hmc_hop_force", hop | spinors, fields.sites, groups=4)()
+            if couplings.csw:
+                arguments = {"x": left, "y": right} | self._inserting(weight * couplings.csw)
+                self._launch("hmc_spinor_insertion", arguments, fields.sites)()
+
+    def log_det_even(self, weight: float, fermion: Fermion) -> None:
+        couplings = fermion.couplings(self.gauge)
+        if couplings.csw:
+            coefficients = fermion.coefficients(self.gauge)
+            arguments = {
+                **coefficients.domain.geometry[EVEN],
+                **self._inserting(weight * couplings.kappa * couplings.csw),
+                "g1": coefficients.inverse("double").first,
+            }
+            self._launch("hmc_trace_insertion", arguments, coefficients.domain.sites)()
+
+    def _inserting(self, weight: float) -> dict[str, Array]:
+        if self._insertions is None:
+            self._insertions = self._fields.backend.xp.zeros((*self._fields.lattice.shape, 6, 9), np.float64)
+        return {"insertions": self._insertions, "weight": weight}
+
+    def finish(self) -> None:
+        if self._insertions is None:
+            return
+        fields = self._fields
+        arguments = fields.geometry(1) | {
+            "gauge": fields.extended(self.gauge.links, 1),
+            "insertions": fields.extended(self._insertions, 1),
+            "momenta": self._momenta,
+        }
+        self._launch("hmc_clover_force", arguments, fields.sites, groups=4)()
+        self._insertions = None

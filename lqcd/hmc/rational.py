@@ -1,0 +1,89 @@
+"""The doublet's det sqrt(y), with y = Q Q^dagger: factors of 1 / det R(y), and a correction for R."""
+
+from collections.abc import Iterable
+
+from lqcd.backends.base import Array
+from lqcd.gauge import GaugeField
+from lqcd.hmc.inverter import RunFailed
+from lqcd.hmc.kick import Kick
+from lqcd.hmc.monomials import Pseudofermion, Tools
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, MonomialSettings, Rational
+from lqcd.hmc.zolotarev import Factors, zolotarev
+
+_MOST_TERMS = 50
+
+
+class DoubletMonomial(Pseudofermion):
+    def __init__(self, settings: MonomialSettings, tools: Tools, action: Rational) -> None:
+        super().__init__(settings, tools, action.quarks, action.trace_log)
+        assert action.quarks.stilde_max is not None
+        self.rational = action
+        self.approximation = zolotarev(action.degree, action.stilde_min / action.quarks.stilde_max)
+        self.factors: Factors = self.approximation.factors.part(action.factors or range(action.degree))
+
+    def product(self, phase: str, gauge: GaugeField, v: Array) -> Array:
+        """Its factors, applied to v."""
+        return v + _combined(
+            self.factors.residues(), self.solve(phase, gauge, v, (self.factors.mu**2).tolist())
+        )
+
+
+class RationalMonomial(DoubletMonomial):
+    """The action phi^dagger prod_k (y + nu_k^2) / (y + mu_k^2) phi."""
+
+    def coloured(self, gauge: GaugeField, noise: Array) -> Array:
+        # y is the square of the Hermitian q = Q tau_1, so 1 / (q + i nu) is (q - i nu) / (y + nu^2).
+        nu, residues = self.factors.nu, self.factors.root_residues()
+        solutions = self.solve(HEATBATH, gauge, noise, (nu**2).tolist())
+        odd_in_q = self.fermion.q(gauge, _combined(residues, solutions)[::-1])
+        return noise + 1j * odd_in_q + _combined(residues * nu, solutions)
+
+    def quadratic(self, gauge: GaugeField) -> float:
+        return self.tools.fields.dot(self.phi, self.product(ACCEPTANCE, gauge, self.phi))
+
+    def quadratic_force(self, kick: Kick, step: float) -> None:
+        solutions = self.solve(DERIVATIVE, kick.gauge, self.phi, (self.factors.mu**2).tolist())
+        for residue, x in zip(self.factors.residues().tolist(), solutions, strict=True):
+            kick.bilinear(-2 * step * residue, self.fermion, x, self.fermion.q(kick.gauge, x, dagger=True))
+
+
+class CorrectionMonomial(DoubletMonomial):
+    """The action phi^dagger (1 + Z)^(-1/2) phi, where Z = y R^2 - 1 is small."""
+
+    def coloured(self, gauge: GaugeField, noise: Array) -> Array:
+        return self._power(HEATBATH, gauge, 1 / 4, noise)
+
+    def quadratic(self, gauge: GaugeField) -> float:
+        return self.tools.fields.dot(self.phi, self._power(ACCEPTANCE, gauge, -1 / 2, self.phi))
+
+    def quadratic_force(self, kick: Kick, step: float) -> None:
+        """It acts in the accept step alone."""
+
+    def _power(self, phase: str, gauge: GaugeField, exponent: float, v: Array) -> Array:
+        """(1 + Z)^exponent v by the binomial series, to the tolerance of the solves."""
+        norm = self.tools.fields.norm
+        total, term, size = v.copy(), v, norm(v)
+        negligible = self.tools.inverter.tolerance(self.settings, phase, v) * size
+        for k in range(1, _MOST_TERMS + 1):
+            squared = self.product(phase, gauge, self.product(phase, gauge, term))
+            z_term = self.approximation.norm**2 * self.fermion.normal(gauge, squared) - term
+            term = (exponent - k + 1) / k * z_term
+            total += term
+            previous, size = size, norm(term)
+            if size * size <= negligible * previous:  # the next term, if they go on shrinking like this
+                return total
+            if size > previous:
+                break
+        raise RunFailed(
+            self.settings.name,
+            "its series does not converge, since the rational approximation is poor on this field; "
+            "widen the range from StildeMin to StildeMax, or raise DegreeOfRational",
+        )
+
+
+def _combined(weights: Iterable[float], vectors: Array) -> Array:
+    terms = (float(weight) * vector for weight, vector in zip(weights, vectors, strict=True))
+    total = next(terms)
+    for term in terms:
+        total += term
+    return total

@@ -1,0 +1,49 @@
+"""Saving a failed solve as a record that `lqcd-solve --replay` runs."""
+
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from lqcd import provenance, records
+from lqcd.files import strict_json, write_text
+from lqcd.fingerprint import fingerprint
+from lqcd.hmc.fields import Fields
+from lqcd.hmc.inverter import SolveFailed
+from lqcd.io import save_gauge
+from lqcd.io.npy import write_spinor
+from lqcd.problem import Problem
+
+
+def save_replay(failure: SolveFailed, folder: Path, fields: Fields) -> Path:
+    """Returns the record. Collective."""
+    lattice, backend = fields.lattice, fields.backend
+    folder.mkdir(exist_ok=True)
+    gauge_path, source_path, record_path = (
+        folder / name for name in ("gauge.lime", "source.npy", "record.json")
+    )
+    source = backend.to_host(failure.source)
+    save_gauge(gauge_path, fields.for_saving(failure.gauge.links))
+    write_spinor(source_path, source, lattice)
+    files = {"gauge": gauge_path, "source": source_path, "shifts": failure.shifts}
+    problem = replace(
+        Problem.resolve(asdict(failure.quarks) | asdict(failure.options) | files),
+        gauge_fingerprint=failure.gauge.fingerprint,
+        source_fingerprint=fingerprint(
+            np.moveaxis(source, 0, 4) if failure.quarks.doublet else source, lattice
+        ),
+    )
+    record = {
+        "format": records.FORMAT,
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        **failure.entry,
+        "lattice": list(lattice.dims),
+        "inputs": problem.inputs(),
+        "code": provenance.code(),
+        "environment": fields.environment(),
+    }
+    if lattice.world.is_root:
+        write_text(record_path, strict_json(record) + "\n")
+    lattice.world.barrier()
+    return record_path

@@ -1,0 +1,53 @@
+"""Adding up trajectories: the acceptance, and each monomial's iterations and time."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from lqcd.hmc.clock import Times
+from lqcd.hmc.dynamics import Trajectory
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, REVERSIBILITY, Settings
+
+PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY)
+
+
+class Tally:
+    def __init__(self, settings: Settings) -> None:
+        self.trajectories = self.accepted = 0
+        self._iterations: dict[str, Counter[str]] = {each.name: Counter() for each in settings.monomials}
+        self._solver_seconds: dict[str, float] = defaultdict(float)
+        self._seconds: Times = defaultdict(float)
+
+    def add(self, trajectory: Trajectory, times: Times) -> None:
+        self.trajectories += 1
+        self.accepted += trajectory.accepted
+        for entry in trajectory.solves:
+            self._iterations[entry["monomial"]][entry["phase"]] += entry["iterations"]
+            if entry["phase"] != REVERSIBILITY:
+                self._solver_seconds[entry["monomial"]] += entry["seconds"]
+        for key, seconds in times.items():
+            self._seconds[key] += seconds
+
+    def summary(self) -> dict[str, Any]:
+        total = sum(self._seconds.values())
+        by_monomial: dict[str | None, float] = defaultdict(float)
+        by_activity: dict[str, float] = defaultdict(float)
+        for (monomial, activity), seconds in self._seconds.items():
+            by_monomial[monomial] += seconds
+            by_activity[activity] += seconds
+        monomials = [
+            {
+                "name": name,
+                "iterations": {phase: iterations[phase] for phase in PHASES},
+                "solver_seconds": self._solver_seconds[name],
+                "seconds": by_monomial[name],
+                "share": by_monomial[name] / total if total else 0.0,
+            }
+            for name, iterations in self._iterations.items()
+        ]
+        return {
+            "trajectories_run": self.trajectories,
+            "acceptance": self.accepted / self.trajectories if self.trajectories else None,
+            "seconds": total,
+            "seconds_by_activity": dict(sorted(by_activity.items(), key=lambda item: -item[1])),
+            "monomials": monomials,
+        }

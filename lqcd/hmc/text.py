@@ -1,0 +1,72 @@
+"""The summary of a run and the table of an experiment, for a person."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lqcd.hmc.clock import SOLVER
+from lqcd.hmc.settings import REVERSIBILITY
+from lqcd.hmc.tally import PHASES
+
+
+def describe_run(summary: Mapping[str, Any]) -> str:
+    lines = ["{folder} has {trajectories} trajectories; the plaquette is {plaquette:.6f}".format_map(summary)]
+    if count := summary["trajectories_run"]:
+        solving = summary["seconds_by_activity"].get(SOLVER, 0.0) / summary["seconds"]
+        lines.append(
+            f"ran {count} in {summary['seconds']:.1f} s, {solving:.0%} of it in the solvers, "
+            f"with an acceptance of {summary['acceptance']:.0%}"
+        )
+        lines += [
+            f"the spectrum of {each['monomial']} ran from {each['least']:.4g} to {each['most']:.4g}: "
+            f"{'inside' if each['covered'] else 'OUTSIDE'} {each['stilde_min']:g} to {each['stilde_max']:g}"
+            for each in summary["spectra"]
+        ]
+        lines += ["", *_monomial_table(summary)]
+    if summary.get("experiment"):
+        lines += ["", *_experiment_table(summary["experiment"])]
+    return "\n".join(lines)
+
+
+def _monomial_table(summary: Mapping[str, Any]) -> list[str]:
+    monomials = summary["monomials"]
+    phases = [phase for phase in PHASES if any(each["iterations"][phase] for each in monomials)]
+    rows = [["iterations of", *phases, "seconds", "share"]]
+    for each in monomials:
+        counts = (str(each["iterations"][phase]) for phase in phases)
+        rows.append([each["name"], *counts, f"{each['seconds']:.2f}", f"{each['share']:.0%}"])
+    rest = 1 - sum(each["share"] for each in monomials)
+    rows.append(["(shared work)", *[""] * len(phases), f"{rest * summary['seconds']:.2f}", f"{rest:.0%}"])
+    return _aligned(rows, 1)
+
+
+def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [["settings", "monomial", "iterations", "ratio", "solver s", "dH", "dH back", "links back"]]
+    first = {each["name"]: _forward(each) for each in variants[0]["monomials"]}
+    for variant in variants:
+        label = variant["settings"]
+        if variant["failure"]:
+            rows.append([label, variant["failure"]["monomial"], "FAILED"])
+            continue
+        back = variant["reversibility"]
+        once = [f"{variant['dh']:.9f}", f"{back['dh']:.1e}", f"{back['links']:.1e}"]
+        for each in variant["monomials"]:
+            ratio = f"{_forward(each) / first[each['name']]:.2f}" if first.get(each["name"]) else ""
+            rows.append(
+                [label, each["name"], str(_forward(each)), ratio, f"{each['solver_seconds']:.2f}", *once]
+            )
+            label, once = "", []
+    return [f"trajectory {variants[0]['trajectory']} under each setting:", *_aligned(rows, 2)]
+
+
+def _forward(monomial: Mapping[str, Any]) -> int:
+    return sum(count for phase, count in monomial["iterations"].items() if phase != REVERSIBILITY)
+
+
+def _aligned(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
+    widths = [max(len(row[k]) for row in rows if k < len(row)) for k in range(len(rows[0]))]
+    return [
+        "  ".join(
+            f"{cell:{'<' if k < text_columns else '>'}{widths[k]}}" for k, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]

@@ -58,9 +58,13 @@ class Operator:
         return self._stencil.domain.transport
 
     @property
+    def flavours(self) -> int:
+        return self._stencil.couplings.flavours
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Of this rank's part of a spinor: [t, z, y, x, spin, colour], after a flavour axis for the doublet."""
-        return (*[2] * (self._stencil.couplings.flavours - 1), *self.lattice.shape, 4, 3)
+        return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
         """Apply an operator by name to a NumPy or CuPy array, with fields stored in double, single or half.

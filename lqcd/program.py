@@ -15,8 +15,6 @@ from lqcd.fusion.site_text import Access
 from lqcd.kernels import STORAGE_TYPES
 from lqcd.stencil import SiteKernel, Stencil
 
-SPAN = 1
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -138,7 +136,6 @@ class Program:
             "groups": batch.groups,
             "sums": sweep.sums * batch.per_thread // batch.flavours,
             "backwards": backwards,
-            "span": SPAN if batch.groups > 1 else 1,
         }
         name = f"hop_{sweep.hop.kind}" if sweep.hop else "combine"
         kernel = SiteKernel(name, sweep.text, constants, arguments, options, self._partials.get(sweep))

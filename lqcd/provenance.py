@@ -2,7 +2,6 @@
 
 import json
 import platform
-import subprocess
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from lqcd._version import __version__
 from lqcd.backends.base import Backend
+from lqcd.checkout import checkout_state
 from lqcd.world import World
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -21,21 +21,6 @@ def code() -> dict[str, Any]:
     stamp = _PACKAGE / "_commit.json"  # written into wheels by hatch_build.py
     state = json.loads(stamp.read_text()) if stamp.exists() else checkout_state(_PACKAGE.parent)
     return {"version": __version__, **state}
-
-
-def checkout_state(root: Path) -> dict[str, Any]:
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
-    unknown = {"commit": None, "dirty": None}
-    if not (root / ".git").exists():  # an enclosing repository would be somebody else's
-        return unknown
-    try:
-        changes = git("status", "--porcelain", "--", "lqcd", "solvers")
-        return {"commit": git("rev-parse", "HEAD"), "dirty": bool(changes)}
-    except (OSError, subprocess.CalledProcessError):
-        return unknown
 
 
 def environment(backend: Backend, world: World, transport: str | None) -> dict[str, Any]:

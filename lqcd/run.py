@@ -25,10 +25,9 @@ from lqcd.lattice import Lattice, show
 from lqcd.problem import Problem
 from lqcd.records import FORMAT
 from lqcd.sizing import require_room
-from lqcd.solving import Solution, solve
+from lqcd.solving import Solution, attempt
 from lqcd.sources import gaussian, unit_sources
 from lqcd.world import ALONE, World
-from solvers import NotConverged
 from solvers.cg import Progress
 from solvers.result import History, Outcome
 
@@ -80,18 +79,14 @@ def run(problem: Problem, world: World = ALONE, progress: Progress | None = None
     require_room(problem, backend, world)
     gauge, source, problem = _inputs(problem, world)
     operator = build_operator(problem, gauge, backend)
-    try:
-        solution = solve(
-            operator,
-            source,
-            system=problem.system,
-            shifts=problem.shifts,
-            progress=progress,
-            **vars(problem.solver),
-        )
-    except NotConverged as failure:
-        assert isinstance(failure.solution, Solution)
-        solution = failure.solution
+    solution = attempt(
+        operator,
+        source,
+        system=problem.system,
+        shifts=problem.shifts,
+        progress=progress,
+        **vars(problem.solver),
+    )
     setup_seconds = time.perf_counter() - start - solution.seconds
     problem = replace(
         problem, backend=backend.name, grid=show(gauge.lattice.grid), transport=operator.transport

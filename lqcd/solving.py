@@ -58,6 +58,22 @@ def solve(
     `settings` are the fields of `solvers.CG`; with shifts, `tol` may give one tolerance for each.
     Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
     """
+    solution = attempt(operator, source, system=system, shifts=shifts, progress=progress, **settings)
+    if not solution.converged:
+        raise NotConverged(solution)
+    return solution
+
+
+def attempt(
+    operator: Operator,
+    source: Array,
+    *,
+    system: str = "qpqm",
+    shifts: Iterable[float] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Solution:
+    """`solve` for callers that report a failure themselves."""
     start = time.perf_counter()
     request = as_input_error(Request.checked, shifts, settings)
     sources = as_spinors(operator, source, batched=True)
@@ -80,7 +96,7 @@ def solve(
     x = in_kind(result().reshape((*shape[: bool(count or stacked)], *operator.shape)), sources)
     backend.synchronise()
 
-    solution = Solution(
+    return Solution(
         outcomes=tuple(outcome for report in reports for outcome in report.outcomes),
         iterations=sum(report.iterations for report in reports),
         history=reports[0].history,
@@ -88,9 +104,6 @@ def solve(
         seconds=time.perf_counter() - start - setup_seconds,
         setup_seconds=setup_seconds,
     )
-    if not solution.converged:
-        raise NotConverged(solution)
-    return solution
 
 
 def _ready(array: Array) -> Callable[[], Array]:
@@ -204,10 +217,10 @@ class _Batch:
         ]
         aims = [options.tol * norm / (odd or 1.0) for norm, odd in zip(norms, odd_norms, strict=False)]
         total: Report | None = None
-        for attempt in range(_FULL_ATTEMPTS):
+        for retry in range(_FULL_ATTEMPTS):
             spent = max(outcome.iterations for outcome in total.outcomes) if total else 0
             limited = replace(options, maxiter=max(1, options.maxiter - spent))
-            report = run_cg(workspace, limited, [aim / 2**attempt for aim in aims], progress)
+            report = run_cg(workspace, limited, [aim / 2**retry for aim in aims], progress)
             total = total.followed_by(report) if total else report
             ends = zip(workspace.run(_reconstruct, _FULL_NAMES), norms, strict=False)
             residuals = [math.sqrt(state["norm2"]) / (norm or 1.0) for state, norm in ends]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lqcd.backends.base import Array, Launch, Partials
-from lqcd.coefficients import Coefficients, Couplings
+from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Coefficients, Couplings
 from lqcd.domain import Domain
 from lqcd.fusion.trace import Hop
-from lqcd.kernels import STORAGE_TYPES, TILE, padded
+from lqcd.kernels import STORAGE_TYPES, TILE, padded, site_bytes
 from lqcd.transport import HALOS, PHASES, Exchange
 
 # Blocks of 128 threads that a multiprocessor must hold, which caps the registers: by storage and columns.
@@ -94,6 +94,7 @@ class Stencil:
         kernel = replace(
             kernel, options=kernel.options | {"resident_blocks": RESIDENT_BLOCKS[storage, per_thread]}
         )
+        kernel = kernel.plus(self._streaming(storage, kernel.options["groups"]), {})
         if not domain.is_split:
             return kernel.on(domain)
 
@@ -115,6 +116,13 @@ class Stencil:
         ]
         interior = [kernel.on(domain, lists.interior)] if lists.interior.size else []
         return _SplitHop(exchange, domain.backend.mark, packs, interior, boundaries)
+
+    def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
+        """Links have the first claim on the cache, since every hop reads them. Groups share both through it."""
+        room = self.domain.backend.cache_bytes if groups == 1 else math.inf
+        links = self.coefficients.links(storage).buffer.size
+        matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)
+        return {"STREAM_LINKS": links > room, "STREAM_MATRICES": links + matrices > room}
 
     def _pack(self, field: Array, parity: int, storage: str, columns: int, halos: list[Array]) -> Launch:
         domain = self.domain

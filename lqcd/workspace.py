@@ -109,7 +109,7 @@ class Workspace:
         shift: float,
         solution: int | None,
     ) -> Iterator[Sequence[Snapshot]]:
-        loop = self._loop(method, storage)
+        loop = self.loop(method, storage)
         filler = [{"status": Status.CONVERGED}] * (self.batch.systems - len(start))
         if solution is not None:  # the graph knows one address for x
             self.backend.copy(self.field("x").buffer, self.solutions.slot(solution))
@@ -118,7 +118,7 @@ class Workspace:
                 self.backend.copy(self.solutions.slot(solution), self.field("x").buffer)
             yield states[: len(start)]
 
-    def _loop(self, method: Method, storage: str) -> Loop:
+    def loop(self, method: Method, storage: str) -> Loop:
         key = (method, storage, self.shifts > 0)
         if key not in self._loops:
             with self.setting_up():

@@ -16,7 +16,7 @@ from solvers.steps import Operator, Scalar, State, Step, dot, ratio, where
 from solvers.system import Status, System
 
 # Below this the true residuals of the shifted systems no longer follow the iterated ones.
-PASS_FLOOR = {"double": 1e-16, "single": 1e-7}
+PASS_FLOOR = {"double": 1e-16, "single": 3e-9}
 
 _PER_SHIFT = ("offset", "tol2", "zeta", "growth", "beta", "active", "iterations")
 
@@ -44,7 +44,7 @@ class MultiShift:
     @property
     def scalars(self) -> tuple[str, ...]:
         per_shift = (f"{name}_{k}" for k in range(self.shift_count) for name in _PER_SHIFT)
-        return (*control.SCALARS, "last_alpha", "last_beta", *per_shift)
+        return (*control.SCALARS, "last_alpha", "last_beta", "first_can_finish", *per_shift)
 
     def step(self, A: Operator, s: State) -> None:
         shifts = [_Shift(s, k) for k in range(self.shift_count)]
@@ -74,7 +74,8 @@ class MultiShift:
         drifted = control.follow(s, Step(alpha, beta, rr))
         status = where(drifted, Status.UPDATE_DUE, Status.ITERATING)
         status = where(s.iterations >= s.maxiter, Status.MAXITER, status)
-        status = where(sum(t.active for t in shifts) == 0, Status.CONVERGED, status)
+        wanted = sum((t.active for t in shifts[1:]), shifts[0].active * s.first_can_finish)
+        status = where(wanted == 0, Status.CONVERGED, status)
         s.status = where(s.broke == 1, Status.BREAKDOWN, status)
 
     def update(self, A: Operator, exact: Operator, s: State) -> None:
@@ -103,6 +104,8 @@ def run_multishift(
     """Solve for shifts in ascending order. The system has one solution for each."""
     storage = pass_storage(options)
     start = control.first_scalars(options, storage)
+    # A shift that will be refined anyway gains nothing from a pass that goes on for it alone.
+    start["first_can_finish"] = tolerances[0] >= PASS_FLOOR[storage] or options.precision != "double-half"
     for k, (shift, tol) in enumerate(zip(shifts, tolerances, strict=True)):
         aim = max(tol, PASS_FLOOR[storage])
         first = {"offset": shift - shifts[0], "tol2": aim * aim, "zeta": 1.0, "growth": 1.0, "active": 1.0}

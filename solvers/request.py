@@ -1,7 +1,7 @@
 """What a caller asks for, checked, and the choice between CG and multi-shift CG."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from solvers.cg import Progress, run_cg
@@ -21,6 +21,8 @@ class Request:
     @classmethod
     def checked(cls, shifts: Iterable[float] | None, settings: dict[str, Any]) -> "Request":
         """`settings` are the fields of CG, except that with shifts `tol` may list one for each."""
+        if unknown := sorted(settings.keys() - {option.name for option in fields(CG)}):
+            raise ValueError(f"unknown setting {unknown[0]!r}")
         tol = settings.get("tol", CG.tol)
         listed = isinstance(tol, Iterable) and not isinstance(tol, str)
         values = None if shifts is None else CG.checked_shifts(shifts)

@@ -1,5 +1,6 @@
 """What the rest of the package asks of a GPU or a CPU."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -58,6 +59,9 @@ class Backend(ABC):
     """Whether a launch returns before the kernel has run."""
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
+
+    cache_bytes: float = math.inf
+    """How much of an operator can stay in the cache from one kernel to the next, where loads can say so."""
 
     def __init__(self, debug: bool) -> None:
         self.debug = debug
@@ -124,12 +128,11 @@ class Backend(ABC):
         body: str | None = None,
         backwards: bool = False,
         resident_blocks: int = 1,
-        span: int = 1,
     ) -> Launch:
         """Call `work(args, item, group, sums)` of kernels/NAME.cu, or of `body`, for every item and group.
 
-        The last three only shape the launch on a GPU, and change no result: the order of the tiles, the
-        blocks that a multiprocessor must hold, and the tiles of one group that run side by side.
+        The last two only shape the launch on a GPU, and change no result: the order of the tiles, and
+        the blocks that a multiprocessor must hold.
         """
         fixed = {
             "SUMS": sums,
@@ -142,7 +145,6 @@ class Backend(ABC):
             "tiles_summed": 0 if partials is None else partials.tiles,
             "items": items,
             "groups": groups,
-            "span": span,
             "backwards": int(backwards),
         }
         signature, packed = kernels.pack_arguments(everything)
@@ -152,7 +154,7 @@ class Backend(ABC):
             signature,
             f'#include "site_entry.h"\nLQCD_SITE_KERNEL({name})',
         )
-        tiles = -(-items // (TILE * span)) * span * groups
+        tiles = -(-items // TILE) * groups
         return self._site_launch(name, text, packed, tiles, everything)
 
     def scalar_kernel(self, body: str, arguments: Mapping[str, Any], systems: int, terms: int) -> Launch:

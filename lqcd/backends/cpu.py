@@ -57,6 +57,9 @@ class Cpu(Backend):
 
     def __init__(self, world: World, debug: bool = False) -> None:
         super().__init__(debug)
+        # By default GCC's threads spin for milliseconds, which on a busy machine slows a solve tenfold.
+        if "OMP_WAIT_POLICY" not in os.environ:
+            os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         cores = usable_cores(world)
         asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         self.threads = int(asked) if asked.isdecimal() and int(asked) else cores

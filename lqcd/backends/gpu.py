@@ -16,7 +16,7 @@ from lqcd.kernels import TILE, address
 from lqcd.world import World
 
 _BLOCK = 128  # the launch bound in platform_gpu.h
-_SCALAR_BLOCK = 512
+_SCALAR_BLOCK = 1024
 
 
 class _GpuLaunch(Launch):
@@ -55,6 +55,7 @@ class Gpu(Backend):
         self.launches_early = (
             not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
         )
+        self.cache_bytes = 0.4 * self._properties["l2CacheSize"]  # the vectors need the rest
         self.block: int | None = None
         """Threads in a block, if not those that suit the lattice. It changes no result."""
         self._sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)

@@ -140,8 +140,16 @@ template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) 
 template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
   __shared__ double of_tile[N][TILE];
   UNROLL for (int k = 0; k < N; k++) totals[k] = 0;
-  _Pragma("unroll 4") for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    UNROLL for (int k = 0; k < N; k++) totals[k] += lists[k][i * stride];
+  constexpr int depth = N > 8 ? 1 : 16 / N;  // loads in flight: waiting for them is most of this kernel
+  ROLLED for (int first = threadIdx.x; first < count; first += depth * blockDim.x) {
+    double terms[depth][N];
+    UNROLL for (int j = 0; j < depth; j++) {
+      const int i = first + j * blockDim.x;
+      UNROLL for (int k = 0; k < N; k++) terms[j][k] = i < count ? lists[k][i * stride] : 0;
+    }
+    UNROLL for (int j = 0; j < depth; j++) {
+      UNROLL for (int k = 0; k < N; k++) totals[k] += terms[j][k];
+    }
   }
   UNROLL for (int k = 0; k < N; k++) {
     totals[k] = tile_sum(totals[k]);
@@ -165,8 +173,8 @@ LQCD_FN bool is_leader() { return threadIdx.x == 0; }
   extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {                 \
     const unsigned warp = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE;               \
     const int tiles = (a.items + TILE - 1) / TILE;                                             \
-    const int group = GROUPED ? warp / a.span % a.groups : 0;                                  \
-    int tile = GROUPED ? warp / (a.span * a.groups) * a.span + warp % a.span : warp;           \
+    const int group = GROUPED ? warp % a.groups : 0;                                           \
+    int tile = GROUPED ? warp / a.groups : warp;                                               \
     await_previous_kernel();                                                                   \
     if (tile >= tiles || !wanted(a, group)) return;                                            \
     if (a.backwards) tile = tiles - 1 - tile;                                                  \
@@ -180,7 +188,7 @@ LQCD_FN bool is_leader() { return threadIdx.x == 0; }
   }
 
 #define LQCD_SCALAR_KERNEL(name)                                           \
-  extern "C" __global__ void __launch_bounds__(512) name(const Args a) {    \
+  extern "C" __global__ void __launch_bounds__(1024) name(const Args a) {    \
     await_previous_kernel();                                                \
     finish(a, blockIdx.x);                                                  \
   }

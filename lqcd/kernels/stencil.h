@@ -2,13 +2,13 @@
 //
 // A thread takes one site of COLUMNS vectors, which are the FLAVOURS of one or more right-hand sides, and
 // loads each link and site matrix once for all of them. Store is the storage type, LINK_REALS the link
-// format, and ON_BOUNDARY says that neighbours may lie on other ranks.
+// format, and ON_BOUNDARY says that neighbours may lie on other ranks. STREAM_LINKS and STREAM_MATRICES keep
+// what is too large for the cache from displacing what is not.
 #include "geometry.h"
 #include "matrices.h"
 #include "projection.h"
 
 using Work = Real<Store>;
-constexpr bool STREAMING = !GROUPED;  // other groups want the same links from the cache
 
 template <int Mu, int Step> LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&sum)[COLUMNS]) {
   int neighbour = site.neighbour(Mu, Step), link_index = Step > 0 ? site.index : neighbour;
@@ -19,7 +19,7 @@ template <int Mu, int Step> LQCD_FN void add_hop(const Args& a, const Site& site
   if (remote && Step < 0) link_index = a.first_remote_link + neighbour;
 #endif
   const char* links = (Step > 0 ? a.links_here : a.links_there) + 4ll * LINK_WORDS<Store, LINK_REALS> * a.link_count * Mu;
-  const Numbers<Work, 18> link = load_link<Store, LINK_REALS, STREAMING>(links, link_index);
+  const Numbers<Work, 18> link = load_link<Store, LINK_REALS, STREAM_LINKS>(links, link_index);
 
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     const int column = group * COLUMNS + c;
@@ -66,7 +66,7 @@ LQCD_FN void set_chiral_part(Spinor<Work>& s, int chirality, const HalfSpinor<Wo
 
 // hopped <- scale (B own - kappa hopped), with one scale for each chirality, which gives gamma_5 for free.
 template <bool Clover> LQCD_FN void subtract_from_site_term(const Args& a, int site, const Spinor<Work> (&own)[COLUMNS], Spinor<Work> (&hopped)[COLUMNS]) {
-  SiteMatrix<Store, CLOVER_BLOCK, STREAMING> clover;
+  SiteMatrix<Store, CLOVER_BLOCK, STREAM_MATRICES> clover;
   if constexpr (Clover) clover.fetch(a.matrix, site);
   UNROLL for (int chirality = 0; chirality < 2; chirality++) {
     HalfSpinor<Work> v[COLUMNS], sum[COLUMNS];
@@ -89,7 +89,7 @@ enum Inverse {
 
 // v <- factor B^-1 v
 template <Inverse Form> LQCD_FN void invert_site_term(const Args& a, int site, Work factor, Spinor<Work> (&v)[COLUMNS]) {
-  SiteMatrix<Store, GENERAL_BLOCK, STREAMING> g1, g2;
+  SiteMatrix<Store, GENERAL_BLOCK, STREAM_MATRICES> g1, g2;
   if constexpr (Form != SCALAR) g1.fetch(a.matrix, site);
   if constexpr (Form == BOTH) g2.fetch(a.second_matrix, site);
   UNROLL for (int chirality = 0; chirality < 2; chirality++) {

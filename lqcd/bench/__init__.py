@@ -1,0 +1,1 @@
+"""The benchmark: its problems, their measurement, and the baselines beside which they stand."""

@@ -1,0 +1,111 @@
+"""Timing the benchmark problems."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lqcd import provenance
+from lqcd.backends.base import Backend
+from lqcd.bench.baseline import time_scipy
+from lqcd.bench.cases import LIGHT, QUDA, Case
+from lqcd.bench.results import FORMAT
+from lqcd.bench.traffic import solve_bytes
+from lqcd.dirac import Dirac, Doublet, Operator
+from lqcd.gauge import GaugeField
+from lqcd.io import load_gauge
+from lqcd.problem import BUILT_IN_GAUGE
+from lqcd.reference import Reference
+from lqcd.solving import Solution, attempt
+from lqcd.sources import gaussian, noise
+from lqcd.world import ALONE
+from solvers import CG
+from solvers.system import PERIOD
+
+_COPY_BYTES = 1 << 30
+
+
+def run_cases(cases: Sequence[Case], backend: Backend, starting: Callable[[Case], object]) -> dict[str, Any]:
+    field = lru_cache(maxsize=1)(lambda tile: load_gauge(BUILT_IN_GAUGE, tile=tile, comm=ALONE))
+    scipy = lru_cache(maxsize=1)(lambda: _scipy_baseline(field(1)))
+    results = []
+    for case in cases:
+        starting(case)
+        result = measure(case, field(case.tile), backend)
+        baseline = None
+        if backend.name == "gpu" and case.quda is not None:
+            baseline = {"name": "QUDA", "iterations": case.quda[0], "seconds": case.quda[1]}
+        elif backend.name == "cpu" and (case.couplings, case.tile, case.sources) == (LIGHT, 1, 1):
+            baseline = scipy()
+        speedup = baseline["seconds"] / result["seconds"] if baseline and result["converged"] else None
+        results.append(result | {"baseline": baseline, "speedup": speedup})
+    return {
+        "format": FORMAT,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "code": provenance.code(),
+        "environment": provenance.environment(backend, ALONE, None),
+        "quda": QUDA if backend.name == "gpu" else None,
+        "copy_gigabytes_per_second": _copy_rate(backend) if backend.name == "gpu" else None,
+        "results": results,
+    }
+
+
+def measure(case: Case, gauge: GaugeField, backend: Backend) -> dict[str, Any]:
+    """The median of the case's timed solves, after a short one to warm up."""
+    operator = _operator(case, gauge, backend)
+    source = (
+        np.stack([noise(operator, seed) for seed in range(case.sources)])
+        if case.sources > 1
+        else noise(operator)
+    )
+    attempt(operator, source, **{**case.settings, "maxiter": PERIOD})
+    times = []
+    for _ in range(case.repeats):
+        solution: Solution = replace(attempt(operator, source, **case.settings), x=None)
+        times.append(solution.seconds)
+    seconds = statistics.median(times)
+    options = CG(**{name: value for name, value in case.settings.items() if name != "shifts"})
+    return {
+        "name": case.name,
+        "lattice": list(gauge.lattice.dims),
+        "converged": solution.converged,
+        "stop_reason": solution.stop_reason,
+        "true_residual": solution.true_residual,
+        "iterations": solution.iterations,
+        "seconds": seconds,
+        "all_seconds": times,
+        "microseconds_per_iteration": 1e6 * seconds / solution.iterations,
+        "nanoseconds_per_site_iteration": 1e9 * seconds / solution.iterations / gauge.lattice.volume,
+        "gigabytes_per_second": solve_bytes(operator, options, solution) / seconds / 1e9,
+    }
+
+
+def _operator(case: Case, gauge: GaugeField, backend: Backend) -> Operator:
+    if case.links_32:
+        gauge = GaugeField(gauge.links.astype(np.complex64))
+    if case.looped:
+        gauge = GaugeField.adopt(gauge.links, replace(gauge.lattice, looped=case.looped))
+    kind = Doublet if "mubar" in case.couplings else Dirac
+    return kind(gauge, backend=backend, transport=case.transport, **case.couplings)
+
+
+def _scipy_baseline(gauge: GaugeField) -> dict[str, Any]:
+    reference = Reference(gauge.links, LIGHT["kappa"], LIGHT["csw"], 2 * LIGHT["kappa"] * LIGHT["mu"])
+    return time_scipy(reference, gaussian(gauge.lattice, (), 0), CG.tol)
+
+
+def _copy_rate(backend: Backend, copies: int = 20) -> float:
+    """Bytes read and written, which is the ceiling for the solver's kernels."""
+    source, target = (backend.allocate(_COPY_BYTES) for _ in range(2))
+    backend.copy(target, source)
+    backend.synchronise()
+    start = time.perf_counter()
+    for _ in range(copies):
+        backend.copy(target, source)
+    backend.synchronise()
+    return 2 * copies * _COPY_BYTES / (time.perf_counter() - start) / 1e9

@@ -1,0 +1,93 @@
+"""Saved benchmark runs: reading them, comparing two, and drawing one."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lqcd.errors import InputError
+from lqcd.files import replacing
+
+FORMAT = 1
+
+_MAX_BYTES = 10**7
+_COMPARED = ("iterations", "seconds", "microseconds_per_iteration")
+
+
+def read_run(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is not a saved benchmark run: it is larger than {_MAX_BYTES} bytes")
+    try:
+        run = json.loads(path.read_bytes())
+        if run["format"] > FORMAT:
+            raise InputError(
+                f"{path} has benchmark format {run['format']}, and this lqcd reads up to {FORMAT}"
+            )
+        if not all(
+            isinstance(each["name"], str) and each[key] > 0 for each in run["results"] for key in _COMPARED
+        ):
+            raise ValueError("a result has no name or no positive figures")
+        run["environment"]["device"]
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a saved benchmark run ({type(error).__name__}: {error})") from None
+    return run
+
+
+def compare_runs(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """New over old, for the problems that both have."""
+    before = {result["name"]: result for result in old["results"]}
+    ratios = [
+        {"name": result["name"], **{key: result[key] / before[result["name"]][key] for key in _COMPARED}}
+        for result in new["results"]
+        if result["name"] in before
+    ]
+    if not ratios:
+        raise InputError("the two runs have no problem in common")
+    return {
+        "devices": [run["environment"]["device"] for run in (old, new)],
+        "ratios": ratios,
+        "unmatched": sorted(before.keys() ^ {result["name"] for result in new["results"]}),
+    }
+
+
+def plot_run(run: dict[str, Any], path: Path) -> None:
+    """Time to solution beside the baseline, and the bandwidth of the light problem beside the copy rate."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    times, rates = figure.subplots(1, 2, width_ratios=(3, 2))
+    rivalled = [result for result in run["results"] if result["speedup"]]
+    bars = times.barh([result["name"] for result in rivalled], [result["speedup"] for result in rivalled])
+    times.bar_label(
+        bars, [f" {r['seconds']:.3g} s against {r['baseline']['seconds']:.3g} s" for r in rivalled]
+    )
+    times.axvline(1, color="black", linewidth=1)
+    times.margins(x=0.55)
+    times.invert_yaxis()
+    times.set_xlabel(f"times as fast as {rivalled[0]['baseline']['name'] if rivalled else 'the baseline'}")
+
+    plain = (
+        result
+        for result in run["results"]
+        if result["name"].startswith("light") and "," not in result["name"]
+    )
+    light = sorted(plain, key=lambda result: result["lattice"])
+    rates.plot(
+        [r["lattice"][0] for r in light],
+        [r["gigabytes_per_second"] for r in light],
+        "o-",
+        label="light solve",
+    )
+    if run["copy_gigabytes_per_second"]:
+        rates.axhline(run["copy_gigabytes_per_second"], color="black", linewidth=1, label="device copy")
+    rates.set(
+        xlabel="L, of the lattice $L^3 \\times 2L$",
+        ylabel="GB/s",
+        ylim=(0, None),
+        xticks=[r["lattice"][0] for r in light],
+    )
+    rates.legend(loc="lower right")
+    figure.suptitle(run["environment"]["device"], parse_math=False)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110)

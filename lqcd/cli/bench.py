@@ -1,0 +1,134 @@
+"""lqcd-bench"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lqcd.backends import BACKENDS, choose_backend
+from lqcd.bench.cases import HEADLINE, SWEEP, Case, variants
+from lqcd.bench.measure import run_cases
+from lqcd.bench.results import compare_runs, plot_run, read_run
+from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.errors import InputError
+from lqcd.files import require_writable, strict_json, write_text
+from lqcd.world import World
+
+EXAMPLES = """\b
+Examples:
+  lqcd-bench
+  lqcd-bench --sweep --save before.json --plot before.png
+  lqcd-bench --variants --only 'pipeline'
+  lqcd-bench --compare before.json after.json"""
+
+_PLOT_ENDINGS = (".png", ".svg", ".pdf")
+
+
+@click.command("lqcd-bench", context_settings=SETTINGS, epilog=EXAMPLES)
+@click.option("--backend", type=click.Choice(BACKENDS), help="[default: auto]")
+@click.option("--sweep", is_flag=True, help="Add the light problem at each size, up to 48^3x96 on a GPU.")
+@click.option(
+    "--variants", "varied", is_flag=True, help="Add other precisions, recurrences, halos and 12 sources."
+)
+@click.option("--only", metavar="TEXT", help="Run only the problems whose name contains this.")
+@click.option("--save", type=Path, metavar="FILE", help="Save the results as JSON.")
+@click.option("--plot", type=Path, metavar="FILE", help="Draw the results as .png, .svg or .pdf.")
+@click.option(
+    "--compare", nargs=2, type=Path, metavar="OLD NEW", help="Run nothing; print two saved runs as ratios."
+)
+@json_option
+@click.pass_obj
+def cli(world: World, compare: tuple[Path, Path] | None, as_json: bool, **options: Any) -> int:
+    """Time the solver: beside QUDA's figures on a GPU, and beside SciPy in the same run on a CPU."""
+    if world.size > 1:
+        raise InputError("lqcd-bench runs on one rank; time several with lqcd-solve --tile")
+    if compare is None:
+        return _measure(as_json, **options)
+    if any(options.values()):
+        raise InputError("--compare runs nothing, so it takes no other option but --json")
+    emit(compare_runs(*map(read_run, compare)), as_json, _describe_ratios)
+    return 0
+
+
+def _measure(
+    as_json: bool,
+    backend: str | None,
+    sweep: bool,
+    varied: bool,
+    only: str | None,
+    save: Path | None,
+    plot: Path | None,
+) -> int:
+    for path in filter(None, (save, plot)):
+        require_writable(path)
+    if plot is not None and plot.suffix.lower() not in _PLOT_ENDINGS:
+        raise InputError(f"--plot must end in {', '.join(_PLOT_ENDINGS)}")
+    chosen = choose_backend(backend or "auto")
+    wanted = (
+        HEADLINE[chosen.name]
+        + SWEEP[chosen.name] * sweep
+        + variants(3 if chosen.name == "gpu" else 1) * varied
+    )
+    cases: dict[str, Case] = {}
+    for case in sorted(wanted, key=lambda case: case.tile):
+        if (only or "") in case.name:
+            cases.setdefault(case.name, case)
+    if not cases:
+        raise InputError(f"no problem's name contains {only!r}")
+    with progress_bar(total=len(cases), initial=-1) as bar:
+        run = run_cases(
+            list(cases.values()), chosen, lambda case: (bar.update(), bar.set_description(case.name))
+        )
+    emit(run, as_json, _describe)
+    if save is not None:
+        write_text(save, strict_json(run))
+    if plot is not None:
+        plot_run(run, plot)
+    # The variants are there to show where a recurrence fails, too.
+    required = {case.name for case in HEADLINE[chosen.name] + SWEEP[chosen.name]}
+    return BAD_ANSWER if any(not r["converged"] and r["name"] in required for r in run["results"]) else 0
+
+
+def _describe(run: dict[str, Any]) -> str:
+    lines = [
+        run["environment"]["device"],
+        f"{'problem':<40}{'iterations':>10}{'seconds':>10}{'us/iter':>10}{'ns/site':>9}{'GB/s':>7}   baseline",
+    ]
+    for result in run["results"]:
+        baseline, remark = (
+            result["baseline"],
+            "" if result["converged"] else f"NOT converged ({result['stop_reason']})",
+        )
+        if result["speedup"]:
+            remark = f"{baseline['name']} {baseline['iterations']} in {baseline['seconds']:.3g} s: {result['speedup']:.2f}x"
+        lines.append(
+            f"{result['name']:<40}{result['iterations']:>10}{result['seconds']:>10.4f}"
+            f"{result['microseconds_per_iteration']:>10.1f}{result['nanoseconds_per_site_iteration']:>9.3f}"
+            f"{result['gigabytes_per_second']:>7.0f}   {remark}".rstrip()
+        )
+    if run["quda"]:
+        lines += [
+            f"A device copy runs at {run['copy_gigabytes_per_second']:.0f} GB/s.",
+            f"Baseline: {run['quda']}.",
+        ]
+    return "\n".join(lines)
+
+
+def _describe_ratios(comparison: dict[str, Any]) -> str:
+    lines = [f"{'new / old':<40}{'iterations':>10}{'seconds':>10}{'us/iter':>10}"]
+    lines += [
+        f"{row['name']:<40}{row['iterations']:>10.3f}{row['seconds']:>10.3f}{row['microseconds_per_iteration']:>10.3f}"
+        for row in comparison["ratios"]
+    ]
+    lines += [f"in one run only: {name}" for name in comparison["unmatched"]]
+    if len(set(comparison["devices"])) > 1:
+        lines.append("the devices differ: {} and {}".format(*comparison["devices"]))
+    return printable("\n".join(lines))
+
+
+def main() -> None:
+    run_command(cli)
+
+
+if __name__ == "__main__":
+    main()

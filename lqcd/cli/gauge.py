@@ -1,20 +1,31 @@
-"""lqcd-gauge: inspect and convert gauge files."""
+"""lqcd-gauge: inspect, convert and generate gauge files."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from lqcd.cli.common import SETTINGS, emit, json_option, printable, run_command
+from lqcd import heatbath
+from lqcd.backends import BACKENDS, choose_backend
+from lqcd.cli.common import SETTINGS, emit, json_option, printable, progress_bar, run_command
 from lqcd.errors import InputError
 from lqcd.files import require_writable
 from lqcd.io import load_gauge, open_gauge, save_gauge
-from lqcd.lattice import show
+from lqcd.lattice import Lattice, parse_extents, show
 from lqcd.world import World
 
 _UNWRITABLE_SUFFIXES = (".milc", ".oqcd", ".openqcd", ".npy")
 
 file_type = click.Path(path_type=Path)
+format_option = click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["ildg", "nersc"], case_sensitive=False),
+    help="The format of OUT.  [default: nersc if OUT ends in .nersc, otherwise ildg]",
+)
+bits_option = click.option(
+    "--bits", type=click.Choice([32, 64]), default=64, show_default=True, help="Bits per number."
+)
 
 
 @click.group(context_settings=SETTINGS)
@@ -25,6 +36,7 @@ def cli() -> None:
     Examples:
       lqcd-gauge info conf.1000
       lqcd-gauge convert lat.sample.l4448 conf.lime
+      lqcd-gauge generate conf.lime --lattice 8x8x8x16 --beta 5.8
     """
 
 
@@ -48,13 +60,8 @@ def info(world: World, file: Path, as_json: bool) -> None:
 @cli.command()
 @click.argument("source", metavar="IN", type=file_type)
 @click.argument("target", metavar="OUT", type=file_type)
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(["ildg", "nersc"], case_sensitive=False),
-    help="The format of OUT.  [default: nersc if OUT ends in .nersc, otherwise ildg]",
-)
-@click.option("--bits", type=click.Choice([32, 64]), default=64, show_default=True, help="Bits per number.")
+@format_option
+@bits_option
 @json_option
 @click.pass_obj
 def convert(
@@ -73,6 +80,62 @@ def convert(
     require_writable(target)
     text = open_gauge(source).info
     save_gauge(target, load_gauge(source, comm=world), format=format_name, bits=bits, info=text)
+    emit(_summary(target, world), as_json, _describe, world)
+
+
+@cli.command()
+@click.argument("target", metavar="OUT", type=file_type)
+@click.option("--lattice", "extents", required=True, metavar="XxYxZxT", help="Even extents, time last.")
+@click.option("--beta", type=float, required=True, help="Of the Wilson action.")
+@click.option("--sweeps", type=click.IntRange(0, 10**9), default=100, show_default=True, metavar="N")
+@click.option("--seed", type=click.IntRange(0, 2**64 - 1), default=0, show_default=True, metavar="N")
+@click.option("--start", type=click.Choice(["cold", "hot"]), default="cold", show_default=True)
+@click.option(
+    "--overrelaxations",
+    type=click.IntRange(0, 1000),
+    default=heatbath.OVERRELAXATIONS,
+    show_default=True,
+    metavar="N",
+    help="Passes after the heatbath pass of each sweep.",
+)
+@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
+@click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@format_option
+@bits_option
+@json_option
+@click.pass_obj
+def generate(
+    world: World,
+    /,
+    target: Path,
+    extents: str,
+    start: str,
+    backend: str,
+    grid: str | None,
+    format_name: str | None,
+    bits: int,
+    as_json: bool,
+    **chain: Any,
+) -> None:
+    """Make a quenched field by heatbath and overrelaxation.
+
+    The same options give the same field on any number of ranks.
+
+    \b
+    Examples:
+      lqcd-gauge generate conf.lime --lattice 8x8x8x16 --beta 5.8 --sweeps 200 --seed 1
+      mpiexec -n 4 lqcd-gauge generate conf.nersc --lattice 24x24x24x48 --beta 6.0 --start hot
+    """
+    format_name = format_name or _format_for(target)
+    require_writable(target)
+    ranks = None if grid is None else parse_extents(grid, "--grid")
+    lattice = Lattice.split(parse_extents(extents, "--lattice"), world, ranks)
+    chosen = choose_backend(backend, world)
+    with progress_bar(world, total=chain["sweeps"], unit="sweep") as bar:
+        gauge = heatbath.generate(lattice, chosen, hot=start == "hot", progress=bar.update, **chain)
+    settings = ", ".join(f"{name} = {value}" for name, value in sorted(chain.items()))
+    text = f"quenched Wilson action from a {start} start: {settings}"
+    save_gauge(target, gauge, format=format_name, bits=bits, info=text)
     emit(_summary(target, world), as_json, _describe, world)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Quarks, Rational
-from lqcd.hmc.zolotarev import LEAST_RATIO
+from lqcd.hmc.zolotarev import RATIOS
 from solvers.options import MAX_SHIFTS
 
 Action = GaugeAction | Determinant | Rational
@@ -74,8 +74,8 @@ def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
 
 def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
     least, most = section.number("StildeMin", above=0), section.number("StildeMax", above=0)
-    if not LEAST_RATIO * most <= least < most:
-        raise section.error("StildeMin", f"must be below StildeMax, and at least {LEAST_RATIO:g} times it")
+    if not RATIOS[0] <= least / most <= RATIOS[1]:
+        raise section.error("StildeMin", "must be from {:g} to {:g} times StildeMax".format(*RATIOS))
     quarks = replace(
         quarks,
         two_kappa_mubar=section.number("2KappaMuBar"),

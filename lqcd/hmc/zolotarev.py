@@ -9,8 +9,10 @@ from scipy import special
 
 Reals = NDArray[np.float64]
 
-LEAST_RATIO = 1e-9
-"""Below this, SciPy's elliptic functions are themselves approximations."""
+RATIOS = (1e-12, 0.9)
+"""The least and the most that the lower end of the range may be."""
+
+_THETA_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,20 @@ class Approximation:
 
 def zolotarev(degree: int, least: float) -> Approximation:
     """On the range from `least` to 1."""
-    parameter = 1 - least
-    angles = special.ellipk(parameter) * np.arange(1, degree + 1) / (2 * degree + 1)
-    sn, cn, _, _ = special.ellipj(angles, parameter)
-    # The small roots mirror the large ones. Computing them from cn, near its zero, would lose digits.
-    roots = np.concatenate([cn / sn, math.sqrt(1 - parameter) * (sn / cn)[::-1]])
+    sc = _sc(np.arange(1, degree + 1) / (2 * degree + 1), least)
+    roots = np.concatenate([1 / sc, math.sqrt(least) * sc[::-1]])  # the small ones mirror the large ones
     factors = Factors(nu=roots[0::2], mu=roots[1::2])
     # The error alternates, and has opposite extremes at the two ends.
     low, high = math.sqrt(least) * factors(least), factors(1.0)
     return Approximation(factors, 2 / (low + high), abs(high - low) / (low + high))
+
+
+def _sc(fractions: Reals, least: float) -> Reals:
+    """Jacobi's sn / cn at these fractions of K, for the parameter 1 - least.
+
+    `special.ellipj` loses digits so close to 1. Theta series in the complementary nome do not.
+    """
+    exponent = math.pi * special.ellipkm1(least) / special.ellipk(least)
+    n = np.arange(-_THETA_TERMS, _THETA_TERMS + 1)[:, None]
+    odd, even = (((-1.0) ** n * np.exp(exponent * k * (fractions - k))).sum(axis=0) for k in (n + 0.5, n))
+    return odd / (even * least**0.25)

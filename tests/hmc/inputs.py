@@ -1,0 +1,100 @@
+"""Small input files, and the objects that they stand for. Every multi-shift solve here has three shifts,
+since each count costs a compilation."""
+
+import tempfile
+from pathlib import Path
+
+from lqcd.backends import choose_backend
+from lqcd.hmc.chain import Listener, open_chain
+from lqcd.hmc.dynamics import Dynamics
+from lqcd.hmc.fields import Fields, Stream
+from lqcd.hmc.input_file import read_settings
+from lqcd.lattice import Lattice
+from lqcd.tmlqcd_input import read_input
+from lqcd.world import ALONE
+
+TIGHT = {"ForcePrecision": 1e-24, "AcceptancePrecision": 1e-24, "Timescale": 1}
+LIGHT = {"kappa": 0.125, "2KappaMu": -0.07, **TIGHT}
+DOUBLET = {
+    "kappa": 0.12,
+    "2KappaMuBar": 0.13,
+    "2KappaEpsBar": 0.09,
+    "StildeMin": 0.01,
+    "StildeMax": 4.5,
+    **TIGHT,
+}
+FACTORS = {"DegreeOfRational": 6, "Cmin": 2, "Cmax": 4}
+
+MONOMIALS = {
+    "wilson": ("GAUGE", {"Type": "Wilson", "beta": 5.6}),
+    "tlsym": ("GAUGE", {"Type": "tlsym", "beta": 3.9}),
+    "iwasaki": ("GAUGE", {"Type": "Iwasaki", "beta": 2.1}),
+    "det": ("DET", LIGHT),
+    "detratio": ("DETRATIO", LIGHT | {"kappa2": 0.11, "2KappaMu2": 0.3}),
+    "heavy": ("CLOVERDET", LIGHT | {"CSW": 1.3, "rho": 0.4}),
+    "light": ("CLOVERDETRATIO", LIGHT | {"CSW": 1.3, "rho": 0.02, "rho2": 0.4}),
+    "rat": ("NDRAT", DOUBLET | FACTORS),
+    "cloverrat": ("NDCLOVERRAT", DOUBLET | FACTORS | {"CSW": 1.1, "AddTrLog": "yes"}),
+    "cor": ("NDRATCOR", DOUBLET | {"DegreeOfRational": 3}),
+    "doublet": ("NDCLOVERRAT", DOUBLET | {"CSW": 1.1, "DegreeOfRational": 3, "AddTrLog": "yes"}),
+    "clovercor": ("NDCLOVERRATCOR", DOUBLET | {"CSW": 1.1, "DegreeOfRational": 3}),
+}
+FOUR_FLAVOURS = ("iwasaki", "heavy", "light", "doublet", "clovercor")
+TWO_FLAVOURS = ("wilson", "heavy", "light")
+
+
+def lines(keys):
+    return "".join(f"{key} = {value}\n" for key, value in keys.items() if value is not None)
+
+
+def text(names=TWO_FLAVOURS, dims=(2, 2, 2, 2), top=(), integrator=(), **changes):
+    """`changes` has further keys by monomial. None takes a key away."""
+    extents = dict(zip(("LX", "LY", "LZ", "T"), dims, strict=True))
+    parts = [lines(extents | {"ThetaT": 0.7, "StartCondition": "hot", "NSave": 0} | dict(top))]
+    for name in names:
+        kind, keys = MONOMIALS[name]
+        parts.append(
+            f"BeginMonomial {kind}\n{lines({'Name': name} | keys | changes.get(name, {}))}EndMonomial\n"
+        )
+    steps = {"NumberOfTimescales": 2, "Tau": 0.3, "IntegrationSteps0": 2, "IntegrationSteps1": 2}
+    return "".join([*parts, f"BeginIntegrator\n{lines(steps | dict(integrator))}EndIntegrator\n"])
+
+
+def write(folder, content, name="hmc.input"):
+    path = Path(folder, name)
+    path.write_bytes(content.encode())
+    return path
+
+
+def settings_of(content, **overrides):
+    with tempfile.TemporaryDirectory() as folder:
+        return read_settings(read_input(write(folder, content)), **overrides)
+
+
+def fields_of(dims, backend="cpu", world=ALONE, grid=None):
+    return Fields(Lattice.split(dims, world, grid), choose_backend(backend, world))
+
+
+def dynamics_of(content, backend="cpu", **ranks):
+    settings = settings_of(content)
+    return Dynamics(settings, fields_of(settings.dims, backend, **ranks))
+
+
+def rough_gauge(fields):
+    """With a plaquette of about a half."""
+    return fields.gauge(fields.drifted(fields.unit_links(), fields.momenta(Stream(99, 0, 0)), 0.25))
+
+
+class Heard(Listener):
+    def __init__(self):
+        self.warnings = []
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+
+def run_chain(content, folder, length, backend="cpu", **overrides):
+    """The summary, with the warnings."""
+    heard = Heard()
+    with open_chain(settings_of(content, **overrides), folder, heard, backend=backend) as chain:
+        return chain.extend(length) | {"warnings": heard.warnings}

@@ -1,0 +1,213 @@
+"""The output folder: what it holds, and how a chain starts, stops and resumes in it."""
+
+import itertools
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import support
+from hmc.inputs import FOUR_FLAVOURS, Heard, run_chain, settings_of, text
+
+import lqcd
+from lqcd import InputError
+from lqcd.hmc.chain import open_chain
+from lqcd.hmc.text import describe_run
+
+FIXTURE = Path(__file__).parent / "format-1"
+SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}
+
+
+def solves(folder):
+    return [json.loads(line) for line in (folder / "solves.jsonl").read_text().splitlines()]
+
+
+def content_of(folder):
+    """All but the times."""
+    return {
+        "rows": [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()],
+        "solves": [entry | {"seconds": None} for entry in solves(folder)],
+        "reversals": (folder / "return_check.data").read_text(),
+        "fields": {path.name: lqcd.load_gauge(path).fingerprint for path in folder.glob("c*")},
+        "files": sorted(path.name for path in folder.iterdir() if path.name != ".lock"),
+    }
+
+
+def test_the_folder_has_tmlqcds_columns_every_solve_and_the_configurations(tmp_path, backend):
+    content = text(FOUR_FLAVOURS, top=SAVING, light={"Timescale": 0}, integrator={"IntegrationSteps0": 1})
+    summary = run_chain(content, tmp_path, 2, backend)
+    table, entries = np.loadtxt(tmp_path / "output.data"), solves(tmp_path)
+    assert table.shape == (2, 4 + 2 * 4 + 3)
+    np.testing.assert_allclose(table[:, 3], np.exp(-table[:, 2]), rtol=1e-6)
+
+    def iterations(*selection):
+        return sum(
+            e["iterations"] for e in entries if (e["trajectory"], e["monomial"], e["phase"]) == selection
+        )
+
+    for number, row in enumerate(table):
+        expected = [
+            [
+                iterations(number, name, "heatbath") + iterations(number, name, "acc"),
+                iterations(number, name, "derivative"),
+            ]
+            for name in ("light", "heavy", "doublet", "clovercor")
+        ]
+        assert [row[0], *row[4:12]] == [number, *itertools.chain(*expected)]
+    assert iterations(0, "light", "reversibility") > iterations(1, "light", "reversibility") == 0
+    assert all(entry["converged"] and entry["true_residual"] <= entry["tol"] for entry in entries)
+    assert [path.name for path in tmp_path.glob("conf.*")] == ["conf.0002"]
+    assert lqcd.load_gauge(tmp_path / "conf.0002").plaquette == pytest.approx(table[1, 1], abs=1e-12)
+    assert summary["acceptance"] == table[:, 12].mean()
+    assert 0.5 < sum(monomial["share"] for monomial in summary["monomials"]) < 1
+    assert all(name in describe_run(summary) for name in FOUR_FLAVOURS)
+
+
+def test_tolerances_are_squared_and_absolute_unless_asked(tmp_path):
+    for relative in ("yes", "no"):
+        run_chain(text(["det"], top={"UseRelativePrecision": relative}), tmp_path / relative, 1)
+    assert solves(tmp_path / "yes")[0]["tol"] == 1e-12
+    assert solves(tmp_path / "no")[0]["tol"] == pytest.approx(
+        1e-12 / 96**0.5, rel=0.2
+    )  # |phi| is about |noise|
+
+
+def test_a_resumed_chain_has_the_same_bits(tmp_path, backend):
+    content = text(FOUR_FLAVOURS[1:], top=SAVING, heavy={"UseSloppyPrecision": "half"})
+    run_chain(content, tmp_path / "whole", 3, backend)
+    for length in (0, 1, 3, 2):
+        summary = run_chain(content, tmp_path / "pieces", length, backend)
+    assert (summary["trajectories"], summary["trajectories_run"]) == (3, 0)
+    assert content_of(tmp_path / "pieces") == content_of(tmp_path / "whole")
+
+
+def test_a_chain_resumes_from_every_state_that_its_folder_passes_through(tmp_path, monkeypatch):
+    content, states = text(["wilson", "det"], top=SAVING, integrator={"IntegrationSteps1": 1}), []
+
+    def photographing(write):
+        def wrapper(*arguments):
+            states.append(shutil.copytree(tmp_path / "whole", tmp_path / str(len(states))))
+            return write(*arguments)
+
+        return wrapper
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", photographing(os.fsync))
+        patch.setattr(Path, "replace", photographing(Path.replace))
+        run_chain(content, tmp_path / "whole", 2)
+    assert len(states) > 12
+    for state in states:
+        if (state / "output.data").exists():
+            with (state / "output.data").open("a") as log:
+                log.write("00000002 0.12")
+        run_chain(content, state, 2)
+        assert content_of(state) == content_of(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("changed", "word"),
+    [
+        (text(wilson={"beta": 5.7}), "wilson.beta from 5.6 to 5.7"),
+        (text(light={"rho": 0.03}), "light.rho"),
+        (text(top={"ThetaT": 1}), "thetat"),
+        (text(top={"Seed": 5}), "seed"),
+        (text(top={"StartCondition": "cold"}), "startcondition"),
+        (text(dims=(2, 2, 2, 4)), "t from 2 to 4"),
+        (text(integrator={"IntegrationSteps1": 3}), "integrationsteps1"),
+        (text(["wilson", "light", "heavy"]), "monomials"),
+    ],
+    ids=lambda value: "" if "\n" in value else value,
+)
+def test_resuming_with_other_physics_is_refused_and_touches_nothing(tmp_path, changed, word):
+    run_chain(text(), tmp_path, 1)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(InputError, match=word):
+        run_chain(changed, tmp_path, 2)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_solver_settings_may_change_along_a_chain_and_are_recorded(tmp_path):
+    run_chain(text(), tmp_path, 1)
+    changed = text(top={"StartCondition": "continue"}, light={"MaxSolverIterations": 900})
+    (warning,) = run_chain(changed, tmp_path, 2)["warnings"]
+    assert "light.maxsolveriterations from 5000 to 900" in warning
+    changes = json.loads((tmp_path / "run.json").read_text())["changes"]
+    assert changes == [{"trajectory": 1, "inputs": {"light.maxsolveriterations": [5000, 900]}}]
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    with (
+        open_chain(settings_of(text()), tmp_path, Heard(), backend="cpu"),
+        pytest.raises(InputError, match="in use"),
+    ):
+        run_chain(text(), tmp_path, 1)
+    assert run_chain(text(), tmp_path, 1)["trajectories"] == 1
+
+
+def test_a_damaged_or_foreign_folder_is_refused(tmp_path):
+    run_chain(text(), tmp_path, 1)
+    checkpoint = tmp_path / "checkpoint.lime"
+    (tmp_path / "output.data").write_text("0")
+    with pytest.raises(InputError, match=r"output\.data has 1 bytes"):
+        run_chain(text(), tmp_path, 2)
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(InputError, match="checkpoint of format 2"):
+        run_chain(text(), tmp_path, 2)
+    shutil.copyfile(support.SMALL, checkpoint)
+    with pytest.raises(InputError, match="not a checkpoint"):
+        run_chain(text(), tmp_path, 2)
+    checkpoint.unlink()
+    with pytest.raises(InputError, match=r"holds output\.data but no checkpoint"):
+        run_chain(text(), tmp_path, 2)
+
+
+def test_a_folder_of_format_1_resumes_and_its_chain_is_still_the_same(tmp_path):
+    content = (FIXTURE / "hmc.input").read_text()
+    old = shutil.copytree(FIXTURE, tmp_path / "old")
+    assert run_chain(content, old, 3)["trajectories_run"] == 1
+    run_chain(content, tmp_path / "new", 3)
+    resumed, fresh = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("old", "new"))
+    np.testing.assert_allclose(resumed, fresh, atol=1e-9)
+
+
+def test_starts_cold_hot_and_from_a_file(tmp_path, backend):
+    def plaquette(name, **top):
+        return run_chain(text(["wilson"], (4, 6, 8, 10), top), tmp_path / name, 0, backend)["plaquette"]
+
+    assert plaquette("cold", StartCondition="cold") == 1
+    assert abs(plaquette("hot")) < 0.01
+    restart = plaquette("file", StartCondition="restart", GaugeConfigInputFile=support.SMALL_32)
+    assert restart == pytest.approx(lqcd.load_gauge(support.SMALL).plaquette, abs=1e-7)
+
+
+def test_an_unsuitable_start_or_size_is_refused(tmp_path):
+    links = np.array(np.broadcast_to(np.eye(3), (2, 2, 2, 2, 4, 3, 3)))
+    links[-1, ..., 3, :, :] = 0
+    lqcd.save_gauge(tmp_path / "open.lime", lqcd.GaugeField(links))
+    for path, word in (
+        (tmp_path / "open.lime", "not in SU"),
+        (support.SMALL, "4x6x8x10"),
+        ("absent", "not exist"),
+    ):
+        with pytest.raises(InputError, match=word):
+            run_chain(
+                text(top={"StartCondition": "restart", "GaugeConfigInputFile": path}), tmp_path / "out", 1
+            )
+    with pytest.raises(InputError, match="does not fit in memory"):
+        run_chain(text(dims=(128, 128, 128, 256)), tmp_path / "huge", 1)
+
+
+@pytest.mark.parametrize("narrow", [{"StildeMin": 0.9}, {"StildeMax": 1.2}])
+def test_a_spectrum_that_leaves_its_range_is_reported(tmp_path, narrow):
+    assert run_chain(text(["doublet"]), tmp_path / "wide", 1)["warnings"] == []
+    summary = run_chain(text(["doublet"], doublet=narrow), tmp_path / "narrow", 1)
+    assert "spectrum of doublet" in summary["warnings"][0]
+    assert summary["spectra"][0]["covered"] is False
+
+
+def test_a_correction_that_cannot_converge_stops_the_run(tmp_path):
+    failure = run_chain(text(["clovercor"], clovercor={"StildeMax": 0.03}), tmp_path, 1)["failure"]
+    assert (failure["monomial"], failure["record"]) == ("clovercor", None)
+    assert "StildeMax" in failure["message"]

@@ -1,0 +1,143 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import support
+from hmc.inputs import FOUR_FLAVOURS, run_chain, text, write
+
+import lqcd
+from lqcd import InputError
+from lqcd.hmc.experiment import read_variants
+from lqcd.hmc.input_file import read_settings
+from lqcd.hmc.text import describe_run
+from lqcd.tmlqcd_input import read_input
+
+
+def hmc(path, out, *options, **how):
+    return support.command("hmc", path, "--out", out, "--backend", "cpu", *options, **how)
+
+
+def rows(folder):
+    return [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()]
+
+
+def test_a_killed_run_blocks_its_folder_while_it_lives_and_then_resumes(tmp_path):
+    path, out = write(tmp_path, text(["wilson", "det"])), tmp_path / "killed"
+    arguments = [
+        "-m",
+        "lqcd.cli.hmc",
+        path,
+        "--out",
+        out,
+        "--backend",
+        "cpu",
+        "--seed",
+        "7",
+        "--trajectories",
+        "9999",
+    ]
+    environment = os.environ | {"PYTHONPATH": str(support.ROOT)}
+    with subprocess.Popen(
+        [sys.executable, *arguments], env=environment, stderr=subprocess.DEVNULL
+    ) as running:
+        try:
+            while running.poll() is None and not ((out / "output.data").exists() and len(rows(out)) > 2):
+                time.sleep(0.01)
+            running.send_signal(signal.SIGSTOP)
+            support.assert_refused(hmc(path, out, "--seed", 7), "in use")
+        finally:
+            running.kill()
+    length = len(rows(out)) + 2
+    result = hmc(path, out, "--seed", 7, "--trajectories", length)
+    assert result.returncode == 0, result.stderr
+    assert "acceptance" in result.stdout
+    assert f"trajectory {length - 1}: plaquette" in result.stderr
+    run_chain(path.read_text(), tmp_path / "whole", length, seed=7)
+    assert rows(out) == rows(tmp_path / "whole")
+    one, other = (lqcd.load_gauge(folder / "checkpoint.lime") for folder in (out, tmp_path / "whole"))
+    assert np.array_equal(one.links, other.links)
+
+
+@pytest.mark.parametrize("name", ["light", "doublet"])
+def test_a_failed_solve_stops_the_run_and_replays(tmp_path, name):
+    typed = "../it's \x1b[2J"
+    path, out = (
+        write(tmp_path, text([name], **{name: {"Name": typed, "MaxSolverIterations": 4}})),
+        tmp_path / "out",
+    )
+    path.write_text(path.read_text().replace("Name =", "HB_MaxSolverIterations = 999\nName ="))
+    result = hmc(path, out, "--json")
+    failure = support.document(result, code=1)["failure"]
+    assert (failure["monomial"], failure["trajectory"], rows(out)) == (typed, 0, [])
+    assert r"monomial ../it's \x1b[2J failed: its derivative solve has not converged" in result.stderr
+    logged = json.loads((out / "solves.jsonl").read_text().splitlines()[-1])
+    replay = support.command("solve", "--replay", failure["record"], "--backend", "cpu", "--json")
+    record = support.document(replay, code=1)
+    assert (record["iterations"], record["true_residual"]) == (logged["iterations"], logged["true_residual"])
+    mended = path.read_text().replace("MaxSolverIterations = 4", "")
+    assert run_chain(mended, out, 1)["failure"] is None
+    assert '"converged": false' not in (out / "solves.jsonl").read_text()
+
+
+def test_the_experiment_repeats_the_chains_next_trajectory_and_the_tracker_reads_it(tmp_path):
+    content = text(dims=(4, 2, 2, 4))
+    path, out = write(tmp_path, content), tmp_path / "out"
+    tries = ("--try", "LIGHT.UseSloppyPrecision=half", "--try", "MaxSolverIterations=3")
+    summary = support.document(hmc(path, out, "--trajectories", 1, *tries, "--json"), code=1)
+    given, half, starved = summary["experiment"]
+    assert len(rows(out)) == 1
+    assert half["dh"] == pytest.approx(given["dh"], abs=1e-9)
+    assert half["monomials"][1]["iterations"] != given["monomials"][1]["iterations"]
+    assert 0 < half["reversibility"]["links"] < 1e-12
+    assert starved["failure"]["monomial"] == "light"
+    assert "FAILED" in describe_run(summary)
+    run_chain(content, out, 2)
+    assert rows(out)[1:] == rows(out / "try-0")
+
+    comparison = support.command("track", "compare", out / "try-0", out / "try-2", "--json")
+    verdict = support.document(comparison, code=1)
+    assert verdict["changed_inputs"]["light.maxsolveriterations"] == [5000, 3]
+    assert verdict["cause"] == "inputs"
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [
+        ("kappa=0.1", "not a solver setting"),
+        ("lite.Pipeline=1", "heavy, light"),
+        ("Pipeline", "Key=value"),
+        ("Pipeline=-1", "integer"),
+    ],
+)
+def test_a_bad_variant_is_refused(tmp_path, label, words):
+    file = read_input(write(tmp_path, text()))
+    with pytest.raises(InputError, match=f"--try {label}: .*{words}"):
+        read_variants(file, read_settings(file), [label])
+
+
+def test_bad_input_gives_one_message_and_no_folder(tmp_path):
+    path = write(tmp_path, text(top={"ThetaY": 0.5, "DebugLevel": 2}))
+    support.assert_refused(hmc(path, tmp_path / "out"), "ThetaY", "line 8")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("grid", ["2x1x1x2", "1x2x2x1"])
+def test_a_chain_does_not_depend_on_the_grid(tmp_path, grid):
+    """In z each rank starts on the other parity, and elsewhere has no more sites than a rectangle reaches."""
+    names = [name for name in FOUR_FLAVOURS if name != "clovercor"]
+    content = text(
+        names, (4, 4, 6, 4), integrator={"Tau": 0.1, "IntegrationSteps0": 1, "IntegrationSteps1": 1}
+    )
+    result = hmc(write(tmp_path, content), tmp_path / "split", "--grid", grid, "--json", ranks=4)
+    assert support.document(result)["acceptance"] == 1
+    for name in ("split", "alone"):
+        run_chain(content, tmp_path / name, 2)
+    split, alone = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("split", "alone"))
+    np.testing.assert_allclose(split, alone, atol=1e-9)
+    one, other = (lqcd.load_gauge(tmp_path / name / "checkpoint.lime").links for name in ("split", "alone"))
+    np.testing.assert_allclose(one, other, atol=1e-11)

@@ -1,0 +1,167 @@
+import re
+from pathlib import Path
+
+import pytest
+import support
+from hmc.inputs import FOUR_FLAVOURS, settings_of, text
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lqcd import InputError
+from lqcd.hmc.input_file import read_settings
+from lqcd.hmc.settings import Timescale
+from lqcd.tmlqcd_input import read_input
+
+QUDA = "BeginExternalInverter QUDA\n  {}\nEndExternalInverter\n"
+
+
+def solvers(content):
+    return {monomial.name: monomial.solvers for monomial in settings_of(content).monomials}
+
+
+def test_the_defaults_are_those_of_tmlqcd():
+    settings = settings_of(
+        "BeginMonomial CLOVERDET\nkappa = 0.1\nEndMonomial\n"
+        "BeginIntegrator\nIntegrationSteps0 = 3\nEndIntegrator"
+    )
+    assert (settings.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
+    assert (settings.tau, settings.timescales, settings.notes) == (1, (Timescale(3, 0.1938),), ())
+    (monomial,) = settings.monomials
+    quarks, force, acceptance = monomial.action.quarks, *monomial.solvers.values()
+    assert (quarks.theta_t, quarks.rho, quarks.two_kappa_mu, quarks.csw) == (0, 0, 0, 0)
+    assert (force.residual2, acceptance.residual2, force.relative) == (1e-7, 1e-16, False)
+    assert (force.options.precision, force.options.maxiter, force.options.pipeline) == ("double", 5000, 0)
+
+
+@pytest.mark.parametrize("name", ["twisted-mass", "twisted-clover", "doublet"])
+def test_the_committed_inputs_are_the_reference_ones(name):
+    paths = (support.ROOT / f"runs/hmc/{name}.input", support.shared(f"hmc/{name}.input"))
+    ours, theirs = (read_settings(read_input(path)) for path in paths)
+    assert (ours.physics, ours.tuning) == (theirs.physics, theirs.tuning)
+
+
+def test_a_monomial_overrides_the_global_pipeline_and_its_heatbath_overrides_the_monomial():
+    light = {"Pipeline": 2, "Recurrence": "meurant", "UseSloppyPrecision": "half", "MaxSolverIterations": 70}
+    light |= {"HB_Pipeline": 0, "HB_UseSloppyPrecision": "float", "HB_MaxSolverIterations": 80}
+    light |= {"HB_AcceptancePrecision": 1e-10, "ReliableUpdates": "delta", "ReliableDelta": 0.2}
+    found = solvers(QUDA.format("Pipeline = 24") + text(FOUR_FLAVOURS, light=light, doublet={"Pipeline": 0}))
+
+    def seen(name, phase):
+        options = found[name][phase].options
+        return options.pipeline, options.recurrence, options.precision, options.maxiter, options.delta
+
+    assert seen("heavy", "acc") == (24, "stable", "double", 5000, None)
+    assert seen("doublet", "acc") == (0, None, "double", 5000, None)
+    assert seen("light", "acc") == seen("light", "derivative") == (2, "meurant", "double-half", 70, 0.2)
+    assert seen("light", "heatbath") == (0, None, "double-single", 80, 0.2)
+    assert [solver.residual2 for solver in found["light"].values()] == [1e-10, 1e-24, 1e-24]
+
+
+@pytest.mark.parametrize(
+    ("keys", "precision", "unused"),
+    [
+        ({"UseSloppyPrecision": "single", "RefinementPrecision": "half"}, "double-half", False),
+        ({"UseSloppyPrecision": "half", "RefinementPrecision": "single"}, "double-single", False),
+        ({"UseSloppyPrecision": "single", "RefinementPrecision": "double"}, "double", False),
+        ({"Solver": "mixedcgmmsnd"}, "double-single", False),
+        ({"RefinementPrecision": "half"}, "double", True),
+    ],
+)
+def test_the_precision_of_a_multi_shift_solve(keys, precision, unused):
+    settings = settings_of(text(["doublet"], doublet=keys))
+    assert settings.monomials[0].solvers["acc"].options.precision == precision
+    assert bool(settings.notes) == unused
+
+
+def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
+    external = {"UseExternalInverter": "quda", "Solver": "mg"}
+    content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement CORRELATORS\nEndMeasurement\n"
+    content += text(top={"NrXProcs": 2, "kappa": 0.1}, heavy=external | {"HB_Pipeline": 1}, light=external)
+    (note,) = settings_of(content).notes
+    for word in ("MGNumberOfVectors (line 2)", "CORRELATORS measurement block (line 4)", "NrXProcs", "kappa"):
+        assert note.count(word) == 1
+    assert "HB_Pipeline" in note  # a determinant's heatbath solves nothing
+    assert re.search(r"UseExternalInverter \(lines \d+, \d+\), Solver \(lines \d+, \d+\)", note)
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "words"),
+    [
+        (text(top={"ThetaX": 1}), "ThetaX", "not supported"),
+        (text(top={"UseEvenOdd": "no"}), "UseEvenOdd", "not supported"),
+        (text(top={"UseStoutSmearing": "yes"}), "UseStout", "not supported"),
+        (text(top={"BCType": "SF"}), "BCType", "not supported"),
+        (text(top={"StartCondition": "warm"}), "StartCondition", "cold, hot"),
+        (text(top={"T": 5}), "T = 5", "odd"),
+        (text(top={"LX": 10**6}), "LX", "4096"),
+        (text(heavy={"2KapaMu": 0.1}), "2KapaMu", "did you mean 2KappaMu"),
+        (text(heavy={"rho": "0,1"}), "rho = 0,1", "decimal point"),
+        (text(heavy={"rho": "1e999"}), "rho = 1e999", "finite"),
+        (text(heavy={"rho2": 0.5}), "rho2 = 0.5", "CLOVERDET monomial heavy"),
+        (text(heavy={"Timescale": 2}), "Timescale = 2", "0 to 1"),
+        (text(heavy={"ForcePrecision": 0}), "ForcePrecision = 0", "above 0"),
+        (text(heavy={"Recurrence": "fast"}), "Recurrence", "stable"),
+        (
+            text(heavy={"kappa": None}),
+            "BeginMonomial CLOVERDET",
+            "kappa of the CLOVERDET monomial heavy is missing",
+        ),
+        (text(light={"2KappaMu2": 0.5}), "2KappaMu2", "rho and rho2"),
+        (text(["det"], det={"CSW": 1.0}), "CSW", "no clover term"),
+        (text(wilson={"c1": -0.3}), "c1", "Type = user"),
+        (text(["doublet"], doublet={"Cmax": 3}), "Cmax", "0 to 2"),
+        (text(["doublet"], doublet={"StildeMin": 5}), "StildeMin", "StildeMax"),
+        (text(["doublet"], doublet={"DegreeOfRational": 33}), "Degree", "1 to 32"),
+        (text(integrator={"Type1": "2MNFG"}), "Type1", "LEAPFROG, 2MN"),
+        (text(integrator={"IntegrationSteps1": 10**8}), "IntegrationSteps1", "link updates"),
+        (text().replace("CLOVERDETRATIO", "NDPOLY"), "BeginMonomial NDPOLY", "NDPOLY is not supported"),
+        (text() + "BeginPTBC\nEndPTBC\n", "BeginPTBC", "ptbc block"),
+        (QUDA.format("FermionBC = apbc") + text(), "  FermionBC", "contradicts ThetaT"),
+    ],
+    ids=lambda value: "" if "\n" in value else value,
+)
+def test_what_is_unsupported_or_wrong_is_refused_with_its_line(content, line, words):
+    number = next(n for n, typed in enumerate(content.splitlines(), 1) if typed.startswith(line))
+    with pytest.raises(InputError, match=f"line {number}: .*{words}"):
+        settings_of(content)
+
+
+def test_a_gauge_action_can_be_the_users_own():
+    own = {"Type": "user", "UseRectangleStaples": "yes", "c1": -0.25}
+    assert settings_of(text(wilson=own)).monomials[0].action.c1 == -0.25
+
+
+def test_an_incomplete_doublet_is_pointed_out():
+    gap, trace = settings_of(text(["cloverrat"], cloverrat={"AddTrLog": "no"})).notes
+    assert "factors 0 to 5" in gap
+    assert "AddTrLog" in trace
+
+
+def test_monomials_that_share_a_name_are_told_apart():
+    settings = settings_of(text(heavy={"Name": "Same"}, light={"Name": "same"}))
+    assert settings.fermion_names == ["Same", "same#2"]
+    assert (settings.physics["same.rho"], settings.physics["same#2.rho"]) == (0.4, 0.02)
+
+
+def test_a_start_from_a_file_keeps_its_name_as_typed():
+    top = {"StartCondition": "Restart", "GaugeConfigInputFile": "My Fields/conf.0010"}
+    assert settings_of(text(top=top)).start == Path("My Fields/conf.0010")
+
+
+def test_spelling_leaves_no_trace():
+    clean = text(FOUR_FLAVOURS)
+    typed = "\ufeff" + clean.swapcase().replace(" = ", "\t=").replace("\n", "  # note\r\n\r\n")
+    typed = typed.replace("E-24", ".D-24").replace("=2 ", "=2.0 ")
+    one, other = settings_of(clean), settings_of(typed)
+    assert (one.physics, one.tuning) == (other.physics, other.tuning)
+
+
+@given(st.data(), st.sampled_from(["", "-1", "0", "1e400", "1e-320", "yes", "abc", "1,2", "9" * 40, "0.5"]))
+def test_a_damaged_value_gives_settings_or_one_message(data, value):
+    lines = text(FOUR_FLAVOURS).splitlines()
+    place = data.draw(st.sampled_from([n for n, line in enumerate(lines) if "=" in line]))
+    lines[place] = f"{lines[place].partition('=')[0]}= {value}"
+    try:
+        assert len(settings_of("\n".join(lines)).monomials) == len(FOUR_FLAVOURS)
+    except InputError as error:
+        assert re.fullmatch(r".*hmc\.input, line \d+: .*", str(error))

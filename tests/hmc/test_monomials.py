@@ -1,0 +1,99 @@
+"""Actions against dense matrices from the NumPy reference, and forces against their actions."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from hmc.inputs import MONOMIALS, dynamics_of, rough_gauge, text
+
+from lqcd.hmc.fields import Stream
+from lqcd.hmc.kick import Kick
+from lqcd.reference import Reference
+
+FERMIONS = [name for name, (kind, _) in MONOMIALS.items() if kind != "GAUGE"]
+WITH_FORCE = [name for name, (kind, _) in MONOMIALS.items() if not kind.endswith("COR")]
+
+
+def prepared(name, backend, dims):
+    dynamics = dynamics_of(text([name], dims), backend)
+    (monomial,), gauge = dynamics.monomials, rough_gauge(dynamics.fields)
+    return dynamics, monomial, gauge, monomial.heatbath(gauge, Stream(1, 0, 4))
+
+
+def reference_of(quarks, links):
+    return Reference(links, **{name: value for name, value in asdict(quarks).items() if value is not None})
+
+
+def odd_entries(reference, shape):
+    return np.broadcast_to(reference.odd[..., None, None], shape)
+
+
+def dense_q(reference, shape):
+    odd, columns = odd_entries(reference, shape), []
+    for unit in np.eye(odd.sum()):
+        spinor = np.zeros(shape, complex)
+        spinor[odd] = unit
+        columns.append(reference.Q(spinor)[odd])
+    return np.array(columns).T
+
+
+@pytest.mark.parametrize("name", WITH_FORCE)
+def test_the_force_is_the_gradient_of_the_action(backend, name):
+    dynamics, monomial, gauge, _ = prepared(name, backend, (4, 2, 6, 4))
+    fields = dynamics.fields
+    direction = fields.momenta(Stream(2, 0, 1))
+    gradient = fields.backend.xp.zeros_like(direction)
+    kick = Kick(fields, gauge, gradient)
+    monomial.force(kick, -1.0)
+    kick.finish()
+
+    def difference(h):
+        ahead, behind = (fields.gauge(fields.drifted(gauge.links, direction, s)) for s in (h, -h))
+        return (monomial.action(ahead) - monomial.action(behind)) / (2 * h)
+
+    slope = (4 * difference(2e-4) - difference(4e-4)) / 3
+    # Along a random direction the slope is about as large as the norm of the gradient.
+    assert fields.norm(gradient) > 1
+    assert abs(fields.dot(gradient, direction) - slope) < 1e-8 * fields.norm(gradient)
+
+
+@pytest.mark.parametrize("name", FERMIONS)
+def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
+    dynamics, monomial, gauge, from_noise = prepared(name, backend, (2, 2, 2, 2))
+    links, phi = map(dynamics.fields.backend.to_host, (gauge.links, monomial.phi))
+    action, kind = monomial.settings.action, MONOMIALS[name][0]
+    reference = reference_of(action.quarks, links)
+    q, shape, phi = dense_q(reference, phi.shape), phi.shape, phi[odd_entries(reference, phi.shape)]
+    if kind.startswith("ND"):
+        y, vectors = np.linalg.eigh(q @ q.conj().T)
+        r = np.array([monomial.factors(value) for value in y])
+        kernel = 1 / (np.sqrt(y) * monomial.approximation.norm * r) if kind.endswith("COR") else r
+        expected = kernel @ abs(vectors.conj().T @ phi) ** 2
+    else:
+        source = dense_q(reference_of(action.denominator, links), shape) @ phi if "RATIO" in kind else phi
+        expected = np.linalg.norm(np.linalg.solve(q, source)) ** 2
+    if kind in ("CLOVERDET", "NDCLOVERRAT"):
+        blocks = np.linalg.slogdet(reference.site_matrices(~reference.odd)).logabsdet.sum()
+        expected -= blocks * (2 if kind == "CLOVERDET" else 1)
+    assert monomial.action(gauge) == pytest.approx(expected, abs=1e-10)
+    assert from_noise == pytest.approx(expected, abs=1e-10)
+
+
+def test_the_spectrum_is_found_from_within(backend):
+    dynamics, monomial, gauge, _ = prepared("doublet", backend, (2, 2, 2, 2))
+    reference = reference_of(monomial.rational.quarks, dynamics.fields.backend.to_host(gauge.links))
+    most, *_, least = 4.5 * np.linalg.svd(dense_q(reference, monomial.phi.shape), compute_uv=False) ** 2
+    (spectrum,) = dynamics.spectra(gauge, 0)
+    assert least - 1e-12 <= spectrum.least <= 1.02 * least
+    assert 0.98 * most <= spectrum.most <= most + 1e-12
+    assert spectrum.is_covered
+
+
+@pytest.mark.parametrize(
+    ("name", "beta", "c1"), [("wilson", 5.6, 0), ("tlsym", 3.9, -1 / 12), ("iwasaki", 2.1, -0.331)]
+)
+def test_gauge_actions_have_their_coefficients(name, beta, c1):
+    dynamics, _, gauge, action = prepared(name, "cpu", (4, 4, 4, 4))
+    loops = dynamics.fields.loops(gauge.links, rectangles=True)
+    per_site = (1 - 8 * c1) * 6 * (1 - loops.plaquette) + c1 * 12 * (1 - loops.rectangle)
+    assert action == pytest.approx(beta * 256 * per_site, rel=1e-13)

@@ -192,6 +192,7 @@ class _Reader:
         for key in ("ThetaX", "ThetaY", "ThetaZ"):
             top.require(key, 0.0, "space is periodic")
         theta_t = top.number("ThetaT", top.number("BCAngleT", 0.0))
+        top.require("BCAngleT", theta_t, "it is the old name of ThetaT, which has another value")
         ordered = {key.lower(): extents[key] for key in ("LX", "LY", "LZ", "T")}
         self._physics |= ordered | {"thetat": theta_t}
         return tuple(ordered.values()), theta_t
@@ -206,7 +207,8 @@ class _Reader:
             top.leave_unused("GaugeConfigInputFile")
             return condition
         name = self._physics["gaugeconfiginputfile"] = top.text("GaugeConfigInputFile", "conf")
-        return Path(name)
+        beside_input = self._file.path.parent / name
+        return beside_input if beside_input.exists() and not Path(name).exists() else Path(name)
 
     def _defaults(self, theta_t: float) -> Defaults:
         pipeline, recurrence = 0, "stable"
@@ -239,7 +241,10 @@ class _Reader:
                 raise section.error(
                     f"IntegrationSteps{n}", f"makes over {MAX_DRIFTS} link updates a trajectory"
                 )
-        section.leave_unused_from("type", "integrationsteps", "lambda", "monitorforces")
+        section.leave_unused("MonitorForces")
+        for n in range(MAX_TIMESCALES):
+            keys = (f"{key}{n}" for key in ("Type", "IntegrationSteps", "Lambda"))
+            section.leave_unused(*(key for key in keys if key.lower() not in section.values))
         self._physics |= {f"integrator.{key}": value for key, value in section.values.items()}
         return tau, tuple(timescales)
 

@@ -79,8 +79,9 @@ class Section:
         del self.values[key.lower()]
 
     def leave_unused(self, *keys: str) -> None:
-        for key in map(str.lower, keys):
-            self._asked.setdefault(key, key)
+        for spelled in keys:
+            key = spelled.lower()
+            self._asked.setdefault(key, spelled)
             if key in self._entries and self._entries[key] not in self.unused:
                 self.unused.append(self._entries[key])
 

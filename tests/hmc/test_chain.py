@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, Heard, run_chain, settings_of, text
+from hmc.inputs import FOUR_FLAVOURS, Heard, run_chain, settings_of, text, write
 
 import lqcd
 from lqcd import InputError
 from lqcd.hmc.chain import open_chain
+from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
+from lqcd.tmlqcd_input import read_input
 
 FIXTURE = Path(__file__).parent / "format-1"
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}
@@ -86,10 +88,10 @@ def test_a_resumed_chain_has_the_same_bits(tmp_path, backend):
 def test_a_chain_resumes_from_every_state_that_its_folder_passes_through(tmp_path, monkeypatch):
     content, states = text(["wilson", "det"], top=SAVING, integrator={"IntegrationSteps1": 1}), []
 
-    def photographing(write):
+    def photographing(function):
         def wrapper(*arguments):
             states.append(shutil.copytree(tmp_path / "whole", tmp_path / str(len(states))))
-            return write(*arguments)
+            return function(*arguments)
 
         return wrapper
 
@@ -176,6 +178,9 @@ def test_starts_cold_hot_and_from_a_file(tmp_path, backend):
     def plaquette(name, **top):
         return run_chain(text(["wilson"], (4, 6, 8, 10), top), tmp_path / name, 0, backend)["plaquette"]
 
+    shutil.copyfile(support.SMALL, tmp_path / "beside.lime")
+    content = text(top={"StartCondition": "continue", "GaugeConfigInputFile": "beside.lime"})
+    assert read_settings(read_input(write(tmp_path, content))).start == tmp_path / "beside.lime"
     assert plaquette("cold", StartCondition="cold") == 1
     assert abs(plaquette("hot")) < 0.01
     restart = plaquette("file", StartCondition="restart", GaugeConfigInputFile=support.SMALL_32)

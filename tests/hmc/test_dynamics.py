@@ -106,7 +106,8 @@ def test_a_renewed_operator_is_that_of_the_new_field_in_every_precision(backend)
 
 
 def test_later_trajectories_compile_nothing_and_keep_no_memory(backend):
-    dynamics = dynamics_of(text(FOUR_FLAVOURS, (4, 4, 4, 4), integrator={"IntegrationSteps1": 1}), backend)
+    content = text(FOUR_FLAVOURS, top={"ThermalisationSweeps": 4}, integrator={"IntegrationSteps1": 1})
+    dynamics = dynamics_of(content, backend)
     xp = dynamics.fields.backend.xp
 
     def array_bytes():
@@ -125,4 +126,4 @@ def test_later_trajectories_compile_nothing_and_keep_no_memory(backend):
     finally:
         tracemalloc.stop()
     assert kernels.assemble.cache_info().misses == texts
-    assert sizes[2] <= sizes[1] <= sizes[0] + gauge.links.nbytes
+    assert sizes[2] <= sizes[1] <= sizes[0]

@@ -112,6 +112,8 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
         (text(["doublet"], doublet={"Cmax": 3}), "Cmax", "0 to 2"),
         (text(["doublet"], doublet={"StildeMin": 5}), "StildeMin", "StildeMax"),
         (text(["doublet"], doublet={"DegreeOfRational": 33}), "Degree", "1 to 32"),
+        (text(integrator={"Type": "LEAPFROG"}), "Type = LEAP", "not supported in the integrator"),
+        (text(top={"BCAngleT": 1}), "BCAngleT", "ThetaT"),
         (text(integrator={"Type1": "2MNFG"}), "Type1", "LEAPFROG, 2MN"),
         (text(integrator={"IntegrationSteps1": 10**8}), "IntegrationSteps1", "link updates"),
         (text().replace("CLOVERDETRATIO", "NDPOLY"), "BeginMonomial NDPOLY", "NDPOLY is not supported"),

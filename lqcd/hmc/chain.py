@@ -57,7 +57,8 @@ def open_chain(
 class Chain:
     def __init__(self, settings: Settings, fields: Fields, folder: Folder, listener: Listener) -> None:
         self.settings, self.fields, self.folder, self.listener = settings, fields, folder, listener
-        if checkpoint := folder.read_checkpoint():
+        checkpoint = folder.read_checkpoint()
+        if checkpoint and checkpoint.trajectories:  # before the first one there is nothing to keep
             _require_same_physics(checkpoint.physics, settings.physics, folder.path)
             self.gauge = read_gauge(folder.checkpoint_path, fields)
         else:
@@ -76,7 +77,7 @@ class Chain:
         """Run until it has so many trajectories or a solve fails, and return a summary of this stretch."""
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self.listener.solved
-        self.folder.rewind(self._checkpoint.lengths)
+        self.folder.rewind(self._checkpoint.lines)
         if self.trajectories < length:
             self._note_tuning()
         if self.trajectories < length or self.trajectories == 0:
@@ -127,12 +128,14 @@ class Chain:
         trajectory = dynamics.trajectory(self.gauge, number, _is_due(number, settings.reversibility_interval))
         seconds = time.perf_counter() - start
         with dynamics.clock.timing("files"):
-            lengths = self.folder.append(log_lines(trajectory, seconds, settings))
+            texts = log_lines(trajectory, seconds, settings)
+            self.folder.append(texts)
+            lines = {name: count + texts[name].count("\n") for name, count in self._checkpoint.lines.items()}
             saved = self.fields.for_saving(trajectory.gauge.links)
             if _is_due(number + 1, settings.save_interval):
                 path = self.folder.path / f"conf.{number + 1:04}"
                 save_gauge(path, saved, bits=settings.save_bits, info=f"trajectory nr = {number + 1}")
-            checkpoint = replace(self._checkpoint, trajectories=number + 1, lengths=lengths)
+            checkpoint = replace(self._checkpoint, trajectories=number + 1, lines=lines)
             self.folder.write_checkpoint(saved, checkpoint)
         self.gauge, self._checkpoint = trajectory.gauge, checkpoint
         return trajectory

@@ -1,9 +1,10 @@
 """An output folder: its logs, and the checkpoint that says how much of them counts.
 
 A trajectory is first appended to the logs, and then the checkpoint is replaced in one step. A run that
-resumes cuts the logs back to the lengths in the checkpoint, so it does not matter when it was killed.
+resumes cuts the logs back to the lines counted in the checkpoint, whenever it was killed.
 """
 
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -32,7 +33,7 @@ LOGS = (OUTPUT, SOLVES, REVERSALS)
 _MARK = "lqcd-hmc checkpoint = "
 _LAYOUT = {
     "trajectories": int,
-    "lengths": dict.fromkeys(LOGS, int),
+    "lines": dict.fromkeys(LOGS, int),
     "physics": dict,
     "tuning": dict,
     "changes": list,
@@ -44,7 +45,8 @@ class Checkpoint:
     """It travels in the header of the gauge field that it belongs to."""
 
     trajectories: int
-    lengths: dict[str, int]
+    lines: dict[str, int]
+    """Of each log."""
     physics: dict[str, Any]
     tuning: dict[str, Any]
     changes: list[dict[str, Any]]
@@ -80,7 +82,10 @@ class Folder:
     def read_checkpoint(self) -> Checkpoint | None:
         path = self.checkpoint_path
         if not self._world.broadcast(path.exists()):
-            if found := self._world.broadcast([name for name in LOGS if self._length(name)]):
+            logs = (self.path / name for name in LOGS)
+            if found := self._world.broadcast(
+                [log.name for log in logs if log.exists() and log.stat().st_size]
+            ):
                 raise InputError(f"{self.path} holds {found[0]} but no {path.name}: choose another folder")
             return None
         try:
@@ -95,21 +100,22 @@ class Folder:
         text = strict_json({"format": FORMAT, **asdict(checkpoint)}, indent=None)
         save_gauge(self.checkpoint_path, gauge, info=_MARK + text)
 
-    def rewind(self, lengths: Mapping[str, int]) -> None:
+    def rewind(self, lines: Mapping[str, int]) -> None:
         """Drop whatever was written after the checkpoint."""
-        found = self._lengths()
-        for name in LOGS:
-            if found[name] < lengths[name]:
+        paths = {name: self.path / name for name in LOGS}
+        root = self._world.is_root
+        ends = self._world.broadcast({name: _end_of(paths[name], lines[name]) for name in LOGS if root})
+        for name, end in ends.items():
+            if end is None:
                 raise InputError(
-                    f"{self.path / name} has {found[name]} bytes, and the checkpoint needs {lengths[name]}: "
-                    "restore the file, or start from checkpoint.lime in another folder"
+                    f"{paths[name]} has lost some of its {lines[name]} lines: "
+                    "restore it, or start from checkpoint.lime in another folder"
                 )
-        if self._world.is_root:
-            for name in LOGS:
-                if found[name] > lengths[name]:
-                    os.truncate(self.path / name, lengths[name])
-            for name in (OUTPUT, SOLVES):
-                (self.path / name).touch()
+        if root:
+            for name, end in ends.items():
+                if name != REVERSALS or paths[name].exists():
+                    with paths[name].open("ab") as log:
+                        log.truncate(end)
             for leftover in self.path.glob(".*.part"):
                 leftover.unlink()
         self._world.barrier()
@@ -118,21 +124,22 @@ class Folder:
         if self._world.is_root:
             write_text(self.path / "run.json", strict_json({"format": FORMAT, **document}) + "\n")
 
-    def append(self, texts: Mapping[str, str]) -> dict[str, int]:
-        """Returns the logs' new lengths."""
+    def append(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
             if text and self._world.is_root:
                 with (self.path / name).open("ab") as log:
                     log.write(text.encode())
                     log.flush()
                     os.fsync(log.fileno())
-        return self._lengths()
 
-    def _lengths(self) -> dict[str, int]:
-        return self._world.broadcast({name: self._length(name) for name in LOGS})
 
-    def _length(self, name: str) -> int:
-        return (self.path / name).stat().st_size if (self.path / name).exists() else 0
+def _end_of(log: Path, lines: int) -> int | None:
+    """The length in bytes of the first lines, or None if there are not so many."""
+    if lines == 0 or not log.exists():
+        return None if lines else 0
+    with log.open("rb") as file:
+        last = next(itertools.islice(file, lines - 1, None), b"")
+        return file.tell() if last.endswith(b"\n") else None
 
 
 def solve_lines(number: int, solves: list[dict[str, Any]]) -> str:

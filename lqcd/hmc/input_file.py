@@ -18,66 +18,24 @@ MAX_MONOMIALS = 100
 MAX_DRIFTS = 10**7
 
 # What steers only tmLQCD's machinery, its other programs, or the text in its file headers.
-_UNUSED_GLOBALS = [
-    "NrXProcs",
-    "NrYProcs",
-    "NrZProcs",
-    "NrTProcs",
-    "OmpNumThreads",
-    "DebugLevel",
-    "BarrierMonomialsConverge",
-    "StrictResidualCheck",
-    "RanluxdLevel",
-    "ReproduceRandomNumbers",
-    "InitialStoreCounter",
-    "GaugeConfigReadPrecision",
-    "DisableIOChecks",
-    "DisableSourceIOChecks",
-    "WriteCheckpoints",
-    "CheckpointInterval",
-    "UseSloppyPrecision",
-    "EnableLowMem",
-    "UseLowMem",
-    "kappa",
-    "CSW",
-    "2KappaMu",
-    "2KappaMuBar",
-    "2KappaEpsBar",
-    "CGMaxIter",
-    "BCGstabMaxIter",
-    "PerformOnlineMeasurements",
-    "OnlineMeasurementsFreq",
-    "ComputeEVs",
-    "NoEigenvalues",
-    "EigenvaluePrecision",
-    "Indices",
-    "ReadSource",
-    "NoSamples",
-    "SplittedSource",
-    "SplittedPropagator",
-    "PropagatorPrecision",
-    "PropagatorType",
-    "WritePropagatorFormat",
-]
+_UNUSED_GLOBALS = (
+    "NrXProcs", "NrYProcs", "NrZProcs", "NrTProcs", "OmpNumThreads", "DebugLevel",
+    "BarrierMonomialsConverge", "StrictResidualCheck", "RanluxdLevel", "ReproduceRandomNumbers",
+    "InitialStoreCounter", "GaugeConfigReadPrecision", "DisableIOChecks", "DisableSourceIOChecks",
+    "WriteCheckpoints", "CheckpointInterval", "UseSloppyPrecision", "EnableLowMem", "UseLowMem", "kappa",
+    "CSW", "2KappaMu", "2KappaMuBar", "2KappaEpsBar", "CGMaxIter", "BCGstabMaxIter",
+    "PerformOnlineMeasurements", "OnlineMeasurementsFreq", "ComputeEVs", "NoEigenvalues",
+    "EigenvaluePrecision", "Indices", "ReadSource", "NoSamples", "SplittedSource", "SplittedPropagator",
+    "PropagatorPrecision", "PropagatorType", "WritePropagatorFormat",
+)  # fmt: skip
 _UNUSED_GLOBAL_PREFIXES = ("source", "gmres", "mixcg")
 _UNUSED_IN_MONOMIALS = (
-    "useexternal",
-    "usecompression",
-    "hb_useexternal",
-    "hb_usecompression",
-    "csghistory",
-    "mcgdelta",
-)
+    "useexternal", "usecompression", "hb_useexternal", "hb_usecompression", "csghistory", "mcgdelta",
+)  # fmt: skip
 _UNUSED_IN_QUDA = ("mg", "gcr", "enable", "eig", "reliabledelta")
 _UNUSED_BLOCKS = (
-    "measurement",
-    "operator",
-    "externalinverter",
-    "ddalphaamg",
-    "deflation",
-    "tunemgparams",
-    "gpu",
-)
+    "measurement", "operator", "externalinverter", "ddalphaamg", "deflation", "tunemgparams", "gpu",
+)  # fmt: skip
 
 
 def read_settings(file: InputFile, seed: int | None = None, trajectories: int | None = None) -> Settings:

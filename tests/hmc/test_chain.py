@@ -32,7 +32,7 @@ def content_of(folder):
         "rows": [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()],
         "solves": [entry | {"seconds": None} for entry in solves(folder)],
         "reversals": (folder / "return_check.data").read_text(),
-        "fields": {path.name: lqcd.load_gauge(path).fingerprint for path in folder.glob("c*")},
+        "fields": {path.name: path.read_bytes() for path in folder.glob("c*")},
         "files": sorted(path.name for path in folder.iterdir() if path.name != ".lock"),
     }
 
@@ -130,6 +130,11 @@ def test_resuming_with_other_physics_is_refused_and_touches_nothing(tmp_path, ch
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_chain_with_no_trajectory_yet_starts_afresh(tmp_path):
+    run_chain(text(), tmp_path, 0)
+    assert run_chain(text(top={"StartCondition": "cold"}), tmp_path, 0)["plaquette"] == 1
+
+
 def test_solver_settings_may_change_along_a_chain_and_are_recorded(tmp_path):
     run_chain(text(), tmp_path, 1)
     changed = text(top={"StartCondition": "continue"}, light={"MaxSolverIterations": 900})
@@ -152,7 +157,7 @@ def test_a_damaged_or_foreign_folder_is_refused(tmp_path):
     run_chain(text(), tmp_path, 1)
     checkpoint = tmp_path / "checkpoint.lime"
     (tmp_path / "output.data").write_text("0")
-    with pytest.raises(InputError, match=r"output\.data has 1 bytes"):
+    with pytest.raises(InputError, match=r"output\.data has lost"):
         run_chain(text(), tmp_path, 2)
     checkpoint.write_bytes(checkpoint.read_bytes().replace(b'"format": 1', b'"format": 2'))
     with pytest.raises(InputError, match="checkpoint of format 2"):

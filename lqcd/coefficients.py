@@ -99,7 +99,11 @@ class Coefficients:
         if storage not in self._links:
             exact, reals = self._links["double"], self._link_reals[storage]
             buffer = self.domain.backend.allocate(8 * self.link_count * link_bytes(storage, reals))
-            constants = {"Store": STORAGE_TYPES[storage], "LINK_REALS": reals, "FROM_REALS": exact.reals}
+            constants: dict[str, int | str] = {
+                "Store": STORAGE_TYPES[storage],
+                "LINK_REALS": reals,
+                "FROM_REALS": exact.reals,
+            }
             arguments = {"from": exact.buffer, "to": buffer}
             self.domain.backend.site_kernel(
                 "round_links", arguments, self.link_count, constants=constants, groups=8
@@ -154,7 +158,7 @@ class Coefficients:
         if exact is None:
             return None
         arguments = {"from": exact, "to": self._matrices(storage, numbers)}
-        constants = {"Store": STORAGE_TYPES[storage], "NUMBERS": numbers}
+        constants: dict[str, int | str] = {"Store": STORAGE_TYPES[storage], "NUMBERS": numbers}
         self.domain.backend.site_kernel("round_matrices", arguments, self.domain.sites, constants=constants)()
         return arguments["to"]
 

@@ -1,4 +1,4 @@
-"""The Wilson twisted-clover operators for one flavour and for the doublet. docs/conventions.md defines them."""
+"""The Wilson twisted-clover operators for one flavour and the doublet, as in docs/conventions.md."""
 
 import copy
 import math
@@ -63,7 +63,7 @@ class Operator:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of this rank's part of a spinor: [t, z, y, x, spin, colour], after a flavour axis for the doublet."""
+        """Of this rank's part of a spinor: [t, z, y, x, spin, colour]. The doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ class Lattice:
         """This rank's place in the grid. Ranks count along x first."""
         return tuple(int(i) for i in np.unravel_index(self.world.rank, self.grid, order="F"))
 
-    @property
+    @cached_property
     def origin(self) -> Extents:
         """The global coordinates of this rank's first site."""
         return tuple(place * extent for place, extent in zip(self.position, self.local_dims, strict=True))

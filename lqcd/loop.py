@@ -88,6 +88,9 @@ class Loop:
         run = [*itertools.chain(*self._steps), *self._flush]
         prepare([*run, *self._update])
         self._graph = backend.record(run * (PERIOD // depth) + self._update) if replays else None
+        if self._graph is not None:  # an idle run loads its kernels
+            self._state.write([{"status": Status.CONVERGED}] * batch.systems)
+            self._graph()
 
     def cycles(self, start: Sequence[Mapping[str, float]]) -> Iterator[list[Snapshot]]:
         for buffer in self._cleared:

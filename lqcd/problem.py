@@ -159,7 +159,7 @@ class _Settings:
         doublet = [name for name in ("mubar", "epsbar", *_DOUBLET_MASSES) if name in self.given]
         if one_flavour and doublet:
             raise InputError(
-                f"{_flag(one_flavour[0])} is for one flavour and {_flag(doublet[0])} for the doublet: give one kind"
+                f"{_flag(one_flavour[0])} is for one flavour and {_flag(doublet[0])} for the doublet"
             )
         for mass in _MASSES:
             if mass in self.given:

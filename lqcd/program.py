@@ -147,7 +147,7 @@ class Program:
     def _reduce(self, reduction: Reduction, slot: int, seen: Array) -> tuple[list[Task], list[Task]]:
         """What to do once its sums are made, and once its scalars are needed."""
         backend, tiles, systems = self._domain.backend, self._domain.sum_tiles, self._batch.systems
-        terms = {
+        terms: dict[str, Any] = {
             "lists": tuple(
                 self._partials[sweep].buffer[8 * place * tiles :] for sweep, place in reduction.terms
             )

@@ -53,10 +53,10 @@ class Reference:
     @cached_property
     def clover(self) -> Array:
         """A, as a 12x12 matrix at each site."""
-        term = np.zeros((*self.odd.shape, 12, 12), complex)
+        term: Array = np.zeros((*self.odd.shape, 12, 12), complex)
         for mu, nu in itertools.combinations(range(4), 2) if self.csw else ():
             loop = [(mu, 1), (nu, 1), (mu, -1), (nu, -1)]
-            leaves = sum(self._path(loop[k:] + loop[:k]) for k in range(4))
+            leaves: Array = np.sum([self._path(loop[k:] + loop[:k]) for k in range(4)], axis=0)
             sigma = 0.5j * (GAMMA[mu] @ GAMMA[nu] - GAMMA[nu] @ GAMMA[mu])
             term += 1j * self.kappa * self.csw * np.kron(sigma, (leaves - _dagger(leaves)) / 8)
         return term + np.eye(12)

@@ -68,8 +68,8 @@ def require_room(problem: Problem, backend: Backend, world: World) -> None:
     require_memory(size.device_least + (0 if on_gpu else size.host), lattice, backend)
     if size.host > (free := min(world.gather(psutil.virtual_memory().available // world.node.size))):
         raise InputError(
-            f"the lattice {show(lattice.dims)} does not fit in memory: each rank needs {size.host / 1e9:.2f} GB "
-            f"on the host, and {free / 1e9:.2f} GB are free"
+            f"the lattice {show(lattice.dims)} does not fit in memory: each rank needs "
+            f"{size.host / 1e9:.2f} GB on the host, and {free / 1e9:.2f} GB are free"
         )
 
 

@@ -80,13 +80,15 @@ def attempt(
     stacked = np.ndim(source) > len(operator.shape)
     _check_system(operator, system, request, stacked)
     count = len(request.shifts or ())
+    planning = time.perf_counter()
     size = _batch_size(operator, request, len(sources), count, system == "full")
+    setup_seconds = time.perf_counter() - planning
 
     shape = (count or len(sources), *sources.shape[1:])
     backend = operator._stencil.domain.backend
     on_device = backend.asynchronous and not isinstance(sources, np.ndarray)
     result = _ready(backend.xp.zeros(shape, np.complex128)) if on_device else zeros_in_background(shape)
-    reports, setup_seconds = [], 0.0
+    reports = []
     for first in range(0, len(sources), size):
         batch = _Batch(workspace_of(operator, size, count), sources[first : first + size], system == "full")
         setup_seconds -= batch.workspace.setup_seconds

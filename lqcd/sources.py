@@ -18,7 +18,7 @@ def noise(operator: Operator, seed: int = 0) -> NDArray[np.complex128]:
 
 
 def point_sources(operator: Operator) -> NDArray[np.complex128]:
-    """A stack of unit sources at the origin: by spin and colour, and before that by flavour for the doublet."""
+    """A stack of unit sources at the origin, by flavour, spin and colour."""
     return unit_sources(operator.lattice, operator.shape[:-6])
 
 

@@ -118,7 +118,7 @@ class Stencil:
         return _SplitHop(exchange, domain.backend.mark, packs, interior, boundaries)
 
     def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
-        """Links have the first claim on the cache, since every hop reads them. Groups share both through it."""
+        """Links have the first claim on the cache, as every hop reads them. Groups share both through it."""
         room = self.domain.backend.cache_bytes if groups == 1 else math.inf
         links = self.coefficients.links(storage).buffer.size
         matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)

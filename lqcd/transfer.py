@@ -21,7 +21,7 @@ def _threads() -> ThreadPoolExecutor:
 
 
 def zeros_in_background(shape: Sequence[int]) -> Callable[[], Array]:
-    """Start on a host array. The system takes longer to hand out its pages than the copy takes to fill them."""
+    """Start on a host array, whose pages the system is slower to hand out than a copy is to fill."""
     array = np.empty(shape, np.complex128)
     if array.nbytes < _THREADED_BYTES:
         array.fill(0)

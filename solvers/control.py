@@ -15,7 +15,7 @@ ROUNDING = {"double": 2.0**-53, "single": 2.0**-24, "half": 2.0**-16}
 
 # The estimated error of the residual, over its norm, at which an update falls due: at the end of a cycle,
 # and at once. Double waits longest, since any early update there only disturbs plain CG.
-ROUTINE_DRIFT = {"double": math.inf, "single": 2e-3, "half": 0.05}
+ROUTINE_DRIFT = {"double": math.inf, "single": 2e-3, "half": 0.03}
 URGENT_DRIFT = {"double": 0.5, "single": 0.1, "half": 0.5}
 
 # A check that narrowly misses the tolerance is one strike; an update that finds the iteration far astray is
@@ -23,6 +23,7 @@ URGENT_DRIFT = {"double": 0.5, "single": 0.1, "half": 0.5}
 STRIKE_LIMIT = 12
 _UNREACHABLE_RR = 1e-34
 _DIVERGED_RR = 1e24
+_RESTART_RR = 1e4  # a true residual 100 times the iterated one leaves no direction worth keeping
 
 SCALARS = (
     *("tol2", "maxiter", "routine_delta2", "urgent_delta2", "routine_gain", "urgent_gain"),
@@ -132,4 +133,5 @@ class Reliable:
         status = where(s.strikes >= STRIKE_LIMIT, stuck, status)
         status = where(s.rr < _DIVERGED_RR * s.bb, status, Status.BREAKDOWN)
         s.status = where(s.rr <= target, Status.CONVERGED, status)
-        self.recurrence.resume(A, s, residual, where(astray, 0, 1))
+        usable = started & (s.broke == 0) & (s.rr < _RESTART_RR * iterated)
+        self.recurrence.resume(A, s, residual, where(usable, ratio(s.rr, iterated), 0))

@@ -18,6 +18,7 @@ from solvers.system import Status, System
 # Below this the true residuals of the shifted systems no longer follow the iterated ones.
 PASS_FLOOR = {"double": 1e-16, "single": 3e-9}
 
+_LARGEST_SINGLE_SHIFT = 1e12  # beyond it, |A p|^2 overflows a float
 _PER_SHIFT = ("offset", "tol2", "zeta", "growth", "beta", "active", "iterations")
 
 
@@ -138,6 +139,7 @@ class _Refinement:
     def refine(self, options: CG, k: int, shift: float, tol: float) -> Outcome:
         """CG starts from the true residual, so a shift that is good already takes no iteration."""
         ladder = list(PRECISIONS)[: list(PRECISIONS).index(options.precision) + 1]
+        ladder = ladder if abs(shift) < _LARGEST_SINGLE_SHIFT else ["double"]
         used, spent = [], 0
         for precision in reversed(ladder):
             delta = (

@@ -4,7 +4,7 @@ Ghysels and Vanroose, Parallel Comput. 40, 224 (2014), algorithm 3, with residua
 It carries w = Ar, s = Ap and z = As by recurrences of their own, which amplify rounding errors.
 """
 
-from solvers.steps import Operator, Recurrence, Scalar, State, Step, Vector, dot, ratio
+from solvers.steps import Operator, Recurrence, Scalar, State, Step, Vector, dot, ratio, where
 
 
 def step(A: Operator, s: State) -> Step:
@@ -27,7 +27,7 @@ def resume(A: Operator, s: State, residual: Vector, keep: Scalar) -> None:
     s.w = A @ s.r
     s.s = A @ s.p
     s.z = A @ s.s
-    s.gamma *= keep
+    s.gamma = where(keep > 0, s.gamma, 0)
 
 
 RECURRENCE = Recurrence(step, resume, vectors=("w", "s", "z"), scalars=("gamma", "alpha"), error_growth=30.0)

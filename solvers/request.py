@@ -32,7 +32,8 @@ class Request:
             raise ValueError(
                 f"tol must be one number or one for each shift, not {len(tolerances)} for {count}"
             )
-        return cls(CG(**settings | {"tol": min(tolerances)}), values, tolerances)
+        others = {name: value for name, value in settings.items() if name != "tol"}
+        return cls(CG(tol=min(tolerances), **others), values, tolerances)
 
     @property
     def places(self) -> Sequence[int]:

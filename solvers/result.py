@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 ADVICE = {
     "maxiter": "the iteration limit was reached; raise maxiter",
-    "stagnated": "the true residual stopped falling; loosen tol, or use a higher precision or another recurrence",
+    "stagnated": "the true residual stopped falling; loosen tol, or try another precision or recurrence",
     "breakdown": "the iteration broke down; use a higher precision or another recurrence, and check that the "
     "operator is positive definite",
 }

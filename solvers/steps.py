@@ -58,7 +58,10 @@ class Step(NamedTuple):
 
 
 def keep_direction(A: Operator, s: State, residual: Vector, keep: Scalar) -> None:
-    """Continue from the true residual with the old direction, made orthogonal to it (keep = 0 restarts)."""
+    """Continue from the true residual with the old direction, made orthogonal to it.
+
+    `keep` corrects the last beta from the iterated residual to the true one, or is 0 for a restart.
+    """
     s.p = s.p - s.r
     s.r = residual
     overlap = ratio(dot(s.r, s.p), dot(residual, residual))

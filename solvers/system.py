@@ -34,6 +34,7 @@ class Method(Protocol):
     p_k = zeta_k r + beta_k p_k and x_k += alpha_k p_k for every k whose alpha is not 0.
     """
 
+    def __hash__(self) -> int: ...
     @property
     def vectors(self) -> tuple[str, ...]: ...
     @property

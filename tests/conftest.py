@@ -5,8 +5,11 @@ from hypothesis import settings
 
 from lqcd.backends import gpu_problem
 
-# Tests run side by side and under mpiexec, where threads that spin would starve each other.
+# Tests run side by side and under mpiexec, where threads and ranks that spin would starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+os.environ.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -47,7 +47,10 @@ def test_a_tolerance_out_of_reach_ends_soon_as_stagnated(precision, settings, ba
 def test_a_residual_that_rises_for_long_is_not_taken_for_divergence(backend):
     dirac = operator({"kappa": 0.138, "csw": 1.75, "two_kappa_mu": 0.0002}, backend, gauge(BENCHMARK))
     solution = lqcd.solve(dirac, lqcd.noise(dirac))
-    assert sum(residual > 1 for _, residual in solution.history.iterated) > 50
+    lowest = np.minimum.accumulate([residual for _, residual in solution.history.iterated])
+    assert np.unique(lowest, return_counts=True)[1].max() > 100, (
+        "it never went 100 iterations without a new low"
+    )
 
 
 def test_overlap_in_half_precision_ends_honestly_on_a_hard_problem(backend):
@@ -141,7 +144,8 @@ _NEIGHBOURS = """
 #include "geometry.h"
 LQCD_FN void work(const Args& a, int item, int, double*) {
   const Site site(a, ((const int*)a.sites)[item]);
-  UNROLL for (int k = 0; k < 8; k++) ((int*)a.neighbours)[8 * item + k] = site.neighbour(k / 2, k % 2 ? -1 : 1);
+  int* found = (int*)a.neighbours + 8 * item;
+  UNROLL for (int k = 0; k < 8; k++) found[k] = site.neighbour(k / 2, k % 2 ? -1 : 1);
 }"""
 
 
@@ -179,7 +183,8 @@ def test_indices_hold_for_192_cubed_by_384(backend):
       Spinor<double> s = {};
       s.q[0].v[0] = 7;
       store<double>(a.field, a.site, s);
-      *(double*)a.out = load_spinor<double>(column_of<double>(a.field, 2, a.site / 64 * 32), a.site % 64).q[0].v[0];
+      char* column = column_of<double>(a.field, 2, a.site / 64 * 32);
+      *(double*)a.out = load_spinor<double>(column, a.site % 64).q[0].v[0];
     }"""
     backend.site_kernel("far", {"field": field, "site": site, "out": out}, 1, body=body)()
     assert out[0] == 7

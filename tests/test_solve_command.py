@@ -75,8 +75,9 @@ def test_a_replay_drops_what_no_longer_applies():
 
 
 CHANGES = {
-    "tile": 2, "kappa": 0.13, "csw": 1.0, "mu": 0.1, "rho": 0.1, "theta_t": 0.0, "system": "full", "seed": 1, "shifts": [0.1],
-    "precision": "double", "pipeline": 1, "updates": "delta", "delta": 1e-4, "tol": 1e-5, "maxiter": 40,
+    "tile": 2, "kappa": 0.13, "csw": 1.0, "mu": 0.1, "rho": 0.1, "theta_t": 0.0, "system": "full",
+    "seed": 1, "shifts": [0.1], "precision": "double", "pipeline": 1, "updates": "delta",
+    "delta": 1e-4, "tol": 1e-5, "maxiter": 40,
 }  # fmt: skip
 
 
@@ -124,8 +125,8 @@ def test_a_point_source_gives_tmlqcds_correlator_and_propagator(tmp_path, backen
         solve("--source", "point", "--output", tmp_path / "p.lime", "--backend", backend, "--json")
     )
     assert record["pion_correlator"] == pytest.approx(cases()["small"]["pion_correlator"]["C"], rel=1e-7)
-    theirs = read_propagator(shared("tmlqcd/propagator_4x6x8x10_s2c1.f64.lime"), gauge().lattice)
-    assert distance(read_propagator(tmp_path / "p.lime", gauge().lattice)[3 * 2 + 1], theirs[0]) < 1e-7
+    theirs = read_propagator(shared("tmlqcd/propagator_4x6x8x10_s2c1.f64.lime"))
+    assert distance(read_propagator(tmp_path / "p.lime")[3 * 2 + 1], theirs[0]) < 1e-7
 
 
 def test_a_dry_run_sizes_a_job_that_could_not_run_here():

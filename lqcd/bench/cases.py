@@ -70,7 +70,7 @@ SWEEP = {
 
 def variants(tile: int) -> tuple[Case, ...]:
     """Each differs from the default light solve in one way."""
-    once = {"repeats": 1}
+    once: dict[str, Any] = {"repeats": 1}
     return (
         _light(tile),
         _light(tile, "double", _DOUBLE, **once),

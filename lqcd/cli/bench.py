@@ -38,7 +38,7 @@ _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 )
 @json_option
 @click.pass_obj
-def cli(world: World, compare: tuple[Path, Path] | None, as_json: bool, **options: Any) -> int:
+def cli(world: World, /, compare: tuple[Path, Path] | None, as_json: bool, **options: Any) -> int:
     """Time the solver: beside QUDA's figures on a GPU, and beside SciPy in the same run on a CPU."""
     if world.size > 1:
         raise InputError("lqcd-bench runs on one rank; time several with lqcd-solve --tile")
@@ -76,9 +76,12 @@ def _measure(
     if not cases:
         raise InputError(f"no problem's name contains {only!r}")
     with progress_bar(total=len(cases), initial=-1) as bar:
-        run = run_cases(
-            list(cases.values()), chosen, lambda case: (bar.update(), bar.set_description(case.name))
-        )
+
+        def starting(case: Case) -> None:
+            bar.update()
+            bar.set_description(case.name)
+
+        run = run_cases(list(cases.values()), chosen, starting)
     emit(run, as_json, _describe)
     if save is not None:
         write_text(save, strict_json(run))
@@ -92,15 +95,12 @@ def _measure(
 def _describe(run: dict[str, Any]) -> str:
     lines = [
         run["environment"]["device"],
-        f"{'problem':<40}{'iterations':>10}{'seconds':>10}{'us/iter':>10}{'ns/site':>9}{'GB/s':>7}   baseline",
+        "problem".ljust(40) + "iterations   seconds   us/iter  ns/site   GB/s   baseline",
     ]
     for result in run["results"]:
-        baseline, remark = (
-            result["baseline"],
-            "" if result["converged"] else f"NOT converged ({result['stop_reason']})",
-        )
-        if result["speedup"]:
-            remark = f"{baseline['name']} {baseline['iterations']} in {baseline['seconds']:.3g} s: {result['speedup']:.2f}x"
+        remark = "" if result["converged"] else f"NOT converged ({result['stop_reason']})"
+        if speedup := result["speedup"]:
+            remark = "{name} {iterations} in {seconds:.3g} s: {:.2f}x".format(speedup, **result["baseline"])
         lines.append(
             f"{result['name']:<40}{result['iterations']:>10}{result['seconds']:>10.4f}"
             f"{result['microseconds_per_iteration']:>10.1f}{result['nanoseconds_per_site_iteration']:>9.3f}"

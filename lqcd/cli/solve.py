@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,7 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 @click.pass_obj
 def cli(
     world: World,
+    /,
     output: Path | None,
     history: Path | None,
     replay: Path | None,
@@ -182,7 +184,7 @@ def _describe_inputs(inputs: dict[str, Any], dims: list[int]) -> list[str]:
         f"lattice    {show(dims)}, from {inputs['gauge'] or 'the built-in field'}",
         f"operator   {_settings(rounded, 'kappa', 'csw', *masses, 'theta_t')}",
         f"problem    {_settings(inputs, 'system', 'source', 'seed', 'shifts')}",
-        f"solver     {_settings(inputs, 'precision', 'pipeline', 'recurrence', 'updates', 'delta', 'tol', 'maxiter')}",
+        f"solver     {_settings(inputs, *(option.name for option in fields(CG)))}",
         f"machine    {_settings(inputs, 'backend', 'grid', 'transport')}",
     ]
 
@@ -192,7 +194,8 @@ def _describe_size(size: dict[str, Any]) -> str:
     lines += [
         f"ranks      {size['ranks']}, each with {show(size['local_lattice'])} sites",
         f"memory     {size['device_bytes_per_rank'] / 1e9:.3f} GB per rank for the solver on its "
-        f"{size['inputs']['backend'].upper()}, and {size['host_bytes_per_rank'] / 1e9:.3f} GB for arrays on the host",
+        f"{size['inputs']['backend'].upper()}",
+        f"           {size['host_bytes_per_rank'] / 1e9:.3f} GB per rank for the arrays on the host",
     ]
     return printable("\n".join(lines))
 
@@ -202,15 +205,16 @@ def _describe(record: dict[str, Any]) -> str:
     lines[-1] += f" ({record['environment']['device']})"
     for shift in record["shifts"] or ():
         lines.append(
-            f"shift {shift['shift']:<10g} {shift['stop_reason']}: {shift['iterations']} + {shift['refinement_iterations']} "
-            f"iterations ({', then '.join(shift['precisions'])}), true residual {shift['true_residual']:.2e}"
+            f"shift {shift['shift']:<10g} {shift['stop_reason']}: "
+            f"{shift['iterations']} + {shift['refinement_iterations']} iterations "
+            f"({', then '.join(shift['precisions'])}), true residual {shift['true_residual']:.2e}"
         )
     lines += [
         f"C({t})".ljust(11) + f"{value:.10e}" for t, value in enumerate(record["pion_correlator"] or ())
     ]
     verdict = "converged" if record["converged"] else f"NOT converged ({record['stop_reason']})"
     lines += [
-        f"{verdict} after {record['iterations']} iterations, with a true residual of {record['true_residual']:.2e}",
+        f"{verdict} after {record['iterations']} iterations, true residual {record['true_residual']:.2e}",
         f"{record['seconds']:.3f} s to solve, and {record['setup_seconds']:.1f} s to set up",
     ]
     return printable("\n".join(lines))

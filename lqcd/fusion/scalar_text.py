@@ -56,7 +56,8 @@ def scalar_text(
     layout: StateLayout,
 ) -> str:
     names = {id(total): f"totals[{place}]" for place, total in enumerate(sums)}
-    loads, formulas = [], []
+    loads: list[str] = []
+    formulas: list[str] = []
     for node in ancestry([*(factor for _, factor in factors), *(commit.symbols() if commit else ())]):
         if isinstance(node, Constant):
             names[id(node)] = node.template

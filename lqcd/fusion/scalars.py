@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 
 class TraceError(TypeError):
     """A recurrence does something that cannot be compiled."""
@@ -12,7 +14,7 @@ class TraceError(TypeError):
 
 def _binary(template: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Symbol", other: Any) -> Any:
-        if not isinstance(other, Symbol | Real):
+        if not isinstance(other, Symbol | Real | np.bool_):
             return NotImplemented
         return Symbol(template, (symbol(other), self) if reflected else (self, symbol(other)))
 
@@ -35,7 +37,8 @@ class Symbol:
     __lt__, __le__ = _binary("{} < {}"), _binary("{} <= {}")
     __gt__, __ge__ = _binary("{} > {}"), _binary("{} >= {}")
     __eq__, __ne__ = _binary("{} == {}"), _binary("{} != {}")
-    __and__, __or__ = _binary("{} & {}"), _binary("{} | {}")
+    __and__ = __rand__ = _binary("bool({}) & bool({})")
+    __or__ = __ror__ = _binary("bool({}) | bool({})")
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Symbol":

@@ -47,7 +47,8 @@ def address(array: Any) -> int:
 
 def pack_arguments(arguments: Mapping[str, Any]) -> tuple[Signature, bytes]:
     """The fields of `struct Args`, and its bytes. An array becomes a char*, and a tuple a C array."""
-    signature, flat = [], []
+    signature = []
+    flat: list[float] = []
     for name, value in arguments.items():
         items = value if isinstance(value, tuple) else (value,)
         first = items[0]

@@ -1,11 +1,10 @@
 """Launching the stencil: its arguments for a hop, and the exchange of halos around it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lqcd.backends.base import Array, Launch, Partials
+from lqcd.backends.base import Array, Launch, Partials, SideQueue, prepare
 from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Coefficients, Couplings
 from lqcd.domain import Domain
 from lqcd.fusion.trace import Hop
@@ -50,33 +49,29 @@ class SiteKernel:
         return replace(self, constants=self.constants | constants, arguments=self.arguments | arguments)
 
 
+@dataclass(frozen=True)
 class _SplitHop(Launch):
-    """Pack the faces, compute the interior while they travel, and then the boundary."""
+    """The interior runs on the main queue. Beside it the faces are packed and sent, and the boundary follows."""
 
-    def __init__(
-        self,
-        exchange: Exchange,
-        mark: Callable[[], Any],
-        packs: list[Launch],
-        interior: list[Launch],
-        boundaries: list[Launch],
-    ) -> None:
-        self._exchange, self._mark = exchange, mark
-        self._packs, self._interior, self._boundaries = packs, interior, boundaries
+    exchange: Exchange
+    side: SideQueue
+    packs: list[Launch]
+    interior: list[Launch]
+    boundaries: list[Launch]
 
     def prepare(self) -> None:
-        for launch in (*self._packs, *self._interior, *self._boundaries):
-            launch.prepare()
+        prepare([*self.packs, *self.interior, *self.boundaries])
 
     def __call__(self) -> None:
-        phase = self._exchange.phase
-        self._packs[phase]()
-        packed = self._mark()
-        for launch in self._interior:
+        phase = self.exchange.phase
+        self.side.fork()
+        self.side.run(self.packs[phase])
+        for launch in self.interior:
             launch()
-        packed()
-        self._exchange.complete()
-        self._boundaries[phase]()
+        self.side.wait()
+        self.exchange.complete()
+        self.side.run(self.boundaries[phase])
+        self.side.join()
 
 
 @dataclass(frozen=True)
@@ -115,7 +110,7 @@ class Stencil:
             for phase in PHASES
         ]
         interior = [kernel.on(domain, lists.interior)] if lists.interior.size else []
-        return _SplitHop(exchange, domain.backend.mark, packs, interior, boundaries)
+        return _SplitHop(exchange, domain.backend.side_queue, packs, interior, boundaries)
 
     def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
         """Links have the first claim on the cache, as every hop reads them. Groups share both through it."""

@@ -12,6 +12,8 @@ from lqcd.errors import InputError
 
 T = TypeVar("T")
 
+_ARRAY_TAG = 100  # halos use 0 to 7
+
 # Where Open MPI, MPICH's Hydra, MVAPICH, Cray's PALS and srun say how many ranks they started.
 _SIZE_VARIABLES = (
     "OMPI_COMM_WORLD_SIZE",
@@ -76,7 +78,7 @@ class World:
             return outgoing
         outgoing = np.ascontiguousarray(outgoing)
         incoming = np.empty_like(outgoing)
-        self.comm.Sendrecv(outgoing, to, recvbuf=incoming, source=source)
+        self.comm.Sendrecv(outgoing, to, _ARRAY_TAG, incoming, source, _ARRAY_TAG)
         return incoming
 
 

@@ -35,7 +35,6 @@ SCALARS = (
         "true_rr",
         "bb",
         "aim",
-        "peak",
         "best",
         "strikes",
         "broke",
@@ -71,7 +70,6 @@ def follow(s: State, step: Step) -> Scalar:
     drift = s.norm * s.norm * s.xx
 
     s.rr = rr
-    s.peak = maximum(s.peak, rr)
     s.iterations += 1
     s.since_update += 1
     s.phase = where(s.phase == PERIOD - 1, 0, s.phase + 1)
@@ -79,15 +77,15 @@ def follow(s: State, step: Step) -> Scalar:
     s.iterated_log[s.iterations] = rr
     s.true_log[s.iterations] = -1
 
-    urgent = (s.urgent_gain * drift > rr) | (rr < s.urgent_delta2 * s.peak)
-    routine = (s.routine_gain * drift > rr) | (rr < s.routine_delta2 * s.peak)
+    urgent = (s.urgent_gain * drift > rr) | (rr < s.urgent_delta2 * s.true_rr)
+    routine = (s.routine_gain * drift > rr) | (rr < s.routine_delta2 * s.true_rr)
     return urgent | (routine & (s.phase == 0))
 
 
 def restart_estimates(s: State, residual: Vector) -> None:
     """Take note of a true residual."""
     s.bb = dot(s.b, s.b)
-    s.rr = s.true_rr = s.peak = dot(residual, residual)
+    s.rr = s.true_rr = dot(residual, residual)
     s.true_log[s.iterations] = s.rr
     s.pp = maximum(s.pp, s.rr)
     s.xx = s.xp = s.since_update = s.phase = 0

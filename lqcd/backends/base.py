@@ -43,6 +43,22 @@ def prepare(tasks: Sequence[Task]) -> None:
             task.prepare()
 
 
+class SideQueue:
+    """Work that may run beside the main queue's, and ahead of it. Where there is one queue, it runs at once."""
+
+    def fork(self) -> None:
+        """Its next work follows what the main queue has now."""
+
+    def run(self, launch: Launch) -> None:
+        launch()
+
+    def wait(self) -> None:
+        """The host waits for it."""
+
+    def join(self) -> None:
+        """The main queue's next work follows what it has now."""
+
+
 @dataclass(frozen=True)
 class Partials:
     """Where a kernel leaves its sums: [group, sum, tile] in double, from tile `first` on."""
@@ -64,6 +80,7 @@ class Backend(ABC):
     """How much of an operator can stay in the cache from one kernel to the next, where loads can say so."""
 
     def __init__(self, debug: bool) -> None:
+        self.side_queue = SideQueue()
         self.debug = debug
         """Fill new buffers with NaN and wait after every kernel."""
 

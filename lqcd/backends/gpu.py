@@ -9,7 +9,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
-from lqcd.backends.base import Array, Backend, Launch, Task, prepare
+from lqcd.backends.base import Array, Backend, Launch, SideQueue, Task, prepare
 from lqcd.backends.cpu import usable_cores
 from lqcd.backends.early_launch import launch_early
 from lqcd.kernels import TILE, address
@@ -31,15 +31,36 @@ class _GpuLaunch(Launch):
     def prepare(self) -> None:
         self._kernel = self._compiling.result()
 
-    def __call__(self) -> None:
+    def __call__(self, stream: Any = None) -> None:
         if self._kernel is None:
             self.prepare()
-        self._kernel(self._grid, self._block, self._arguments)
+        self._kernel(self._grid, self._block, self._arguments, 0, stream)
         if self._wait:
             runtime.deviceSynchronize()
 
     def early(self, stream: int) -> None:
         launch_early(self._kernel.ptr, self._grid[0], self._block[0], self._packed, stream)
+
+
+class _SideStream(SideQueue):
+    def __init__(self) -> None:
+        self._stream = cupy.cuda.Stream(non_blocking=True, priority=-1)
+        self._event = cupy.cuda.Event(disable_timing=True)
+
+    def fork(self) -> None:
+        self._event.record()
+        self._stream.wait_event(self._event)
+
+    def run(self, launch: Launch) -> None:
+        assert isinstance(launch, _GpuLaunch)
+        launch(self._stream)
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    def join(self) -> None:
+        self._event.record(self._stream)
+        cupy.cuda.get_current_stream().wait_event(self._event)
 
 
 class Gpu(Backend):
@@ -51,6 +72,7 @@ class Gpu(Backend):
     def __init__(self, world: World, device: int, debug: bool = False) -> None:
         super().__init__(debug)
         self.device = cupy.cuda.Device(device)
+        self.side_queue = _SideStream()
         self._properties = runtime.getDeviceProperties(device)
         self.launches_early = (
             not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
@@ -86,6 +108,9 @@ class Gpu(Backend):
         event = cupy.cuda.Event(disable_timing=True)
         event.record()
         return event.synchronize
+
+    def synchronise(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
 
     def record(self, tasks: Sequence[Task]) -> Task | None:
         if self.debug:

@@ -13,7 +13,9 @@ LQCD_FN const double* weights_of(const Args& a, int group, int j) {
 }
 
 #define LQCD_GATED
-LQCD_FN bool wanted(const Args& a, int group) { return state_of(a, group)[a.pending] > 0 && weights_of(a, group, 0)[0] != 0; }
+LQCD_FN bool wanted(const Args& a, int group) {
+  return state_of(a, group)[a.pending] > 0 && weights_of(a, group, 0)[0] != 0;
+}
 
 LQCD_FN void work(const Args& a, int item, int group, double*) {
   using R = Real<Store>;
@@ -22,7 +24,8 @@ LQCD_FN void work(const Args& a, int item, int group, double*) {
   if constexpr (SHIFTS) p = load_spinor<Store>(column_of<Store>(a.directions, group, a.padded), item);
   for (int j = 0; j < pending; j++) {
     const double* weights = weights_of(a, group, j);
-    const Spinor<R> v = load_spinor<Store>(column_of<Store>(a.ring, j * a.columns + group % a.columns, a.padded), item);
+    const Spinor<R> v =
+        load_spinor<Store>(column_of<Store>(a.ring, j * a.columns + group % a.columns, a.padded), item);
     if constexpr (SHIFTS) p = R(weights[1]) * v + R(weights[2]) * p;
     sum = sum + R(weights[0]) * (SHIFTS ? p : v);
   }

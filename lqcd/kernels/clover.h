@@ -9,7 +9,8 @@ LQCD_FN Colour field_strength(const char* gauge, const Place& origin, int mu, in
     Place place = origin;
     Colour path = diagonal<3>({1, 0});
     // The four leaves are the cyclic shifts of the steps +mu, +nu, -mu, -nu.
-    ROLLED for (int k = leaf; k < leaf + 4; k++) path = path * cross(gauge, place, k % 2 ? nu : mu, k % 4 < 2 ? 1 : -1);
+    ROLLED for (int k = leaf; k < leaf + 4; k++)
+      path = path * cross(gauge, place, k % 2 ? nu : mu, k % 4 < 2 ? 1 : -1);
     leaves = leaves + path;
   }
   return 0.125 * (leaves - adjoint(leaves));
@@ -26,16 +27,19 @@ template <int N> LQCD_FN void put_hermitian(double* d, const Square<N>& m, int f
 
 template <int N> LQCD_FN void put_general(double* y, const Square<N>& m, int column) {
   for (int r = 0; r < 3; r++)
-    for (int c = 0; c < 3; c++) y[2 * (3 * r + c)] = m.e[r][column + c].re, y[2 * (3 * r + c) + 1] = m.e[r][column + c].im;
+    for (int c = 0; c < 3; c++)
+      y[2 * (3 * r + c)] = m.e[r][column + c].re, y[2 * (3 * r + c) + 1] = m.e[r][column + c].im;
 }
 
 // A block of A - 1 is sum_l sigma_l H_l, with H_l = i kappa csw (+-F_tl - F_jk) for j, k, l cyclic.
-LQCD_FN void clover_term(const char* gauge, const Place& place, double kappa_csw, double (&stored)[2 * CLOVER_BLOCK]) {
+LQCD_FN void clover_term(const char* gauge, const Place& place, double kappa_csw,
+                         double (&stored)[2 * CLOVER_BLOCK]) {
   Colour h[2][3];
   ROLLED for (int l = 0; l < 3; l++) {
     Colour f[2];
     ROLLED for (int electric = 0; electric < 2; electric++)
-      f[electric] = Complex{0, kappa_csw} * field_strength(gauge, place, electric ? 3 : (l + 1) % 3, electric ? l : (l + 2) % 3);
+      f[electric] = Complex{0, kappa_csw} *
+                    field_strength(gauge, place, electric ? 3 : (l + 1) % 3, electric ? l : (l + 2) % 3);
     h[0][l] = f[1] - f[0], h[1][l] = -1.0 * (f[1] + f[0]);
   }
   ROLLED for (int chirality = 0; chirality < 2; chirality++) {
@@ -52,7 +56,8 @@ template <int Block> LQCD_FN Square<6> expanded(const double* m) {
     if (i < 3 && j >= 3) return Complex{m[9 + 2 * (3 * r + c)], m[10 + 2 * (3 * r + c)]};
     if (i >= 3 && j < 3) return Complex{m[9 + 2 * (3 * c + r)], -m[10 + 2 * (3 * c + r)]};
     const double* d = i >= 3 && Block == GENERAL_BLOCK ? m + 27 : m;
-    return (i >= 3 && Block == CLOVER_BLOCK ? -1.0 : 1.0) * Complex{hermitian_real(d, r, c), hermitian_imaginary(d, r, c)};
+    return (i >= 3 && Block == CLOVER_BLOCK ? -1.0 : 1.0) *
+           Complex{hermitian_real(d, r, c), hermitian_imaginary(d, r, c)};
   });
   return stored + diagonal<6>({1, 0});
 }
@@ -79,7 +84,8 @@ LQCD_FN Square<6> inverted(Square<6> m, double& log_det) {
     ROLLED for (int r = 0; r < 6; r++) {
       const Complex factor = r == k ? Complex{0, 0} : m.e[r][k];
       for (int c = 0; c < 6; c++)
-        m.e[r][c] = m.e[r][c] - factor * m.e[k][c], inverse.e[r][c] = inverse.e[r][c] - factor * inverse.e[k][c];
+        m.e[r][c] = m.e[r][c] - factor * m.e[k][c],
+        inverse.e[r][c] = inverse.e[r][c] - factor * inverse.e[k][c];
     }
   }
   log_det += 0.5 * log(det2);
@@ -90,6 +96,7 @@ LQCD_FN Square<6> inverted(Square<6> m, double& log_det) {
 // squaring the condition number.
 LQCD_FN void inverse_parts(const Square<6>& a, Complex root, Square<6>& g1, Square<6>& g2, double& log_det) {
   Square<6> w[2];
-  ROLLED for (int k = 0; k < 2; k++) w[k] = inverted(a + diagonal<6>((1.0 - 2 * k) * root), log_det);
+  ROLLED for (int k = 0; k < 2; k++)
+    w[k] = inverted(a + diagonal<6>((1.0 - 2 * k) * root), log_det);
   g1 = 0.5 * (w[0] + w[1]), g2 = w[0] * w[1];
 }

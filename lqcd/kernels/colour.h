@@ -6,7 +6,9 @@ struct alignas(16) Complex {
 };
 LQCD_FN Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 LQCD_FN Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
-LQCD_FN Complex operator*(Complex a, Complex b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+LQCD_FN Complex operator*(Complex a, Complex b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
 LQCD_FN Complex operator*(double a, Complex b) { return {a * b.re, a * b.im}; }
 LQCD_FN Complex conj(Complex a) { return {a.re, -a.im}; }
 LQCD_FN double norm2(Complex a) { return a.re * a.re + a.im * a.im; }
@@ -59,7 +61,8 @@ struct Place {
   int at[4], extent[4];
 
   LQCD_FN Place(const int (&local)[4], const int (&local_extent)[4], const int (&margin)[4]) {
-    UNROLL for (int mu = 0; mu < 4; mu++) at[mu] = local[mu] + margin[mu], extent[mu] = local_extent[mu] + 2 * margin[mu];
+    UNROLL for (int mu = 0; mu < 4; mu++)
+      at[mu] = local[mu] + margin[mu], extent[mu] = local_extent[mu] + 2 * margin[mu];
   }
 
   LQCD_FN Place moved(int mu, int step) const {
@@ -71,7 +74,9 @@ struct Place {
     return result;
   }
 
-  LQCD_FN long long index() const { return (((long long)at[3] * extent[2] + at[2]) * extent[1] + at[1]) * extent[0] + at[0]; }
+  LQCD_FN long long index() const {
+    return (((long long)at[3] * extent[2] + at[2]) * extent[1] + at[1]) * extent[0] + at[0];
+  }
 };
 
 LQCD_FN Colour link_at(const char* gauge, const Place& place, int mu) {

@@ -12,7 +12,8 @@ struct Site {
   int at[4], extent[4];
   int stride[4];  // from a site to the next along y, z and t
 
-  LQCD_FN Site(const Args& a, int site) : index(site), extent{2 * a.half_x, a.extent_y, a.extent_z, a.extent_t} {
+  LQCD_FN Site(const Args& a, int site)
+      : index(site), extent{2 * a.half_x, a.extent_y, a.extent_z, a.extent_t} {
     const int row = divided(site, a.multiplier_x, a.shift_x), plane = divided(row, a.multiplier_y, a.shift_y);
     at[3] = divided(plane, a.multiplier_z, a.shift_z);
     at[2] = plane - at[3] * a.extent_z;

@@ -8,7 +8,8 @@ LQCD_FN void work(const Args& a, int item, int, double* sums) {
   decode<double, 2 * CLOVER_BLOCK>(record, 0, clover);
   ROLLED for (int chirality = 0; chirality < 2; chirality++) {
     Square<6> g1, g2;
-    inverse_parts(expanded<CLOVER_BLOCK>(clover + CLOVER_BLOCK * chirality), {a.root_re, a.root_im}, g1, g2, sums[3]);
+    inverse_parts(expanded<CLOVER_BLOCK>(clover + CLOVER_BLOCK * chirality), {a.root_re, a.root_im}, g1, g2,
+                  sums[3]);
     sums[0] += !(norm2(g1) + fabs(a.root_im * a.root_im) * norm2(g2) < a.singular_norm2);
     sums[1] += norm2(g2 - g1 * g1);
     sums[2] += norm2(g1);

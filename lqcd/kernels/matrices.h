@@ -13,7 +13,8 @@ template <class T, int N, int W> LQCD_FN void decode(const Record<W>& record, in
     const Quad<Real<T>> q = widen<T, Real<T>>(record, first + i);
     spill(into + i, q);
   }
-  UNROLL for (int i = in_quads; i < N; i++) into[i] = number<T>(record, first + i);
+  UNROLL for (int i = in_quads; i < N; i++)
+    into[i] = number<T>(record, first + i);
 }
 
 template <class T, int N> LQCD_FN void store_numbers(char* field, int site, const double (&v)[N]) {
@@ -26,7 +27,8 @@ template <class T, int N> LQCD_FN void store_numbers(char* field, int site, cons
     set_last_word(draft, unit);
     scale = 1 / double(unit);
   }
-  UNROLL for (int i = 0; i < N; i += 2) set_pair<T>(draft, i, scale * v[i], scale * v[i + 1]);
+  UNROLL for (int i = 0; i < N; i += 2)
+    set_pair<T>(draft, i, scale * v[i], scale * v[i + 1]);
   draft.commit(field, site);
 }
 
@@ -43,7 +45,8 @@ template <class R> LQCD_FN void complete_third_row(R* u, R unit) {
 // Two rows of a unitary matrix lie within [-1, 1], so they need no unit of their own.
 template <class T, int Reals> constexpr int LINK_WORDS = Reals == 12 ? 3 * int(sizeof(T)) : WORDS<T, 18>;
 
-template <class T, int Reals, bool Streaming> LQCD_FN Numbers<Real<T>, 18> load_link(const char* field, int index) {
+template <class T, int Reals, bool Streaming>
+LQCD_FN Numbers<Real<T>, 18> load_link(const char* field, int index) {
   Record<LINK_WORDS<T, Reals>> record;
   record.template fetch<Streaming>(field, index);
   Numbers<Real<T>, 18> link;
@@ -63,7 +66,8 @@ template <class T, int Reals> LQCD_FN void store_link(char* field, int index, co
   } else {
     constexpr double scale = is_half<T> ? FULL_SCALE : 1;
     Draft<LINK_WORDS<T, 12>> draft;
-    UNROLL for (int i = 0; i < 12; i += 2) set_pair<T>(draft, i, scale * u[i], scale * u[i + 1]);
+    UNROLL for (int i = 0; i < 12; i += 2)
+      set_pair<T>(draft, i, scale * u[i], scale * u[i + 1]);
     draft.commit(field, index);
   }
 }
@@ -108,7 +112,8 @@ template <class T, int Block, bool Streaming> struct SiteMatrix {
   }
 };
 
-template <class R, int Block> LQCD_FN HalfSpinor<R> times_block(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
+template <class R, int Block>
+LQCD_FN HalfSpinor<R> times_block(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
   constexpr bool traceless = Block == CLOVER_BLOCK;
   const R *d0 = m.v, *y = m.v + 9, *d1 = traceless ? m.v : m.v + 27;
   HalfSpinor<R> sum;
@@ -122,12 +127,15 @@ template <class R, int Block> LQCD_FN HalfSpinor<R> times_block(const Numbers<R,
       sum.q[r] = (c ? sum.q[r] + term : term) + per_spin(above[0], below[0]) * other +
                  per_spin(above[1], below[1]) * other_turned;
       if (r != c)
-        sum.q[r] = sum.q[r] + per_spin(hermitian_imaginary(d0, r, c), hermitian_imaginary(d1, r, c)) * same_turned;
+        sum.q[r] =
+            sum.q[r] + per_spin(hermitian_imaginary(d0, r, c), hermitian_imaginary(d1, r, c)) * same_turned;
     }
   }
   return h + m.unit * sum;
 }
 
-template <class R, int Block, int N> LQCD_FN void times_blocks(const Numbers<R, Block>& m, HalfSpinor<R> (&h)[N]) {
-  UNROLL for (int c = 0; c < N; c++) h[c] = times_block(m, h[c]);
+template <class R, int Block, int N>
+LQCD_FN void times_blocks(const Numbers<R, Block>& m, HalfSpinor<R> (&h)[N]) {
+  UNROLL for (int c = 0; c < N; c++)
+    h[c] = times_block(m, h[c]);
 }

@@ -2,14 +2,19 @@
 //
 // Both give   Quad<R>    four reals, a vector register on the CPU
 //             Record<W>  the W 32-bit words that a field has at one site
-//             widen, narrow, block_sums, is_leader, and the two kinds of entry point.
+//             Draft<W>   the same, being written
+// with the functions that convert them, and the two kinds of entry point.
 #if defined(__CUDACC__) || defined(__CUDACC_RTC__) || defined(__HIPCC__) || defined(__HIPCC_RTC__)
 #include "platform_gpu.h"
 #else
 #include "platform_cpu.h"
 #endif
 
-template <class T> struct Arithmetic { using type = T; };
-template <> struct Arithmetic<short> { using type = float; };
+template <class T> struct Arithmetic {
+  using type = T;
+};
+template <> struct Arithmetic<short> {
+  using type = float;
+};
 // The type in which numbers stored as T are computed. Half precision is stored as short.
 template <class T> using Real = typename Arithmetic<T>::type;

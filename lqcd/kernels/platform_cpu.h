@@ -30,7 +30,9 @@ template <class R> LQCD_FN void spill(R* into, const Quad<R>& q) { __builtin_mem
 // A site's words lie together, and are read where they are.
 template <int W> struct Record {
   const char* bytes;
-  template <bool Streaming = false> LQCD_FN void fetch(const char* field, int site) { bytes = field + 4ll * W * site; }
+  template <bool Streaming = false> LQCD_FN void fetch(const char* field, int site) {
+    bytes = field + 4ll * W * site;
+  }
 };
 
 template <int W> struct Draft {
@@ -42,8 +44,10 @@ template <int W> struct Draft {
 template <class T, int W> LQCD_FN auto number(const Record<W>& record, int i) {
   T value;
   __builtin_memcpy(&value, record.bytes + sizeof(T) * i, sizeof(T));
-  if constexpr (sizeof(T) == 2) return float(value);
-  else return value;
+  if constexpr (sizeof(T) == 2)
+    return float(value);
+  else
+    return value;
 }
 
 template <class T, class R, int W> LQCD_FN Quad<R> widen(const Record<W>& record, int first) {
@@ -68,8 +72,10 @@ template <class T, class R, int W> LQCD_FN void set_pair(Draft<W>& draft, int i,
 
 template <class T, class R, int W> LQCD_FN void narrow(Draft<W>& draft, int first, const Quad<R>& q) {
   typename Lanes<T>::type stored;
-  if constexpr (sizeof(T) == 2) stored = __builtin_convertvector((Lanes<int>::type)(q.v + ROUNDER), Lanes<short>::type);
-  else stored = __builtin_convertvector(q.v, typename Lanes<T>::type);
+  if constexpr (sizeof(T) == 2)
+    stored = __builtin_convertvector((Lanes<int>::type)(q.v + ROUNDER), Lanes<short>::type);
+  else
+    stored = __builtin_convertvector(q.v, typename Lanes<T>::type);
   __builtin_memcpy(draft.bytes + sizeof(T) * first, &stored, sizeof stored);
 }
 
@@ -82,7 +88,8 @@ template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) 
 }
 
 // Add up N lists of partial sums.
-template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
+template <int N>
+LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
   for (int k = 0; k < N; k++) {
     totals[k] = 0;
     for (int i = 0; i < count; i++) totals[k] += lists[k][i * stride];
@@ -91,25 +98,26 @@ template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int co
 
 LQCD_FN bool is_leader() { return true; }
 
-#define LQCD_SITE_KERNEL(name)                                                           \
-  extern "C" void name(const Args* arguments, int threads) {                              \
-    const Args a = *arguments;                                                            \
-    bool any = false;                                                                     \
-    for (int group = 0; group < a.groups; group++) any |= wanted(a, group);               \
-    if (!any) return;                                                                     \
-    _Pragma("omp parallel for schedule(static) num_threads(threads) firstprivate(a)")     \
-    for (int tile = 0; tile < (a.items + TILE - 1) / TILE; tile++) {                      \
-      const int end = (tile + 1) * TILE < a.items ? (tile + 1) * TILE : a.items;          \
-      for (int group = 0; group < a.groups; group++) {                                    \
-        if (!wanted(a, group)) continue;                                                  \
-        double sums[SUMS + 1] = {};                                                       \
-        for (int item = tile * TILE; item < end; item++) work(a, item, group, sums);      \
-        for (int k = 0; k < SUMS; k++) *partial_sum(a, group, k, tile) = sums[k];         \
-      }                                                                                   \
-    }                                                                                     \
+#define THREADED _Pragma("omp parallel for schedule(static) num_threads(threads) firstprivate(a)")
+
+#define LQCD_SITE_KERNEL(name)                                                       \
+  extern "C" void name(const Args* arguments, int threads) {                         \
+    const Args a = *arguments;                                                       \
+    bool any = false;                                                                \
+    for (int group = 0; group < a.groups; group++) any |= wanted(a, group);          \
+    if (!any) return;                                                                \
+    THREADED for (int tile = 0; tile < (a.items + TILE - 1) / TILE; tile++) {        \
+      const int end = (tile + 1) * TILE < a.items ? (tile + 1) * TILE : a.items;     \
+      for (int group = 0; group < a.groups; group++) {                               \
+        if (!wanted(a, group)) continue;                                             \
+        double sums[SUMS + 1] = {};                                                  \
+        for (int item = tile * TILE; item < end; item++) work(a, item, group, sums); \
+        for (int k = 0; k < SUMS; k++) *partial_sum(a, group, k, tile) = sums[k];    \
+      }                                                                              \
+    }                                                                                \
   }
 
-#define LQCD_SCALAR_KERNEL(name)                                               \
-  extern "C" void name(const Args* arguments, int systems) {                    \
+#define LQCD_SCALAR_KERNEL(name)                                                 \
+  extern "C" void name(const Args* arguments, int systems) {                     \
     for (int system = 0; system < systems; system++) finish(*arguments, system); \
   }

@@ -43,7 +43,7 @@ LQCD_FN void await_previous_kernel() {
 template <class R> struct Quad {
   R v[4];
 };
-#define LQCD_ELEMENTWISE(op)                                                          \
+#define LQCD_ELEMENTWISE(op)                                                           \
   template <class R> LQCD_FN Quad<R> operator op(const Quad<R>& a, const Quad<R>& b) { \
     return {{a.v[0] op b.v[0], a.v[1] op b.v[1], a.v[2] op b.v[2], a.v[3] op b.v[3]}}; \
   }
@@ -52,12 +52,14 @@ LQCD_ELEMENTWISE(-)
 LQCD_ELEMENTWISE(*)
 LQCD_FN Quad<float> larger_magnitude(const Quad<float>& so_far, const Quad<float>& a) {
   Quad<float> result;
-  UNROLL for (int i = 0; i < 4; i++) result.v[i] = fmaxf(so_far.v[i], fabsf(a.v[i]));
+  UNROLL for (int i = 0; i < 4; i++)
+    result.v[i] = fmaxf(so_far.v[i], fabsf(a.v[i]));
   return result;
 }
 
 template <class R> LQCD_FN void spill(R* into, const Quad<R>& q) {
-  UNROLL for (int i = 0; i < 4; i++) into[i] = q.v[i];
+  UNROLL for (int i = 0; i < 4; i++)
+    into[i] = q.v[i];
 }
 
 // A tile holds planes of 16 bytes a site, then of 8 and of 4, so every access of a warp is contiguous.
@@ -75,7 +77,8 @@ template <int W> struct Record {
       const uint2 w = load_words<Streaming>((const uint2*)(tile + 4 * TILE * (W / 4 * 4)) + lane);
       word[W / 4 * 4] = w.x, word[W / 4 * 4 + 1] = w.y;
     }
-    if constexpr (W % 2) word[W - 1] = load_words<Streaming>((const unsigned*)(tile + 4 * TILE * (W - 1)) + lane);
+    if constexpr (W % 2)
+      word[W - 1] = load_words<Streaming>((const unsigned*)(tile + 4 * TILE * (W - 1)) + lane);
   }
 
   LQCD_FN void commit(char* field, int site) const {
@@ -90,15 +93,20 @@ template <int W> struct Record {
 };
 template <int W> using Draft = Record<W>;
 
-// Number i of a record of T. The two halves of a word take different pipes: 16-bit conversions alone are slow.
+// Number i of a record of T. The two halves of a word take different pipes: 16-bit conversions alone are
+// slow.
 template <class T, int W> LQCD_FN auto number(const Record<W>& record, int i) {
-  if constexpr (sizeof(T) == 8) return __hiloint2double(record.word[2 * i + 1], record.word[2 * i]);
-  else if constexpr (sizeof(T) == 4) return __uint_as_float(record.word[i]);
+  if constexpr (sizeof(T) == 8)
+    return __hiloint2double(record.word[2 * i + 1], record.word[2 * i]);
+  else if constexpr (sizeof(T) == 4)
+    return __uint_as_float(record.word[i]);
   else {
     if (i % 2 == 0) return float(short(record.word[i / 2]));
     int upper = int(record.word[i / 2]) >> 16;
 #ifndef LQCD_HIP
-    asm("prmt.b32 %0, %1, 0, 0xbb32;" : "=r"(upper) : "r"(record.word[i / 2]));  // hides that 16 bits would do
+    asm("prmt.b32 %0, %1, 0, 0xbb32;"
+        : "=r"(upper)
+        : "r"(record.word[i / 2]));  // hides that 16 bits would do
 #endif
     return float(upper);
   }
@@ -106,7 +114,8 @@ template <class T, int W> LQCD_FN auto number(const Record<W>& record, int i) {
 
 template <class T, class R, int W> LQCD_FN Quad<R> widen(const Record<W>& record, int first) {
   Quad<R> result;
-  UNROLL for (int i = 0; i < 4; i++) result.v[i] = number<T>(record, first + i);
+  UNROLL for (int i = 0; i < 4; i++)
+    result.v[i] = number<T>(record, first + i);
   return result;
 }
 
@@ -119,7 +128,8 @@ template <class T, class R, int W> LQCD_FN void set_pair(Draft<W>& draft, int i,
     draft.word[i] = __float_as_uint(a), draft.word[i + 1] = __float_as_uint(b);
   } else {
     constexpr float rounder = 12582912.0f;  // 1.5 * 2^23: adding it leaves the integer in the low bits
-    draft.word[i / 2] = __byte_perm(__float_as_uint(float(a) + rounder), __float_as_uint(float(b) + rounder), 0x5410);
+    draft.word[i / 2] =
+        __byte_perm(__float_as_uint(float(a) + rounder), __float_as_uint(float(b) + rounder), 0x5410);
   }
 }
 
@@ -128,7 +138,9 @@ template <class T, class R, int W> LQCD_FN void narrow(Draft<W>& draft, int firs
   set_pair<T>(draft, first + 2, q.v[2], q.v[3]);
 }
 
-template <int W> LQCD_FN void set_last_word(Draft<W>& draft, float value) { draft.word[W - 1] = __float_as_uint(value); }
+template <int W> LQCD_FN void set_last_word(Draft<W>& draft, float value) {
+  draft.word[W - 1] = __float_as_uint(value);
+}
 
 template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) {
   Record<W> record;
@@ -137,18 +149,22 @@ template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) 
 }
 
 // Add up N lists of partial sums. The leader gets the totals.
-template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
+template <int N>
+LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, double (&totals)[N]) {
   __shared__ double of_tile[N][TILE];
-  UNROLL for (int k = 0; k < N; k++) totals[k] = 0;
+  UNROLL for (int k = 0; k < N; k++)
+    totals[k] = 0;
   constexpr int depth = N > 8 ? 1 : 16 / N;  // loads in flight: waiting for them is most of this kernel
   ROLLED for (int first = threadIdx.x; first < count; first += depth * blockDim.x) {
     double terms[depth][N];
     UNROLL for (int j = 0; j < depth; j++) {
       const int i = first + j * blockDim.x;
-      UNROLL for (int k = 0; k < N; k++) terms[j][k] = i < count ? lists[k][i * stride] : 0;
+      UNROLL for (int k = 0; k < N; k++)
+        terms[j][k] = i < count ? lists[k][i * stride] : 0;
     }
     UNROLL for (int j = 0; j < depth; j++) {
-      UNROLL for (int k = 0; k < N; k++) totals[k] += terms[j][k];
+      UNROLL for (int k = 0; k < N; k++)
+        totals[k] += terms[j][k];
     }
   }
   UNROLL for (int k = 0; k < N; k++) {
@@ -157,7 +173,8 @@ template <int N> LQCD_FN void block_sums(const double* const (&lists)[N], int co
   }
   __syncthreads();
   if (threadIdx.x >= TILE) return;
-  UNROLL for (int k = 0; k < N; k++) totals[k] = tile_sum(threadIdx.x < blockDim.x / TILE ? of_tile[k][threadIdx.x] : 0);
+  UNROLL for (int k = 0; k < N; k++)
+    totals[k] = tile_sum(threadIdx.x < blockDim.x / TILE ? of_tile[k][threadIdx.x] : 0);
 }
 
 LQCD_FN bool is_leader() { return threadIdx.x == 0; }
@@ -169,26 +186,26 @@ LQCD_FN bool is_leader() { return threadIdx.x == 0; }
 #endif
 
 // Neighbouring warps take the same sites for different groups, so they share the links through the cache.
-#define LQCD_SITE_KERNEL(name)                                                                \
-  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {                 \
-    const unsigned warp = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE;               \
-    const int tiles = (a.items + TILE - 1) / TILE;                                             \
-    const int group = GROUPED ? warp % a.groups : 0;                                           \
-    int tile = GROUPED ? warp / a.groups : warp;                                               \
-    await_previous_kernel();                                                                   \
-    if (tile >= tiles || !wanted(a, group)) return;                                            \
-    if (a.backwards) tile = tiles - 1 - tile;                                                  \
-    const int item = tile * TILE + threadIdx.x % TILE;                                         \
-    double sums[SUMS + 1] = {};                                                                \
-    if (item < a.items) work(a, item, group, sums);                                            \
-    UNROLL for (int k = 0; k < SUMS; k++) {                                                    \
-      const double total = tile_sum(sums[k]);                                                  \
-      if (threadIdx.x % TILE == 0) *partial_sum(a, group, k, tile) = total;                    \
-    }                                                                                          \
+#define LQCD_SITE_KERNEL(name)                                                   \
+  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {   \
+    const unsigned warp = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE; \
+    const int tiles = (a.items + TILE - 1) / TILE;                               \
+    const int group = GROUPED ? warp % a.groups : 0;                             \
+    int tile = GROUPED ? warp / a.groups : warp;                                 \
+    await_previous_kernel();                                                     \
+    if (tile >= tiles || !wanted(a, group)) return;                              \
+    if (a.backwards) tile = tiles - 1 - tile;                                    \
+    const int item = tile * TILE + threadIdx.x % TILE;                           \
+    double sums[SUMS + 1] = {};                                                  \
+    if (item < a.items) work(a, item, group, sums);                              \
+    UNROLL for (int k = 0; k < SUMS; k++) {                                      \
+      const double total = tile_sum(sums[k]);                                    \
+      if (threadIdx.x % TILE == 0) *partial_sum(a, group, k, tile) = total;      \
+    }                                                                            \
   }
 
-#define LQCD_SCALAR_KERNEL(name)                                           \
-  extern "C" __global__ void __launch_bounds__(1024) name(const Args a) {    \
-    await_previous_kernel();                                                \
-    finish(a, blockIdx.x);                                                  \
+#define LQCD_SCALAR_KERNEL(name)                                          \
+  extern "C" __global__ void __launch_bounds__(1024) name(const Args a) { \
+    await_previous_kernel();                                              \
+    finish(a, blockIdx.x);                                                \
   }

@@ -6,6 +6,7 @@ LQCD_FN void finish(const Args& a, int system) {
   double totals[count];
   add_up(a, system, totals);
   if (is_leader()) {
-    UNROLL for (int k = 0; k < count; k++) ((double*)a.shares)[system * count + k] = totals[k];
+    UNROLL for (int k = 0; k < count; k++)
+      ((double*)a.shares)[system * count + k] = totals[k];
   }
 }

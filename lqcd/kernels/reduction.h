@@ -3,6 +3,7 @@
 
 template <int N> LQCD_FN void add_up(const Args& a, int system, double (&totals)[N]) {
   const double* lists[N];
-  UNROLL for (int k = 0; k < N; k++) lists[k] = (const double*)a.lists[k] + (long long)system * a.system_strides[k];
+  UNROLL for (int k = 0; k < N; k++)
+    lists[k] = (const double*)a.lists[k] + (long long)system * a.system_strides[k];
   block_sums(lists, a.terms, a.term_stride, totals);
 }

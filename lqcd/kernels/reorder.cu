@@ -10,8 +10,10 @@ LQCD_FN void work(const Args& a, int item, int, double*) {
   UNROLL for (int k = 0; k < 6; k++) {
     UNROLL for (int i = 0; i < 4; i++) {
       double& entry = plain[6 * (2 * (k / 3) + i / 2) + 2 * (k % 3) + i % 2];
-      if constexpr (OUTWARD) entry = s.q[k].v[i];
-      else s.q[k].v[i] = entry;
+      if constexpr (OUTWARD)
+        entry = s.q[k].v[i];
+      else
+        s.q[k].v[i] = entry;
     }
   }
   if constexpr (!OUTWARD) store<double>(a.column, item, s);

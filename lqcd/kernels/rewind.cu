@@ -1,7 +1,9 @@
 // Bring the newest vector of a ring back to its first slot. A group is one column.
 #include "spinor.h"
 
-LQCD_FN int newest(const Args& a, int column) { return ((const double*)a.state)[column / FLAVOURS * a.state_size + a.pending]; }
+LQCD_FN int newest(const Args& a, int column) {
+  return ((const double*)a.state)[column / FLAVOURS * a.state_size + a.pending];
+}
 
 #define LQCD_GATED
 LQCD_FN bool wanted(const Args& a, int column) { return newest(a, column) > 0; }

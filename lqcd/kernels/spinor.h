@@ -23,11 +23,13 @@ template <class R> using Spinor = Quads<R, 6>;      // upper spins by colour, th
 template <class R> using HalfSpinor = Quads<R, 3>;  // one chirality, or a spin projection
 
 template <class R, int N> LQCD_FN Quads<R, N> operator+(Quads<R, N> a, const Quads<R, N>& b) {
-  UNROLL for (int k = 0; k < N; k++) a.q[k] = a.q[k] + b.q[k];
+  UNROLL for (int k = 0; k < N; k++)
+    a.q[k] = a.q[k] + b.q[k];
   return a;
 }
 template <class R, int N> LQCD_FN Quads<R, N> operator*(R factor, Quads<R, N> a) {
-  UNROLL for (int k = 0; k < N; k++) a.q[k] = factor * a.q[k];
+  UNROLL for (int k = 0; k < N; k++)
+    a.q[k] = factor * a.q[k];
   return a;
 }
 
@@ -41,7 +43,8 @@ template <class To, class R, int N> LQCD_FN Quads<To, N> convert(const Quads<R, 
 // The real part of (a, b).
 template <class R> LQCD_FN R dot(const Spinor<R>& a, const Spinor<R>& b) {
   Quad<R> sum = a.q[0] * b.q[0];
-  UNROLL for (int k = 1; k < 6; k++) sum = sum + a.q[k] * b.q[k];
+  UNROLL for (int k = 1; k < 6; k++)
+    sum = sum + a.q[k] * b.q[k];
   return (sum.v[0] + sum.v[1]) + (sum.v[2] + sum.v[3]);
 }
 
@@ -51,17 +54,21 @@ template <class T> constexpr bool is_half = sizeof(T) == 2;
 template <class T, int Numbers> constexpr int WORDS = Numbers * int(sizeof(T)) / 4 + (sizeof(T) == 2);
 
 template <class T, int W> LQCD_FN Real<T> unit_of(const Record<W>& record) {
-  if constexpr (is_half<T>) return number<float>(record, W - 1);
-  else return 1;
+  if constexpr (is_half<T>)
+    return number<float>(record, W - 1);
+  else
+    return 1;
 }
 
 // The stored numbers, still to be multiplied by `unit`: a stencil does that once, after its arithmetic.
-template <class T, int N> LQCD_FN Quads<Real<T>, N> load_unscaled(const char* field, int site, Real<T>& unit) {
+template <class T, int N>
+LQCD_FN Quads<Real<T>, N> load_unscaled(const char* field, int site, Real<T>& unit) {
   Record<WORDS<T, 4 * N>> record;
   record.fetch(field, site);
   unit = unit_of<T>(record);
   Quads<Real<T>, N> result;
-  UNROLL for (int k = 0; k < N; k++) result.q[k] = widen<T, Real<T>>(record, 4 * k);
+  UNROLL for (int k = 0; k < N; k++)
+    result.q[k] = widen<T, Real<T>>(record, 4 * k);
   return result;
 }
 
@@ -76,13 +83,15 @@ template <class T, class R, int N> LQCD_FN void store(char* field, int site, con
   Draft<WORDS<T, 4 * N>> draft;
   if constexpr (is_half<T>) {
     Quad<float> sizes = splat(1e-30f);  // keeps the reciprocal finite
-    UNROLL for (int k = 0; k < N; k++) sizes = larger_magnitude(sizes, stored.q[k]);
+    UNROLL for (int k = 0; k < N; k++)
+      sizes = larger_magnitude(sizes, stored.q[k]);
     sizes = larger_magnitude(sizes, swap_spins(sizes));
     const float largest = larger_magnitude(sizes, shuffle<2, 1, 4, 3>(sizes)).v[0];
     stored = (FULL_SCALE / largest) * stored;
     set_last_word(draft, largest * (1 / FULL_SCALE));
   }
-  UNROLL for (int k = 0; k < N; k++) narrow<T>(draft, 4 * k, stored.q[k]);
+  UNROLL for (int k = 0; k < N; k++)
+    narrow<T>(draft, 4 * k, stored.q[k]);
   draft.commit(field, site);
 }
 

@@ -10,7 +10,8 @@
 
 using Work = Real<Store>;
 
-template <int Mu, int Step> LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&sum)[COLUMNS]) {
+template <int Mu, int Step>
+LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&sum)[COLUMNS]) {
   int neighbour = site.neighbour(Mu, Step), link_index = Step > 0 ? site.index : neighbour;
   bool remote = false;
 #if ON_BOUNDARY
@@ -18,19 +19,26 @@ template <int Mu, int Step> LQCD_FN void add_hop(const Args& a, const Site& site
   if (remote) neighbour = site.in_face(Mu);
   if (remote && Step < 0) link_index = a.first_remote_link + neighbour;
 #endif
-  const char* links = (Step > 0 ? a.links_here : a.links_there) + 4ll * LINK_WORDS<Store, LINK_REALS> * a.link_count * Mu;
+  const char* links =
+      (Step > 0 ? a.links_here : a.links_there) + 4ll * LINK_WORDS<Store, LINK_REALS> * a.link_count * Mu;
   const Numbers<Work, 18> link = load_link<Store, LINK_REALS, STREAM_LINKS>(links, link_index);
 
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     const int column = group * COLUMNS + c;
     Work unit;
     HalfSpinor<Work> h;
-    if (!remote) h = project<Mu, Step>(load_unscaled<Store, 6>(column_of<Store>(a.neighbours, column, a.padded), neighbour, unit));
+    if (!remote) {
+      const char* field = column_of<Store>(a.neighbours, column, a.padded);
+      h = project<Mu, Step>(load_unscaled<Store, 6>(field, neighbour, unit));
+    } else {
 #if ON_BOUNDARY
-    else h = load_unscaled<Store, 3>(column_of<Store, 12>(a.halos[2 * Mu + (Step < 0)], column, a.face_sites[Mu]), neighbour, unit);
+      const char* halo = column_of<Store, 12>(a.halos[2 * Mu + (Step < 0)], column, a.face_sites[Mu]);
+      h = load_unscaled<Store, 3>(halo, neighbour, unit);
 #endif
+    }
     if constexpr (Mu == 3) {  // the boundary phase stays out of the links, so that they can be compressed
-      UNROLL for (int k = 0; k < 3; k++) h.q[k] = Work(a.phase_re) * h.q[k] + (Step * Work(a.phase_im)) * times_i(h.q[k]);
+      UNROLL for (int k = 0; k < 3; k++)
+        h.q[k] = Work(a.phase_re) * h.q[k] + (Step * Work(a.phase_im)) * times_i(h.q[k]);
     }
     add_expanded<Mu, Step>(sum[c], unit * link.unit, times_link<(Step < 0)>(link.v, h));
   }
@@ -39,7 +47,8 @@ template <int Mu, int Step> LQCD_FN void add_hop(const Args& a, const Site& site
 // H / kappa on the vector `a.neighbours`.
 LQCD_FN void hop(const Args& a, int index, int group, Spinor<Work> (&sum)[COLUMNS]) {
   const Site site(a, index);
-  UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] = {};
+  UNROLL for (int c = 0; c < COLUMNS; c++)
+    sum[c] = {};
   add_hop<0, +1>(a, site, group, sum), add_hop<0, -1>(a, site, group, sum);
   add_hop<1, +1>(a, site, group, sum), add_hop<1, -1>(a, site, group, sum);
   add_hop<2, +1>(a, site, group, sum), add_hop<2, -1>(a, site, group, sum);
@@ -47,7 +56,8 @@ LQCD_FN void hop(const Args& a, int index, int group, Spinor<Work> (&sum)[COLUMN
 }
 
 // The site term is B = A + T, with the twist T = i m gamma_5 tau_3 - eps tau_1. Adds sign T v to `sum`.
-LQCD_FN void add_twist(const Args& a, int sign, int chirality, const HalfSpinor<Work> (&v)[COLUMNS], HalfSpinor<Work> (&sum)[COLUMNS]) {
+LQCD_FN void add_twist(const Args& a, int sign, int chirality, const HalfSpinor<Work> (&v)[COLUMNS],
+                       HalfSpinor<Work> (&sum)[COLUMNS]) {
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     const Work m = sign * (chirality ? -1 : 1) * (c % FLAVOURS ? -1 : 1) * Work(a.twist);
     UNROLL for (int k = 0; k < 3; k++) {
@@ -61,21 +71,26 @@ LQCD_FN HalfSpinor<Work> chiral_part(const Spinor<Work>& s, int chirality) {
   return {{s.q[3 * chirality], s.q[3 * chirality + 1], s.q[3 * chirality + 2]}};
 }
 LQCD_FN void set_chiral_part(Spinor<Work>& s, int chirality, const HalfSpinor<Work>& h) {
-  UNROLL for (int k = 0; k < 3; k++) s.q[3 * chirality + k] = h.q[k];
+  UNROLL for (int k = 0; k < 3; k++)
+    s.q[3 * chirality + k] = h.q[k];
 }
 
 // hopped <- scale (B own - kappa hopped), with one scale for each chirality, which gives gamma_5 for free.
-template <bool Clover> LQCD_FN void subtract_from_site_term(const Args& a, int site, const Spinor<Work> (&own)[COLUMNS], Spinor<Work> (&hopped)[COLUMNS]) {
+template <bool Clover>
+LQCD_FN void subtract_from_site_term(const Args& a, int site, const Spinor<Work> (&own)[COLUMNS],
+                                     Spinor<Work> (&hopped)[COLUMNS]) {
   SiteMatrix<Store, CLOVER_BLOCK, STREAM_MATRICES> clover;
   if constexpr (Clover) clover.fetch(a.matrix, site);
   UNROLL for (int chirality = 0; chirality < 2; chirality++) {
     HalfSpinor<Work> v[COLUMNS], sum[COLUMNS];
-    UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] = v[c] = chiral_part(own[c], chirality);
+    UNROLL for (int c = 0; c < COLUMNS; c++)
+      sum[c] = v[c] = chiral_part(own[c], chirality);
     if constexpr (Clover) times_blocks(clover.block(chirality), sum);
     add_twist(a, +1, chirality, v, sum);
     const Work scale = chirality ? a.lower_scale : a.upper_scale;
     UNROLL for (int c = 0; c < COLUMNS; c++)
-      set_chiral_part(hopped[c], chirality, scale * (sum[c] + Work(-a.kappa) * chiral_part(hopped[c], chirality)));
+      set_chiral_part(hopped[c], chirality,
+                      scale * (sum[c] + Work(-a.kappa) * chiral_part(hopped[c], chirality)));
   }
 }
 
@@ -88,22 +103,26 @@ enum Inverse {
 };
 
 // v <- factor B^-1 v
-template <Inverse Form> LQCD_FN void invert_site_term(const Args& a, int site, Work factor, Spinor<Work> (&v)[COLUMNS]) {
+template <Inverse Form>
+LQCD_FN void invert_site_term(const Args& a, int site, Work factor, Spinor<Work> (&v)[COLUMNS]) {
   SiteMatrix<Store, GENERAL_BLOCK, STREAM_MATRICES> g1, g2;
   if constexpr (Form != SCALAR) g1.fetch(a.matrix, site);
   if constexpr (Form == BOTH) g2.fetch(a.second_matrix, site);
   UNROLL for (int chirality = 0; chirality < 2; chirality++) {
     HalfSpinor<Work> first[COLUMNS], second[COLUMNS];
-    UNROLL for (int c = 0; c < COLUMNS; c++) first[c] = second[c] = factor * Work(a.upper_scale) * chiral_part(v[c], chirality);
+    UNROLL for (int c = 0; c < COLUMNS; c++)
+      first[c] = second[c] = factor * Work(a.upper_scale) * chiral_part(v[c], chirality);
     if constexpr (Form != SCALAR) {
       const Numbers<Work, GENERAL_BLOCK> block = g1.block(chirality);
       times_blocks(block, first);
       if constexpr (Form == SQUARED) {
-        UNROLL for (int c = 0; c < COLUMNS; c++) second[c] = times_block(block, first[c]);
+        UNROLL for (int c = 0; c < COLUMNS; c++)
+          second[c] = times_block(block, first[c]);
       }
     }
     if constexpr (Form == BOTH) times_blocks(g2.block(chirality), second);
     if constexpr (Form != UNTWISTED) add_twist(a, -1, chirality, second, first);
-    UNROLL for (int c = 0; c < COLUMNS; c++) set_chiral_part(v[c], chirality, first[c]);
+    UNROLL for (int c = 0; c < COLUMNS; c++)
+      set_chiral_part(v[c], chirality, first[c]);
   }
 }

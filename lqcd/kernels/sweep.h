@@ -25,8 +25,10 @@ template <class T> LQCD_FN Spinor<R> load_column(const Args& a, char* field, int
   return convert<R>(load_spinor<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site));
 }
 
-template <class T> LQCD_FN void store_columns(const Args& a, char* field, int site, int group, const Spinor<R> (&v)[COLUMNS]) {
+template <class T>
+LQCD_FN void store_columns(const Args& a, char* field, int site, int group, const Spinor<R> (&v)[COLUMNS]) {
   EACH_COLUMN {
-    if (COLUMNS == FLAVOURS || is_live(a, group, c)) store<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site, v[c]);
+    if (COLUMNS == FLAVOURS || is_live(a, group, c))
+      store<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site, v[c]);
   }
 }

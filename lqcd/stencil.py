@@ -51,7 +51,7 @@ class SiteKernel:
 
 @dataclass(frozen=True)
 class _SplitHop(Launch):
-    """The interior runs on the main queue. Beside it the faces are packed and sent, and the boundary follows."""
+    """While the interior runs, the faces are packed and sent beside it, and the boundary follows."""
 
     exchange: Exchange
     side: SideQueue

@@ -44,7 +44,7 @@ def prepare(tasks: Sequence[Task]) -> None:
 
 
 class SideQueue:
-    """Work that may run beside the main queue's, and ahead of it. Where there is one queue, it runs at once."""
+    """Work that may run beside the main queue's, and ahead of it. A CPU just runs it at once."""
 
     def fork(self) -> None:
         """Its next work follows what the main queue has now."""

@@ -44,7 +44,7 @@ def _light(tile: int, variant: str = "", settings: Mapping[str, Any] | None = No
 
 _DOUBLE = {"precision": "double"}
 _MEURANT = {"pipeline": 1, "recurrence": "meurant", "updates": "delta"}
-_OVERLAP = {"pipeline": 1, "recurrence": "overlap"}
+_OVERLAP = {"pipeline": 1, "recurrence": "overlap", "maxiter": 16000}
 
 HEADLINE = {
     "gpu": (
@@ -82,7 +82,7 @@ def variants(tile: int) -> tuple[Case, ...]:
         _light(
             tile,
             "overlap, double-single",
-            _OVERLAP | {"precision": "double-single", "maxiter": 16000},
+            _OVERLAP | {"precision": "double-single"},
             **once,
         ),
         _light(tile, "overlap, double", _OVERLAP | _DOUBLE, **once),

@@ -44,6 +44,7 @@ class Operator:
         self._stencil = Stencil(Coefficients(domain, gauge, couplings), couplings)
         self._workspace: Workspace | None = None
         chosen.synchronise()
+        chosen.release_stacks()
         self.setup_seconds = time.perf_counter() - start
         """The time that building it took."""
 

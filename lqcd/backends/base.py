@@ -119,6 +119,10 @@ class Backend(ABC):
         """The tasks as one graph to replay, where the backend has graphs."""
         return None
 
+    def release_stacks(self) -> None:
+        """Give back what set-up kernels reserved for their threads' stacks."""
+        return
+
     def synchronise(self) -> None:
         self.mark()()
 

@@ -73,6 +73,7 @@ class Gpu(Backend):
         super().__init__(debug)
         self.device = cupy.cuda.Device(device)
         self.side_queue = _SideStream()
+        self._stack_bytes = 0 if runtime.is_hip else runtime.deviceGetLimit(runtime.cudaLimitStackSize)
         self._properties = runtime.getDeviceProperties(device)
         self.launches_early = (
             not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
@@ -108,6 +109,10 @@ class Gpu(Backend):
         event = cupy.cuda.Event(disable_timing=True)
         event.record()
         return event.synchronize
+
+    def release_stacks(self) -> None:
+        if not runtime.is_hip:
+            runtime.deviceSetLimit(runtime.cudaLimitStackSize, self._stack_bytes)
 
     def synchronise(self) -> None:
         cupy.cuda.get_current_stream().synchronize()

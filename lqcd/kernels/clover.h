@@ -1,4 +1,4 @@
-// The clover term A = 1 + i kappa csw sum sigma F from a gauge field, and the inverse of the site term.
+// The clover term A = 1 + i kappa csw sum sigma F from a gauge field, and stored blocks entry by entry.
 #include "colour.h"
 #include "matrices.h"
 
@@ -16,19 +16,31 @@ LQCD_FN Colour field_strength(const char* gauge, const Place& origin, int mu, in
   return 0.125 * (leaves - adjoint(leaves));
 }
 
-// These store the 3x3 part of m that begins at the given row and column.
-template <int N> LQCD_FN void put_hermitian(double* d, const Square<N>& m, int first) {
-  for (int r = 0; r < 3; r++) {
-    d[r] = m.e[first + r][first + r].re;
-    for (int c = r + 1; c < 3; c++)
-      d[1 + 2 * (r + c)] = m.e[first + r][first + c].re, d[2 + 2 * (r + c)] = m.e[first + r][first + c].im;
+// Store a block of `matrices.h`, whose index is 3 spin + colour, given entry(i, j) of what it adds to 1.
+template <int Block, class Entry> LQCD_FN void put_block(double* m, Entry entry) {
+  ROLLED for (int i = 0; i < (Block == CLOVER_BLOCK ? 3 : 6); i++) {
+    ROLLED for (int j = i; j < 6; j++) {
+      const Complex value = entry(i, j);
+      const int r = i % 3, c = j % 3, d = i < 3 ? 0 : 27;
+      const int place = i == j ? d + r : i < 3 && j >= 3 ? 9 + 2 * (3 * r + c) : d + 1 + 2 * (r + c);
+      m[place] = value.re;
+      if (i != j) m[place + 1] = value.im;
+    }
   }
 }
 
-template <int N> LQCD_FN void put_general(double* y, const Square<N>& m, int column) {
-  for (int r = 0; r < 3; r++)
-    for (int c = 0; c < 3; c++)
-      y[2 * (3 * r + c)] = m.e[r][column + c].re, y[2 * (3 * r + c) + 1] = m.e[r][column + c].im;
+// Entry (i, j) of a stored block, with its 1.
+template <int Block> LQCD_FN Complex block_entry(const double* m, int i, int j) {
+  const int r = i % 3, c = j % 3;
+  if (i < 3 && j >= 3) return {m[9 + 2 * (3 * r + c)], m[10 + 2 * (3 * r + c)]};
+  if (i >= 3 && j < 3) return {m[9 + 2 * (3 * c + r)], -m[10 + 2 * (3 * c + r)]};
+  const double* d = i >= 3 && Block == GENERAL_BLOCK ? m + 27 : m;
+  const double sign = i >= 3 && Block == CLOVER_BLOCK ? -1 : 1;
+  return {(i == j) + sign * hermitian_real(d, r, c), sign * hermitian_imaginary(d, r, c)};
+}
+
+template <int Block> LQCD_FN Square<6> expanded(const double* m) {
+  return tabulate<6>([&](int i, int j) { return block_entry<Block>(m, i, j); });
 }
 
 // A block of A - 1 is sum_l sigma_l H_l, with H_l = i kappa csw (+-F_tl - F_jk) for j, k, l cyclic.
@@ -43,60 +55,9 @@ LQCD_FN void clover_term(const char* gauge, const Place& place, double kappa_csw
     h[0][l] = f[1] - f[0], h[1][l] = -1.0 * (f[1] + f[0]);
   }
   ROLLED for (int chirality = 0; chirality < 2; chirality++) {
-    const Colour y = h[chirality][0] + Complex{0, -1} * h[chirality][1];
-    put_hermitian(stored + CLOVER_BLOCK * chirality, h[chirality][2], 0);
-    put_general(stored + CLOVER_BLOCK * chirality + 9, y, 0);
+    const Colour* h_of = h[chirality];
+    put_block<CLOVER_BLOCK>(stored + CLOVER_BLOCK * chirality, [&](int i, int j) {
+      return j < 3 ? h_of[2].e[i][j] : h_of[0].e[i][j - 3] + Complex{0, -1} * h_of[1].e[i][j - 3];
+    });
   }
-}
-
-// A block as a matrix, whose index is 3 spin + colour.
-template <int Block> LQCD_FN Square<6> expanded(const double* m) {
-  const Square<6> stored = tabulate<6>([&](int i, int j) {
-    const int r = i % 3, c = j % 3;
-    if (i < 3 && j >= 3) return Complex{m[9 + 2 * (3 * r + c)], m[10 + 2 * (3 * r + c)]};
-    if (i >= 3 && j < 3) return Complex{m[9 + 2 * (3 * c + r)], -m[10 + 2 * (3 * c + r)]};
-    const double* d = i >= 3 && Block == GENERAL_BLOCK ? m + 27 : m;
-    return (i >= 3 && Block == CLOVER_BLOCK ? -1.0 : 1.0) *
-           Complex{hermitian_real(d, r, c), hermitian_imaginary(d, r, c)};
-  });
-  return stored + diagonal<6>({1, 0});
-}
-
-LQCD_FN void put_block(double* m, const Square<6>& hermitian) {
-  const Square<6> stored = hermitian - diagonal<6>({1, 0});
-  put_hermitian(m, stored, 0), put_general(m + 9, stored, 3), put_hermitian(m + 27, stored, 3);
-}
-
-// Gauss-Jordan with pivoting, since A need not be positive. Adds log |det| to `log_det`.
-LQCD_FN Square<6> inverted(Square<6> m, double& log_det) {
-  Square<6> inverse = diagonal<6>({1, 0});
-  double det2 = 1;
-  ROLLED for (int k = 0; k < 6; k++) {
-    int pivot = k;
-    for (int r = k + 1; r < 6; r++) pivot = norm2(m.e[r][k]) > norm2(m.e[pivot][k]) ? r : pivot;
-    det2 *= norm2(m.e[pivot][k]);
-    const Complex reciprocal = (1 / norm2(m.e[pivot][k])) * conj(m.e[pivot][k]);
-    for (int c = 0; c < 6; c++) {
-      const Complex left = m.e[pivot][c], right = inverse.e[pivot][c];
-      m.e[pivot][c] = m.e[k][c], inverse.e[pivot][c] = inverse.e[k][c];
-      m.e[k][c] = reciprocal * left, inverse.e[k][c] = reciprocal * right;
-    }
-    ROLLED for (int r = 0; r < 6; r++) {
-      const Complex factor = r == k ? Complex{0, 0} : m.e[r][k];
-      for (int c = 0; c < 6; c++)
-        m.e[r][c] = m.e[r][c] - factor * m.e[k][c],
-        inverse.e[r][c] = inverse.e[r][c] - factor * inverse.e[k][c];
-    }
-  }
-  log_det += 0.5 * log(det2);
-  return inverse;
-}
-
-// G1 and G2 of `stencil.h`. The twist has the eigenvalues +-root, and going through (A +- root)^-1 avoids
-// squaring the condition number.
-LQCD_FN void inverse_parts(const Square<6>& a, Complex root, Square<6>& g1, Square<6>& g2, double& log_det) {
-  Square<6> w[2];
-  ROLLED for (int k = 0; k < 2; k++)
-    w[k] = inverted(a + diagonal<6>((1.0 - 2 * k) * root), log_det);
-  g1 = 0.5 * (w[0] + w[1]), g2 = w[0] * w[1];
 }

@@ -78,7 +78,7 @@ def read_input(path: Path) -> InputFile:
             if not value:
                 raise result.error(number, f"{key} has no value")
             entries = block.entries if block else result.globals
-            entries[key.lower()] = Entry(key, value, _value(key, value), number)
+            entries[key.lower()] = Entry(key, value, parse_value(key, value), number)
         elif begin := _BEGIN.fullmatch(line):
             if block:
                 raise result.error(number, f"the {block.kind} block of line {block.line} has not ended")
@@ -99,7 +99,7 @@ def read_input(path: Path) -> InputFile:
     return result
 
 
-def _value(key: str, text: str) -> Value:
+def parse_value(key: str, text: str) -> Value:
     if key.lower().endswith(_KEYS_THAT_KEEP_CASE):
         return text
     if "," in text:

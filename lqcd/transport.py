@@ -6,7 +6,9 @@ ipc         within a node the packing kernel writes into the neighbour's device 
             only the news that it has; between nodes, as host
 """
 
+import atexit
 import ctypes
+import itertools
 import os
 import warnings
 from collections.abc import Mapping
@@ -60,6 +62,8 @@ class Exchange:
                         comm.Recv_init(nothing if source in mapped else incoming, source, halo),
                         comm.Send_init(nothing if to in mapped else outgoing, to, halo),
                     ]
+        for request in itertools.chain(*self._requests):
+            atexit.register(request.Free)  # MPICH complains of requests that outlive the program
 
     def complete(self) -> None:
         """Deliver what has been packed into the present phase's buffers, and move on to the other phase."""

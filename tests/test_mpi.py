@@ -114,7 +114,8 @@ def test_the_command_on_two_ranks(tmp_path):
         2,
     )
     assert len(list((tmp_path / "history").iterdir())) == 1
-    assert record(ranks=2)["history"] == split["history"]
+    again = command("solve", *SOLVE, "--backend", "cpu", "--json", ranks=2)
+    assert (document(again)["history"], again.stderr) == (split["history"], "")
 
 
 def test_a_point_source_on_two_ranks(backend):

@@ -15,7 +15,7 @@ from lqcd.hmc.section import OVERRIDE_LINE
 from lqcd.hmc.settings import Settings
 from lqcd.hmc.solver_keys import SOLVER_KEYS
 from lqcd.hmc.tally import Tally
-from lqcd.tmlqcd_input import Entry, InputFile, _value
+from lqcd.tmlqcd_input import Entry, InputFile, parse_value
 
 AS_GIVEN = "as in the input"
 
@@ -59,7 +59,7 @@ def _assigned(file: InputFile, assignment: str) -> InputFile:
         raise InputError(
             f"no such monomial solves; those that do are: {', '.join(fermions.values()) or 'none'}"
         )
-    entry = {key.lower(): Entry(key, text, _value(key, text), OVERRIDE_LINE)}
+    entry = {key.lower(): Entry(key, text, parse_value(key, text), OVERRIDE_LINE)}
     blocks = [
         replace(block, entries=block.entries | entry) if block.line in chosen else block
         for block in file.blocks

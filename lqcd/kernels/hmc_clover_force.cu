@@ -14,7 +14,8 @@ LQCD_FN void work(const Args& a, int item, int mu, double*) {
     const Colour back = cross(a.gauge, place, mu, -1);
     const Colour third_corner = z(place);
     const Colour home = cross(a.gauge, place, nu, -s);
-    staples = staples + (0.25 * s) * (marked_out * (back * home) + (out * back) * (third_corner * home + home * z(start)));
+    staples = staples + (0.25 * s) * (marked_out * (back * home) +
+                                      (out * back) * (third_corner * home + home * z(start)));
   }
   kick(a.momenta, item, mu, link_at(a.gauge, start, mu) * staples);
 }

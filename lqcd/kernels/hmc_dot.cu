@@ -4,6 +4,8 @@
 LQCD_FN void work(const Args& a, int item, int, double* sums) {
   double sum = 0;
   for (long long k = 0; k < a.pairs; k++)
-    sum += (conj(((const Complex*)a.left)[k * a.items + item]) * ((const Complex*)a.right)[k * a.items + item]).re;
+    sum +=
+        (conj(((const Complex*)a.left)[k * a.items + item]) * ((const Complex*)a.right)[k * a.items + item])
+            .re;
   sums[0] += sum;
 }

@@ -10,13 +10,16 @@ LQCD_FN Colour exponential(Colour x) {
   const double t = -0.5 * norm2(x);
   Complex d = {0, 0}, f[3] = {{1, 0}, {0, 0}, {0, 0}};
   UNROLL for (int r = 0; r < 3; r++)
-    UNROLL for (int c = 0; c < 3; c++) d = d + (1.0 / 3) * (x2.e[r][c] * x.e[c][r]);
+    UNROLL for (int c = 0; c < 3; c++)
+      d = d + (1.0 / 3) * (x2.e[r][c] * x.e[c][r]);
   UNROLL for (int k = 14; k > 0; k--) {
     const Complex top = f[2];
-    f[2] = (1.0 / k) * f[1], f[1] = (1.0 / k) * (f[0] + t * top), f[0] = Complex{1, 0} + (1.0 / k) * (d * top);
+    f[2] = (1.0 / k) * f[1], f[1] = (1.0 / k) * (f[0] + t * top),
+    f[0] = Complex{1, 0} + (1.0 / k) * (d * top);
   }
   Colour result = diagonal<3>(f[0]) + f[1] * x + f[2] * x2;
-  ROLLED for (int k = 0; k < halvings; k++) result = result * result;
+  ROLLED for (int k = 0; k < halvings; k++)
+    result = result * result;
   return result;
 }
 

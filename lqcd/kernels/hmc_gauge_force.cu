@@ -12,7 +12,8 @@ LQCD_FN void work(const Args& a, int item, int mu, double*) {
     const Colour out = cross(a.gauge, place, nu, s);
     const Colour far_detour = three_steps(a.gauge, place, nu, s, mu, -1, nu, -s);
     const Colour back = cross(a.gauge, place, mu, -1);
-    staples = staples + a.rectangle_weight * (out * back) * three_steps(a.gauge, place, mu, -1, nu, -s, mu, 1);
+    staples =
+        staples + a.rectangle_weight * (out * back) * three_steps(a.gauge, place, mu, -1, nu, -s, mu, 1);
     const Colour two_sides = out * (a.plaquette_weight * back + a.rectangle_weight * far_detour) +
                              a.rectangle_weight * three_steps(a.gauge, end, mu, 1, nu, s, mu, -1) * back;
     staples = staples + two_sides * cross(a.gauge, place, nu, -s);

@@ -44,7 +44,8 @@ LQCD_FN void rotate_rows(Colour& m, Quaternion q, int i, int j) {
 LQCD_FN void work(const Args& a, int item, int, double*) {
   const Place even_x = place_of(a, 2 * item, a.margins);
   int parity = a.parity;
-  UNROLL for (int mu = 0; mu < 4; mu++) parity += a.origin[mu] + even_x.at[mu] - a.margins[mu];
+  UNROLL for (int mu = 0; mu < 4; mu++)
+    parity += a.origin[mu] + even_x.at[mu] - a.margins[mu];
   const int site = 2 * item + parity % 2;
   const Place start = even_x.moved(0, parity % 2), end = start.moved(a.mu, 1);
   Colour staples = diagonal<3>({0, 0});
@@ -57,9 +58,11 @@ LQCD_FN void work(const Args& a, int item, int, double*) {
   UNROLL for (int subgroup = 0; subgroup < 3; subgroup++) {
     const int i = subgroup / 2, j = subgroup ? 2 : 1;
     // A rotation q gives Re tr (q loops) = size Re tr (q / best), plus a constant.
-    const Complex p = 0.5 * (conj(loops.e[i][i]) + loops.e[j][j]), r = 0.5 * (conj(loops.e[j][i]) - loops.e[i][j]);
+    const Complex p = 0.5 * (conj(loops.e[i][i]) + loops.e[j][j]),
+                  r = 0.5 * (conj(loops.e[j][i]) - loops.e[i][j]);
     const double size = sqrt(norm2(p) + norm2(r));
-    const Quaternion best = size > 0 ? Quaternion{(1 / size) * p, (1 / size) * r} : Quaternion{{1, 0}, {0, 0}};
+    const Quaternion best =
+        size > 0 ? Quaternion{(1 / size) * p, (1 / size) * r} : Quaternion{{1, 0}, {0, 0}};
     const Quaternion rotation = (a.reflect ? best : drawn(random, 2 * a.beta * size / 3)) * best;
     rotate_rows(link, rotation, i, j), rotate_rows(loops, rotation, i, j);
   }

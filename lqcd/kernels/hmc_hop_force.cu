@@ -4,7 +4,10 @@
 // Row `spin` of u - e d for a spinor (u, lower d), with the e of projection.h: 1 - gamma_mu is this, squared.
 LQCD_FN Complex projected(const Complex* spinor, double lower, int mu, int spin, int colour) {
   const double sign = 1 - 2 * spin;
-  const Complex e = mu == 0 ? Complex{0, -1} : mu == 1 ? Complex{-sign, 0} : mu == 2 ? Complex{0, -sign} : Complex{-1, 0};
+  const Complex e = mu == 0   ? Complex{0, -1}
+                    : mu == 1 ? Complex{-sign, 0}
+                    : mu == 2 ? Complex{0, -sign}
+                              : Complex{-1, 0};
   return spinor[3 * spin + colour] - (lower * e) * spinor[6 + 3 * (mu < 2 ? 1 - spin : spin) + colour];
 }
 

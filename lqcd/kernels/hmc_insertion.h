@@ -29,5 +29,6 @@ LQCD_FN Colour insertion_at(const char* insertions, const Place& place, int mu, 
   const bool electric = mu == 3 || nu == 3;
   const double half = (electric ? mu == 3 : nu == (mu + 1) % 3) ? 0.5 : -0.5;
   const double* m = (const double*)insertions + 54 * place.index() + 9 * (electric ? mu + nu : 3 - mu - nu);
-  return tabulate<3>([&](int r, int c) { return half * Complex{m[3 * c + r] - m[3 * r + c], m[3 * r + c] + m[3 * c + r]}; });
+  return tabulate<3>(
+      [&](int r, int c) { return half * Complex{m[3 * c + r] - m[3 * r + c], m[3 * r + c] + m[3 * c + r]}; });
 }

@@ -15,12 +15,14 @@ struct Random {
       site /= a.extents[mu], stride *= a.dims[mu];
     }
     // A site's number has at most 48 bits, which leaves 16 to count its draws.
-    counter[0] = unsigned(global), counter[1] = unsigned(global >> 32), counter[2] = a.epoch, counter[3] = a.stream;
+    counter[0] = unsigned(global), counter[1] = unsigned(global >> 32), counter[2] = a.epoch,
+    counter[3] = a.stream;
   }
 
   // Two numbers between 0 and 1, and never either.
   LQCD_FN Complex uniform() {
-    unsigned c[4] = {counter[0], counter[1], counter[2], counter[3]}, key[2] = {unsigned(seed), unsigned(seed >> 32)};
+    unsigned c[4] = {counter[0], counter[1], counter[2], counter[3]},
+             key[2] = {unsigned(seed), unsigned(seed >> 32)};
     counter[1] += 1u << 16;
     UNROLL for (int round = 0; round < 10; round++) {
       const unsigned long long first = 0xD2511F53ull * c[0], second = 0xCD9E8D57ull * c[2];

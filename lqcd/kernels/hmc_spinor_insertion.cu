@@ -7,5 +7,6 @@ LQCD_FN void work(const Args& a, int item, int, double*) {
     left[k] = (k < 6 ? 1.0 : -1.0) * conj(((const Complex*)a.x)[12ll * item + k]);
     right[k] = ((const Complex*)a.y)[12ll * item + k];
   }
-  add_insertions(a.insertions, item, a.weight, [&](int block, int r, int c) { return right[6 * block + r] * left[6 * block + c]; });
+  add_insertions(a.insertions, item, a.weight,
+                 [&](int block, int r, int c) { return right[6 * block + r] * left[6 * block + c]; });
 }

@@ -7,12 +7,14 @@ constexpr double ROOT_THIRD = 0.57735026918962576451;
 // Needs a.extents, and the margins of the arrays that it is to index.
 LQCD_FN Place place_of(const Args& a, int site, const int (&margins)[4]) {
   int at[4];
-  UNROLL for (int mu = 0; mu < 4; mu++) at[mu] = site % a.extents[mu], site /= a.extents[mu];
+  UNROLL for (int mu = 0; mu < 4; mu++)
+    at[mu] = site % a.extents[mu], site /= a.extents[mu];
   return Place(at, a.extents, margins);
 }
 
 // The product along three steps from `place`, each a direction and +1 or -1.
-LQCD_FN Colour three_steps(const char* gauge, Place place, int mu1, int step1, int mu2, int step2, int mu3, int step3) {
+LQCD_FN Colour three_steps(const char* gauge, Place place, int mu1, int step1, int mu2, int step2, int mu3,
+                           int step3) {
   const Colour first = cross(gauge, place, mu1, step1);
   const Colour second = cross(gauge, place, mu2, step2);
   return first * second * cross(gauge, place, mu3, step3);
@@ -23,11 +25,15 @@ LQCD_FN Colour special_unitary(Colour u) {
   UNROLL for (int r = 0; r < 2; r++) {
     Complex overlap = {0, 0};
     double length2 = 0;
-    UNROLL for (int c = 0; c < 3 * r; c++) overlap = overlap + conj(u.e[0][c]) * u.e[1][c];
-    UNROLL for (int c = 0; c < 3 * r; c++) u.e[1][c] = u.e[1][c] - overlap * u.e[0][c];
-    UNROLL for (int c = 0; c < 3; c++) length2 += norm2(u.e[r][c]);
+    UNROLL for (int c = 0; c < 3 * r; c++)
+      overlap = overlap + conj(u.e[0][c]) * u.e[1][c];
+    UNROLL for (int c = 0; c < 3 * r; c++)
+      u.e[1][c] = u.e[1][c] - overlap * u.e[0][c];
+    UNROLL for (int c = 0; c < 3; c++)
+      length2 += norm2(u.e[r][c]);
     const double scale = 1 / sqrt(length2);
-    UNROLL for (int c = 0; c < 3; c++) u.e[r][c] = scale * u.e[r][c];
+    UNROLL for (int c = 0; c < 3; c++)
+      u.e[r][c] = scale * u.e[r][c];
   }
   UNROLL for (int c = 0; c < 3; c++)
     u.e[2][c] = conj(u.e[0][(c + 1) % 3] * u.e[1][(c + 2) % 3] - u.e[0][(c + 2) % 3] * u.e[1][(c + 1) % 3]);

@@ -10,5 +10,6 @@ LQCD_FN void work(const Args& a, int item, int, double*) {
   decode<double, 2 * GENERAL_BLOCK>(record, 0, stored);
   const Square<6> g1[2] = {expanded<GENERAL_BLOCK>(stored), expanded<GENERAL_BLOCK>(stored + GENERAL_BLOCK)};
   const long long site = 2ll * item + Site(a, item).at[0] % 2;
-  add_insertions(a.insertions, site, 2 * a.weight, [&](int block, int r, int c) { return g1[block].e[r][c]; });
+  add_insertions(a.insertions, site, 2 * a.weight,
+                 [&](int block, int r, int c) { return g1[block].e[r][c]; });
 }

@@ -19,6 +19,7 @@ from lqcd.io import ildg, milc, nersc, openqcd
 from lqcd.io.gauge_file import GaugeFile
 from lqcd.io.sites import reading
 from lqcd.lattice import Lattice, show
+from lqcd.link_means import LinkMeans
 from lqcd.world import World, launched_world
 
 __all__ = ["load_gauge", "open_gauge", "save_gauge"]
@@ -95,7 +96,6 @@ def _tiled(cell: GaugeField, lattice: Lattice) -> GaugeField:
     links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
     for time_slice, source in zip(links, t.ravel(), strict=True):
         time_slice[...] = cell.links[source, z[0], y[0], x[0]]
-    gauge = GaugeField.adopt(links, lattice)
-    # Means over sites do not change, so their cached properties are filled from the smaller field.
-    vars(gauge).update(plaquette=cell.plaquette, link_trace=cell.link_trace, fingerprint=cell.fingerprint)
+    gauge = GaugeField.adopt(links, lattice, LinkMeans(cell.plaquette, cell.link_trace))
+    vars(gauge).update(fingerprint=cell.fingerprint)
     return gauge

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, BinaryIO
@@ -10,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField, Links
+from lqcd.gauge import GaugeField
 from lqcd.io.checksums import SCIDAC, Checksum, show_checksum
 from lqcd.io.sites import Sites, read_sites
 from lqcd.lattice import MAX_EXTENT, Extents, Lattice, show
+from lqcd.link_means import LinkMeans, Links, link_means
 
 # Beyond the digits of a header: its writer summed in another order, and perhaps before rounding to 32 bits.
 _ROUNDING = {64: 1e-12, 32: 5e-7}
@@ -57,30 +60,44 @@ class GaugeFile:
 
     def read(self, file: BinaryIO, lattice: Lattice) -> GaugeField:
         """This rank's block, checked against all that the header says. Collective."""
-        links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
-        parts, finite = [], True
-        with np.errstate(all="ignore"):  # damaged links overflow, and are refused below
-            for time_slice, numbers in zip(links, lattice.site_numbers(), strict=True):
-                sites = numbers.ravel()
-                records = self.read_records(file, sites)
-                if self.checksum is not None:
-                    parts.append(self.checksum_rule.part(sites, records))
-                _unpack(records, time_slice)
-                finite = finite and bool(np.isfinite(time_slice.view(np.float64)).all())
-            if self.checksum is not None:
-                self._require_checksum(self.checksum, self.checksum_rule.total(parts, lattice.world))
-            if not all(lattice.world.gather(finite)):
-                raise InputError("its links contain NaN or infinity")
-            gauge = GaugeField.adopt(links, lattice)
-            if self.plaquette is not None:
-                self._require_close("plaquette", self.plaquette, gauge.plaquette)
-            if self.link_trace is not None:
-                self._require_close("link trace", self.link_trace, gauge.link_trace)
-        return gauge
+        with np.errstate(all="ignore"):  # damaged links overflow, and are refused
+            means = self._verify(file, lattice)
+            links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
+            for t, time_slice in enumerate(self._slices(file, lattice)):
+                links[t] = time_slice
+        return GaugeField.adopt(links, lattice, means)
 
     def read_records(self, file: BinaryIO, sites: Sites) -> NDArray[Any]:
-        """The four links of each of these sites, as stored."""
+        """The four links of each of these sites of one time slice, as stored."""
         return read_sites(file, self.offset, sites, self.real, 24 * self.rows)
+
+    def _verify(self, file: BinaryIO, lattice: Lattice) -> LinkMeans | None:
+        """A pass that keeps no links, so that a damaged file is refused before they are allocated."""
+        if self.plaquette is None and self.link_trace is None:
+            deque(self._slices(file, lattice), maxlen=0)
+            return None
+        means = link_means(self._slices(file, lattice), lattice)
+        if self.plaquette is not None:
+            self._require_close("plaquette", self.plaquette, means.plaquette)
+        if self.link_trace is not None:
+            self._require_close("link trace", self.link_trace, means.link_trace)
+        return means
+
+    def _slices(self, file: BinaryIO, lattice: Lattice) -> Iterator[Links]:
+        """This rank's time slices. After the last it raises if the checksum fails or a link is not finite."""
+        parts, finite = [], True
+        for numbers in lattice.site_numbers():
+            sites = numbers.ravel()
+            records = self.read_records(file, sites)
+            if self.checksum is not None:
+                parts.append(self.checksum_rule.part(sites, records))
+            links = _unpacked(records, self.rows).reshape(*numbers.shape, 4, 3, 3)
+            finite = finite and bool(np.isfinite(links.view(np.float64)).all())
+            yield links
+        if self.checksum is not None:
+            self._require_checksum(self.checksum, self.checksum_rule.total(parts, lattice.world))
+        if not all(lattice.world.gather(finite)):
+            raise InputError("its links contain NaN or infinity")
 
     def _require_checksum(self, stated: tuple[int, ...], computed: tuple[int, ...]) -> None:
         if stated != computed:
@@ -97,13 +114,14 @@ class GaugeFile:
             )
 
 
-def _unpack(records: NDArray[Any], links: Links) -> None:
-    """Fill contiguous links from records of two or three rows a link."""
-    matrices = links.reshape(-1, 3, 3)
-    stored = records.reshape(len(matrices), -1, 6)
-    matrices.view(np.float64)[:, : stored.shape[1]] = stored
-    if stored.shape[1] == 2:
+def _unpacked(records: NDArray[Any], rows: int) -> Links:
+    """Matrices [link, 3, 3] from records of two or three rows a link."""
+    stored = records.reshape(-1, rows, 6)
+    matrices = np.empty((len(stored), 3, 3), np.complex128)
+    matrices.view(np.float64)[:, :rows] = stored
+    if rows == 2:
         matrices[:, 2] = np.cross(matrices[:, 0], matrices[:, 1]).conj()
+    return matrices
 
 
 def parse_integer(text: str, name: str) -> int:

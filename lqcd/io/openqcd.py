@@ -6,6 +6,7 @@ mu = t, x, y, z.
 
 import struct
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -36,11 +37,21 @@ def read_header(file: BinaryIO) -> GaugeFile:
 class _OddSiteFile(GaugeFile):
     def read_records(self, file: BinaryIO, sites: Sites) -> NDArray[Any]:
         lx, ly, lz, lt = self.dims
-        t, z, y, x = (axis[:, None] for axis in np.unravel_index(sites, (lt, lz, ly, lx)))
-        even = 1 - (t + z + y + x) % 2
-        # The link from an even site is stored with the odd site at its far end.
-        dx, dy, dz, dt = (even * step for step in np.eye(4, dtype=int))
-        holders = np.ravel_multi_index((t + dt, x + dx, y + dy, z + dz), (lt, lx, ly, lz), mode="wrap") // 2
-        needed, places = np.unique(holders, return_inverse=True)
-        records = read_sites(file, self.offset, needed, self.real, 144).reshape(-1, 4, 2, 18)
-        return records[places.reshape(holders.shape), [1, 2, 3, 0], even].reshape(len(sites), 72)
+        slice_sites = lx * ly * lz
+        t = int(sites[0]) // slice_sites
+        needed, places = _holders((sites - t * slice_sites).tobytes(), t % 2, (lx, ly, lz))
+        numbers = (needed + t * slice_sites // 2) % (lt * slice_sites // 2)
+        records = read_sites(file, self.offset, numbers, self.real, 144)
+        return records.reshape(-1, 18).take(places, axis=0).reshape(len(sites), 72)
+
+
+@lru_cache(maxsize=2)  # every other time slice has the same
+def _holders(spatial_sites: bytes, parity: int, dims: tuple[int, int, int]) -> tuple[Sites, Sites]:
+    """The records that hold a slice's links, counted from its first, and each link's place among theirs."""
+    z, y, x = (axis[:, None] for axis in np.unravel_index(np.frombuffer(spatial_sites, np.int64), dims[::-1]))
+    even = 1 - (parity + z + y + x) % 2
+    # The link from an even site is stored with the odd site at its far end.
+    dx, dy, dz, dt = (even * step for step in np.eye(4, dtype=int))
+    holders = np.ravel_multi_index((dt, x + dx, y + dy, z + dz), (2, *dims), mode="wrap") // 2
+    needed, places = np.unique(holders, return_inverse=True)
+    return needed, 8 * places.reshape(holders.shape) + [2, 4, 6, 0] + even

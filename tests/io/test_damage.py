@@ -120,6 +120,21 @@ def test_links_that_contradict_the_header_are_refused(cause, path):
             load_gauge(path)
 
 
+def test_wrong_checksums_and_plaquettes_are_found_before_the_links_are_allocated(path):
+    links = foreign.random_links((4, 4, 4, 256))
+    damaged = bytearray(foreign.milc(links))
+    damaged[-1] ^= 1
+    for cause, data in (("checksum", damaged), ("plaquette", foreign.nersc(links, PLAQUETTE="0.9"))):
+        path.write_bytes(data)
+        tracemalloc.start()
+        try:
+            with pytest.raises(InputError, match=cause):
+                load_gauge(path)
+            assert tracemalloc.get_traced_memory()[1] < links.nbytes / 3
+        finally:
+            tracemalloc.stop()
+
+
 def test_a_missing_file_and_a_folder_are_refused(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         load_gauge(tmp_path / "absent")

@@ -117,10 +117,12 @@ class Program:
         batch, slots = self._batch, self._state.layout.slots
         storages = [self._storage(access.home.exact) for access in sweep.fields]
         hop_storage = self._storage(sweep.hop is not None and sweep.hop.exact)
+        in_double = "double" in (hop_storage, *storages)
         constants: dict[str, int | str] = {
             "COLUMNS": batch.per_thread,
             "FLAVOURS": batch.flavours,
-            "R": "double" if "double" in (hop_storage, *storages) else "float",
+            "R": "double" if in_double else "float",
+            "IN_FLOAT": not in_double,
             **{f"F{number}": STORAGE_TYPES[storage] for number, storage in enumerate(storages)},
         }
         arguments = {

@@ -46,8 +46,8 @@ class SiteText:
         lines = [
             *(['#include "stencil.h"'] if self.source.hop else []),
             '#include "sweep.h"',
-            "LQCD_FN void work(const Args& a, int item, int group, double* sums) {",
-            *(f"  {line}" for line in ("const int site = site_of(a, item);", *self._lines)),
+            "LQCD_FN void work(const Args& a, Index item, int group, Total* sums) {",
+            *(f"  {line}" for line in ("const Index site = site_of(a, item);", *self._lines)),
             "}",
         ]
         return "\n".join(lines)

@@ -3,18 +3,20 @@
 #include "platform.h"
 
 // n / d for n < 2^29, with the multiplier and shift that `lqcd.domain` made from d.
-LQCD_FN int divided(int n, int multiplier, int shift) {
-  return int((unsigned long long)unsigned(n) * unsigned(multiplier) >> shift);
+LQCD_FN Index divided(Index n, int multiplier, int shift) {
+  const unsigned long long wide = unsigned(multiplier);
+  return each_site(n, [=](unsigned each) { return int(each * wide >> shift); });
 }
 
 struct Site {
-  int index;
-  int at[4], extent[4];
+  Index index, at[4];
+  int extent[4];
   int stride[4];  // from a site to the next along y, z and t
 
-  LQCD_FN Site(const Args& a, int site)
+  LQCD_FN Site(const Args& a, Index site)
       : index(site), extent{2 * a.half_x, a.extent_y, a.extent_z, a.extent_t} {
-    const int row = divided(site, a.multiplier_x, a.shift_x), plane = divided(row, a.multiplier_y, a.shift_y);
+    const Index row = divided(site, a.multiplier_x, a.shift_x);
+    const Index plane = divided(row, a.multiplier_y, a.shift_y);
     at[3] = divided(plane, a.multiplier_z, a.shift_z);
     at[2] = plane - at[3] * a.extent_z;
     at[1] = row - plane * a.extent_y;
@@ -22,18 +24,17 @@ struct Site {
     stride[1] = a.half_x, stride[2] = stride[1] * a.extent_y, stride[3] = stride[2] * a.extent_z;
   }
 
-  LQCD_FN bool on_face(int mu, int step) const { return at[mu] == (step > 0 ? extent[mu] - 1 : 0); }
+  LQCD_FN auto on_face(int mu, int step) const { return at[mu] == (step > 0 ? extent[mu] - 1 : 0); }
 
   // The site of the other parity one step away, wrapped around this rank's block.
-  LQCD_FN int neighbour(int mu, int step) const {
+  LQCD_FN Index neighbour(int mu, int step) const {
     if (mu > 0) return index + step * stride[mu] * (on_face(mu, step) ? 1 - extent[mu] : 1);
-    if (on_face(0, step)) return index - step * (stride[1] - 1);
-    return index + (at[0] & 1) - (step < 0);
+    return on_face(0, step) ? index - step * (stride[1] - 1) : index + (at[0] & 1) - int(step < 0);
   }
 
   // The place in a face across mu. The site opposite, on the next rank, has the same.
-  LQCD_FN int in_face(int mu) const {
-    int place = 0;
+  LQCD_FN Index in_face(int mu) const {
+    Index place = {};
     UNROLL for (int nu = 3; nu >= 0; nu--)
       if (nu != mu) place = place * extent[nu] + at[nu];
     return place / 2;

@@ -3,11 +3,12 @@
 
 // N reals that are `unit` times as large as `v` says.
 template <class R, int N> struct Numbers {
-  R v[N];
-  R unit;
+  PerSite<R> v[N];
+  PerSite<R> unit;
 };
 
-template <class T, int N, int W> LQCD_FN void decode(const Record<W>& record, int first, Real<T>* into) {
+template <class T, int N, int W>
+LQCD_FN void decode(const Record<W>& record, int first, PerSite<Real<T>>* into) {
   constexpr int in_quads = is_half<T> ? N / 4 * 4 : 0;  // only a conversion gains from going four at a time
   UNROLL for (int i = 0; i < in_quads; i += 4) {
     const Quad<Real<T>> q = widen<T, Real<T>>(record, first + i);
@@ -46,7 +47,7 @@ template <class R> LQCD_FN void complete_third_row(R* u, R unit) {
 template <class T, int Reals> constexpr int LINK_WORDS = Reals == 12 ? 3 * int(sizeof(T)) : WORDS<T, 18>;
 
 template <class T, int Reals, bool Streaming>
-LQCD_FN Numbers<Real<T>, 18> load_link(const char* field, int index) {
+LQCD_FN Numbers<Real<T>, 18> load_link(const char* field, Index index) {
   Record<LINK_WORDS<T, Reals>> record;
   record.template fetch<Streaming>(field, index);
   Numbers<Real<T>, 18> link;
@@ -54,7 +55,7 @@ LQCD_FN Numbers<Real<T>, 18> load_link(const char* field, int index) {
   if constexpr (Reals == 18) {
     link.unit = unit_of<T>(record);
   } else {
-    link.unit = is_half<T> ? 1 / FULL_SCALE : 1;
+    link.unit = Real<T>(is_half<T> ? 1 / FULL_SCALE : 1);
     complete_third_row(link.v, link.unit);
   }
   return link;
@@ -72,12 +73,13 @@ template <class T, int Reals> LQCD_FN void store_link(char* field, int index, co
   }
 }
 
-template <bool Adjoint, class R> LQCD_FN HalfSpinor<R> times_link(const R (&u)[18], const HalfSpinor<R>& h) {
+template <bool Adjoint, class R>
+LQCD_FN HalfSpinor<R> times_link(const PerSite<R> (&u)[18], const HalfSpinor<R>& h) {
   HalfSpinor<R> result;
   UNROLL for (int column = 0; column < 3; column++) {
     const Quad<R> turned = R(Adjoint ? -1 : 1) * times_i(h.q[column]);
     UNROLL for (int row = 0; row < 3; row++) {
-      const R* entry = u + 2 * (Adjoint ? 3 * column + row : 3 * row + column);
+      const PerSite<R>* entry = u + 2 * (Adjoint ? 3 * column + row : 3 * row + column);
       const Quad<R> real_part = entry[0] * h.q[column];
       result.q[row] = (column ? result.q[row] + real_part : real_part) + entry[1] * turned;
     }
@@ -96,13 +98,13 @@ template <class R> LQCD_FN R hermitian_real(const R* d, int row, int column) {
   return row == column ? d[row] : d[1 + 2 * (row + column)];
 }
 template <class R> LQCD_FN R hermitian_imaginary(const R* d, int row, int column) {
-  return row == column ? R(0) : row < column ? d[2 + 2 * (row + column)] : -d[2 + 2 * (row + column)];
+  return row == column ? R{} : row < column ? d[2 + 2 * (row + column)] : -d[2 + 2 * (row + column)];
 }
 
 template <class T, int Block, bool Streaming> struct SiteMatrix {
   Record<WORDS<T, 2 * Block>> record;
 
-  LQCD_FN void fetch(const char* field, int site) { record.template fetch<Streaming>(field, site); }
+  LQCD_FN void fetch(const char* field, Index site) { record.template fetch<Streaming>(field, site); }
 
   LQCD_FN Numbers<Real<T>, Block> block(int chirality) const {
     Numbers<Real<T>, Block> result;
@@ -115,14 +117,13 @@ template <class T, int Block, bool Streaming> struct SiteMatrix {
 template <class R, int Block>
 LQCD_FN HalfSpinor<R> times_block(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
   constexpr bool traceless = Block == CLOVER_BLOCK;
-  const R *d0 = m.v, *y = m.v + 9, *d1 = traceless ? m.v : m.v + 27;
+  const PerSite<R> *d0 = m.v, *y = m.v + 9, *d1 = traceless ? m.v : m.v + 27;
   HalfSpinor<R> sum;
   UNROLL for (int c = 0; c < 3; c++) {
     const Quad<R> same = traceless ? shuffle<1, 2, -3, -4>(h.q[c]) : h.q[c], same_turned = times_i(same);
     const Quad<R> other = swap_spins(h.q[c]), other_turned = shuffle<-4, 3, 2, -1>(h.q[c]);
     UNROLL for (int r = 0; r < 3; r++) {
-      const auto per_spin = [](R first, R second) { return Quad<R>{{first, first, second, second}}; };
-      const R *above = y + 2 * (3 * r + c), *below = y + 2 * (3 * c + r);
+      const PerSite<R> *above = y + 2 * (3 * r + c), *below = y + 2 * (3 * c + r);
       const Quad<R> term = per_spin(hermitian_real(d0, r, c), hermitian_real(d1, r, c)) * same;
       sum.q[r] = (c ? sum.q[r] + term : term) + per_spin(above[0], below[0]) * other +
                  per_spin(above[1], below[1]) * other_turned;

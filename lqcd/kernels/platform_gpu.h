@@ -40,6 +40,12 @@ LQCD_FN void await_previous_kernel() {
 #endif
 }
 
+// A thread has one site.
+using Index = int;
+using Total = double;
+template <class R> using PerSite = R;
+template <class F> LQCD_FN Index each_site(Index index, F f) { return f(index); }
+
 template <class R> struct Quad {
   R v[4];
 };
@@ -55,6 +61,16 @@ LQCD_FN Quad<float> larger_magnitude(const Quad<float>& so_far, const Quad<float
   UNROLL for (int i = 0; i < 4; i++)
     result.v[i] = fmaxf(so_far.v[i], fabsf(a.v[i]));
   return result;
+}
+
+template <class R> LQCD_FN constexpr Quad<R> quad_of(R a, R b, R c, R d) { return {{a, b, c, d}}; }
+template <class R> LQCD_FN Quad<R> per_spin(R first, R second) { return {{first, first, second, second}}; }
+template <class R> LQCD_FN R component(const Quad<R>& q, int j) { return q.v[j]; }
+template <int J0, int J1, int J2, int J3, class R> LQCD_FN Quad<R> permuted(const Quad<R>& q) {
+  return {{q.v[J0], q.v[J1], q.v[J2], q.v[J3]}};
+}
+template <class To, class R> LQCD_FN Quad<To> convert(const Quad<R>& q) {
+  return {{To(q.v[0]), To(q.v[1]), To(q.v[2]), To(q.v[3])}};
 }
 
 template <class R> LQCD_FN void spill(R* into, const Quad<R>& q) {

@@ -22,8 +22,8 @@ template <int Mu, int Step, class R> LQCD_FN HalfSpinor<R> project(const Spinor<
   return h;
 }
 
-template <int Mu, int Step, class R>
-LQCD_FN void add_expanded(Spinor<R>& sum, R factor, const HalfSpinor<R>& h) {
+template <int Mu, int Step, class R, class Factor>
+LQCD_FN void add_expanded(Spinor<R>& sum, Factor factor, const HalfSpinor<R>& h) {
   constexpr int sign = Mu == 3 ? -Step : Step;  // e^dagger is e along t, and -e otherwise
   UNROLL for (int c = 0; c < 3; c++) {
     sum.q[c] = sum.q[c] + factor * h.q[c];

@@ -12,7 +12,7 @@ using Work = Real<Store>;
 
 template <int Mu, int Step>
 LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&sum)[COLUMNS]) {
-  int neighbour = site.neighbour(Mu, Step), link_index = Step > 0 ? site.index : neighbour;
+  Index neighbour = site.neighbour(Mu, Step), link_index = Step > 0 ? site.index : neighbour;
   bool remote = false;
 #if ON_BOUNDARY
   remote = a.face_sites[Mu] > 0 && site.on_face(Mu, Step);
@@ -25,7 +25,7 @@ LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&
 
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     const int column = group * COLUMNS + c;
-    Work unit;
+    PerSite<Work> unit;
     HalfSpinor<Work> h;
     if (!remote) {
       const char* field = column_of<Store>(a.neighbours, column, a.padded);
@@ -45,7 +45,7 @@ LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&
 }
 
 // H / kappa on the vector `a.neighbours`.
-LQCD_FN void hop(const Args& a, int index, int group, Spinor<Work> (&sum)[COLUMNS]) {
+LQCD_FN void hop(const Args& a, Index index, int group, Spinor<Work> (&sum)[COLUMNS]) {
   const Site site(a, index);
   UNROLL for (int c = 0; c < COLUMNS; c++)
     sum[c] = {};
@@ -77,7 +77,7 @@ LQCD_FN void set_chiral_part(Spinor<Work>& s, int chirality, const HalfSpinor<Wo
 
 // hopped <- scale (B own - kappa hopped), with one scale for each chirality, which gives gamma_5 for free.
 template <bool Clover>
-LQCD_FN void subtract_from_site_term(const Args& a, int site, const Spinor<Work> (&own)[COLUMNS],
+LQCD_FN void subtract_from_site_term(const Args& a, Index site, const Spinor<Work> (&own)[COLUMNS],
                                      Spinor<Work> (&hopped)[COLUMNS]) {
   SiteMatrix<Store, CLOVER_BLOCK, STREAM_MATRICES> clover;
   if constexpr (Clover) clover.fetch(a.matrix, site);
@@ -104,7 +104,7 @@ enum Inverse {
 
 // v <- factor B^-1 v
 template <Inverse Form>
-LQCD_FN void invert_site_term(const Args& a, int site, Work factor, Spinor<Work> (&v)[COLUMNS]) {
+LQCD_FN void invert_site_term(const Args& a, Index site, Work factor, Spinor<Work> (&v)[COLUMNS]) {
   SiteMatrix<Store, GENERAL_BLOCK, STREAM_MATRICES> g1, g2;
   if constexpr (Form != SCALAR) g1.fetch(a.matrix, site);
   if constexpr (Form == BOTH) g2.fetch(a.second_matrix, site);

@@ -17,16 +17,18 @@ LQCD_FN bool wanted(const Args& a, int group) {
   return any;
 }
 
-LQCD_FN int site_of(const Args& a, int item) { return LISTED ? ((const int*)a.site_list)[item] : item; }
+LQCD_FN Index site_of(const Args& a, Index item) {
+  return LISTED ? each_site(item, [&](int each) { return ((const int*)a.site_list)[each]; }) : item;
+}
 
 LQCD_FN R factor(const Args& a, int slot, int group, int c) { return state_of(a, group, c)[slot]; }
 
-template <class T> LQCD_FN Spinor<R> load_column(const Args& a, char* field, int site, int group, int c) {
+template <class T> LQCD_FN Spinor<R> load_column(const Args& a, char* field, Index site, int group, int c) {
   return convert<R>(load_spinor<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site));
 }
 
 template <class T>
-LQCD_FN void store_columns(const Args& a, char* field, int site, int group, const Spinor<R> (&v)[COLUMNS]) {
+LQCD_FN void store_columns(const Args& a, char* field, Index site, int group, const Spinor<R> (&v)[COLUMNS]) {
   EACH_COLUMN {
     if (COLUMNS == FLAVOURS || is_live(a, group, c))
       store<T>(column_of<T>(field, group * COLUMNS + c, a.padded), site, v[c]);

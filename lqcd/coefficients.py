@@ -47,7 +47,7 @@ class Couplings:
 
 
 class InverseForm(IntEnum):
-    """As `Inverse` in stencil.h."""
+    """As `Inverse` in site_terms.h."""
 
     SCALAR = 0
     UNTWISTED = 1

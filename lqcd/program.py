@@ -122,7 +122,7 @@ class Program:
             "COLUMNS": batch.per_thread,
             "FLAVOURS": batch.flavours,
             "R": "double" if in_double else "float",
-            "IN_FLOAT": not in_double,
+            "SEVERAL_SITES": not in_double,
             **{f"F{number}": STORAGE_TYPES[storage] for number, storage in enumerate(storages)},
         }
         arguments = {

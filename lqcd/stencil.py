@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lqcd.backends.base import Array, Launch, Partials, SideQueue, prepare
+from lqcd.backends.base import Array, Ingredients, Launch, Partials, SideQueue, prepare
 from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Coefficients, Couplings
 from lqcd.domain import Domain
 from lqcd.fusion.trace import Hop
@@ -20,6 +20,8 @@ RESIDENT_BLOCKS = {
     ("double", 1): 2,
     ("double", 2): 2,
 }
+
+_CONSTANTS_OF_HOPPING = ("Store", "COLUMNS", "SEVERAL_SITES", "STREAM_LINKS")
 
 
 @dataclass(frozen=True)
@@ -85,31 +87,35 @@ class Stencil:
 
     def launch(self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array) -> Launch:
         domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
-        kernel = kernel.plus(*self._site_term(hop, storage)).plus(*self._hopping(hop, storage, neighbours))
+        kernel = kernel.plus(*self._site_term(hop, storage))
+        kernel = kernel.plus(
+            {"Store": STORAGE_TYPES[storage]} | self._streaming(storage, kernel.options["groups"]), {}
+        )
         kernel = replace(
             kernel, options=kernel.options | {"resident_blocks": RESIDENT_BLOCKS[storage, per_thread]}
         )
-        kernel = kernel.plus(self._streaming(storage, kernel.options["groups"]), {})
+        inner = self._with_hopping(kernel, hop, storage, neighbours)
         if not domain.is_split:
-            return kernel.on(domain)
+            return inner.on(domain)
 
         columns = per_thread * kernel.options["groups"]
         exchange, lists = domain.exchange(storage, columns), domain.lists[hop.parity]
         after_interior = kernel.partials and replace(
             kernel.partials, first=padded(lists.interior.size) // TILE
         )
-        faces = {"face_sites": domain.face_sites, "first_remote_link": domain.padded}
+        # On the boundary, sites side by side would differ in where their neighbours are.
+        outer = replace(kernel, partials=after_interior).plus({"SEVERAL_SITES": False}, {})
         boundaries = [
-            replace(kernel, partials=after_interior)
-            .plus({"ON_BOUNDARY": True}, faces | {"halos": tuple(exchange.incoming[phase])})
-            .on(domain, lists.boundary)
+            self._with_hopping(outer, hop, storage, neighbours, exchange.incoming[phase]).on(
+                domain, lists.boundary
+            )
             for phase in PHASES
         ]
         packs = [
             self._pack(neighbours, 1 - hop.parity, storage, columns, exchange.outgoing[phase])
             for phase in PHASES
         ]
-        interior = [kernel.on(domain, lists.interior)] if lists.interior.size else []
+        interior = [inner.on(domain, lists.interior)] if lists.interior.size else []
         return _SplitHop(exchange, domain.backend.side_queue, packs, interior, boundaries)
 
     def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
@@ -132,15 +138,16 @@ class Stencil:
         constants = {"Store": STORAGE_TYPES[storage]}
         return domain.backend.site_kernel("pack_halo", arguments, items, constants=constants, groups=columns)
 
-    def _hopping(
-        self, hop: Hop, storage: str, neighbours: Array
-    ) -> tuple[dict[str, int | str], dict[str, Any]]:
-        links, angle = (
-            self.coefficients.links(storage),
-            self.couplings.theta_t * math.pi / self.domain.lattice.dims[3],
-        )
-        return {"Store": STORAGE_TYPES[storage], "LINK_REALS": links.reals, "ON_BOUNDARY": False}, {
-            **self.domain.geometry[hop.parity],
+    def _with_hopping(
+        self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, halos: list[Array] | None = None
+    ) -> SiteKernel:
+        domain, links = self.domain, self.coefficients.links(storage)
+        angle = self.couplings.theta_t * math.pi / domain.lattice.dims[3]
+        constants = {name: kernel.constants[name] for name in _CONSTANTS_OF_HOPPING}
+        constants |= {"LINK_REALS": links.reals, "ON_BOUNDARY": halos is not None}
+        arguments = {
+            **domain.geometry[hop.parity],
+            "padded": domain.padded,
             "neighbours": neighbours,
             "links_here": links.of(hop.parity),
             "links_there": links.of(1 - hop.parity),
@@ -148,8 +155,15 @@ class Stencil:
             "phase_re": math.cos(angle),
             "phase_im": math.sin(angle),
         }
+        if halos is not None:
+            arguments |= {
+                "face_sites": domain.face_sites,
+                "first_remote_link": domain.padded,
+                "halos": tuple(halos),
+            }
+        return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
 
-    def _site_term(self, hop: Hop, storage: str) -> tuple[dict[str, int | str], dict[str, Any]]:
+    def _site_term(self, hop: Hop, storage: str) -> Ingredients:
         couplings, sign = self.couplings, -1.0 if hop.dagger else 1.0
         scale = couplings.scale if hop.schur else 1.0
         arguments = {

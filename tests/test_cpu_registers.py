@@ -36,7 +36,7 @@ def test_every_item_is_summed_once_when_the_last_register_is_not_full(cpu):
     numbers = np.arange(4 * 70, dtype=np.float32).reshape(-1, 4)
     for items in (1, 2, 3, 4, 5, 31, 33, 70):
         totals = cpu.site_sums(
-            "count", {"numbers": numbers}, items, 2, body=COUNT_AND_SUM, constants={"IN_FLOAT": True}
+            "count", {"numbers": numbers}, items, 2, body=COUNT_AND_SUM, constants={"SEVERAL_SITES": True}
         )
         assert totals.tolist() == [items, numbers[:items, 2].sum()]
 

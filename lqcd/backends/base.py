@@ -20,6 +20,9 @@ Array = Any
 
 Task = Callable[[], object]
 
+Ingredients = tuple[dict[str, int | str], dict[str, Any]]
+"""Constants and arguments of a kernel."""
+
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lqcd"
@@ -93,7 +96,9 @@ class Backend(ABC):
         """The memory that this rank may still take."""
 
     @abstractmethod
-    def _site_launch(self, name: str, text: str, arguments: bytes, tiles: int, owners: object) -> Launch: ...
+    def _site_launch(
+        self, name: str, text: str, arguments: bytes, tiles: int, owners: Mapping[str, Any]
+    ) -> Launch: ...
 
     @abstractmethod
     def _scalar_launch(
@@ -118,6 +123,10 @@ class Backend(ABC):
     def record(self, tasks: Sequence[Task]) -> Task | None:
         """The tasks as one graph to replay, where the backend has graphs."""
         return None
+
+    def routine(self, name: str, constants: dict[str, int | str], arguments: dict[str, Any]) -> Ingredients:
+        """What a kernel needs in order to call kernels/NAME.cu. One that inlines it needs these very ones."""
+        return constants, arguments
 
     def release_stacks(self) -> None:
         """Give back what set-up kernels reserved for their threads' stacks."""

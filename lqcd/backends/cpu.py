@@ -3,7 +3,7 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from lqcd.backends.base import Array, Backend, Launch, Task
+from lqcd import kernels
+from lqcd.backends.base import Array, Backend, Ingredients, Launch, Task
 from lqcd.backends.compiler import find_compiler
 from lqcd.world import World
 
 _TILES_PER_THREAD = 4  # with less work than this, waking a thread costs more than it saves
 _CACHE_LINE = 64
+_POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 
 
 def usable_cores(world: World) -> int:
@@ -35,17 +37,32 @@ def _first_core() -> int:
     return min(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
 
 
-class _CpuLaunch(Launch):
-    def __init__(self, function: "Future[Any]", arguments: bytes, count: int, owners: object) -> None:
-        self._compiling, self._arguments, self._count, self._owners = function, arguments, count, owners
-        self._function: Callable[[bytes, int], None] | None = None
+class _Closure(np.ndarray[Any, Any]):
+    """The bytes that `call_routine` reads. The routine's address comes first, once it is compiled."""
+
+    compiling: "Future[Any]"
+    owners: object
 
     def prepare(self) -> None:
+        ctypes.memmove(self.ctypes.data, bytes(self.compiling.result()), _POINTER_BYTES)
+
+
+class _CpuLaunch(Launch):
+    def __init__(
+        self, function: "Future[Any]", arguments: bytes, count: int, owners: object, routine: _Closure | None
+    ) -> None:
+        self._compiling, self._arguments, self._count, self._owners = function, arguments, count, owners
+        self._routine = routine
+        self._function: Any = None
+
+    def prepare(self) -> None:
+        if self._routine is not None:
+            self._routine.prepare()
         self._function = self._compiling.result()
 
     def __call__(self) -> None:
         if self._function is None:
-            self._function = self._compiling.result()
+            self.prepare()
         self._function(self._arguments, self._count)
 
 
@@ -91,14 +108,24 @@ class Cpu(Backend):
     def mark(self) -> Task:
         return lambda: None
 
-    def _site_launch(self, name: str, text: str, arguments: bytes, tiles: int, owners: object) -> Launch:
+    def routine(self, name: str, constants: dict[str, int | str], arguments: dict[str, Any]) -> Ingredients:
+        """Compiled once for all its callers: the hopping term is three quarters of a kernel's compilation."""
+        signature, packed = kernels.pack_arguments(arguments)
+        text = kernels.assemble(kernels.read(f"{name}.cu"), tuple(constants.items()), signature, "")
+        closure = np.frombuffer(bytearray(_POINTER_BYTES) + packed, np.uint8).view(_Closure)
+        closure.compiling, closure.owners = self._function(name, text), arguments
+        return {"CALLS_ROUTINE": True}, {"routine": closure}
+
+    def _site_launch(
+        self, name: str, text: str, arguments: bytes, tiles: int, owners: Mapping[str, Any]
+    ) -> Launch:
         threads = max(1, min(self.threads, tiles // _TILES_PER_THREAD))
-        return _CpuLaunch(self._function(name, text), arguments, threads, owners)
+        return _CpuLaunch(self._function(name, text), arguments, threads, owners, owners.get("routine"))
 
     def _scalar_launch(
         self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
     ) -> Launch:
-        return _CpuLaunch(self._function(name, text), arguments, systems, owners)
+        return _CpuLaunch(self._function(name, text), arguments, systems, owners, None)
 
     def _function(self, name: str, text: str) -> "Future[Any]":
         if text not in self._functions:

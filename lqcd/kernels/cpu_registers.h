@@ -1,9 +1,9 @@
 // A CPU's registers. One that is wider than a Quad of floats holds those of LANES sites side by side.
-// That is for the generated kernels in float, short of the boundary, where neighbours differ in kind.
-#if IN_FLOAT && !ON_BOUNDARY && defined(__AVX512BW__)
+// That is for the kernels in float that allow SEVERAL_SITES.
+#if SEVERAL_SITES && defined(__AVX512BW__)
 #define LANES 4
 #define EACH_LANE(f) f(0), f(1), f(2), f(3)
-#elif IN_FLOAT && !ON_BOUNDARY && defined(__AVX2__)
+#elif SEVERAL_SITES && defined(__AVX2__)
 #define LANES 2
 #define EACH_LANE(f) f(0), f(1)
 #else

@@ -1,4 +1,4 @@
-// G1 and G2 of `stencil.h` from the clover term. Sums the singular blocks, |G2 - G1^2|^2, |G1|^2 and
+// G1 and G2 of `site_terms.h` from the clover term. Sums the singular blocks, |G2 - G1^2|^2, |G1|^2 and
 // log |det (A^2 - T^2)|. It works in place, since a GPU reserves the stack for every thread that it can hold.
 #include "clover.h"
 

@@ -23,6 +23,11 @@ LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, 
 
 LQCD_FN bool is_leader() { return true; }
 
+// A closure is the address of a routine that was compiled apart, followed by that routine's own Args.
+template <class... Rest> LQCD_FN void call_routine(const char* closure, Rest... rest) {
+  read_as<void (*)(const void*, Rest...)>(closure)(closure + sizeof(void*), rest...);
+}
+
 // Lanes past the end repeat the first item, which stores the same again, and their terms are dropped.
 template <int Sums, class A>
 LQCD_FN void work_in_lanes(const A& a, int first, int end, int group, double* sums) {

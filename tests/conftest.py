@@ -15,6 +15,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Also run the solves that take a CPU minutes.")
+
+
+def pytest_runtest_setup(item):
+    on_gpu = hasattr(item, "callspec") and item.callspec.params.get("backend") == "gpu"
+    if item.get_closest_marker("slow") and not on_gpu and not item.config.getoption("--slow"):
+        pytest.skip("slow on a CPU; run it with --slow")
+
+
 @pytest.fixture(params=["cpu", "gpu"])
 def backend(request):
     if request.param == "gpu" and (problem := gpu_problem()):

@@ -41,7 +41,12 @@ def test_tmlqcds_solutions(case, precision, pipeline, backend):
         assert abs(solution.iterations - cases()["small"]["solutions"][case]["iterations_1e10"]) <= 3
 
 
-@pytest.mark.parametrize("number", range(12))
+OVER_1000_ITERATIONS = (3, 4, 6, 9)
+
+
+@pytest.mark.parametrize(
+    "number", [pytest.param(n, marks=[pytest.mark.slow] * (n in OVER_1000_ITERATIONS)) for n in range(12)]
+)
 def test_counts_in_double_are_tmlqcds(number, backend):
     case = cases()["cg_counts"][number]
     field = gauge(next(ROOT.glob(f"[lr]*/*/{case['gauge']}")))
@@ -90,6 +95,7 @@ def test_with_32_bit_links_the_residual_is_that_of_the_links_as_given(precision,
     assert residual(LIGHT, lqcd.solve(dirac, b, precision=precision, tol=1e-13).x, b, field=field) < 1.01e-13
 
 
+@pytest.mark.slow
 def test_meurants_recurrence_regresses_and_the_stable_one_does_not(backend):
     dirac = operator({"kappa": 0.148, "csw": 1.75, "two_kappa_mu": 0.001}, backend, gauge(COARSE))
     b = lqcd.noise(dirac)

@@ -52,7 +52,15 @@ def test_format_1_opens_and_is_drawn(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [("[]", "not a saved"), ("", "not a saved"), ('{"format": 2}', "format 2")]
+    ("text", "words"),
+    [
+        ("[]", "not a saved"),
+        ("", "not a saved"),
+        ('{"format": 2}', "format 2"),
+        ('{"format": 1, "environment": {"device": "one"}}', "results is missing"),
+        (SAVED.read_text().replace('"seconds": ', '"seconds": -'), "not positive"),
+    ],
+    ids=["a list", "empty", "newer", "no results", "negative"],
 )
 def test_other_files_are_refused(text, words, tmp_path):
     (tmp_path / "run.json").write_text(text)

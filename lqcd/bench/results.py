@@ -1,36 +1,23 @@
 """Saved benchmark runs: reading them, comparing two, and drawing one."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
 from lqcd.files import replacing
+from lqcd.records import read_document
 
 FORMAT = 1
 
-_MAX_BYTES = 10**7
 _COMPARED = ("iterations", "seconds", "microseconds_per_iteration")
+_LAYOUT = {"environment": {"device": str}, "results": [{"name": str} | dict.fromkeys(_COMPARED, float)]}
 
 
 def read_run(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is not a saved benchmark run: it is larger than {_MAX_BYTES} bytes")
-    try:
-        run = json.loads(path.read_bytes())
-        if run["format"] > FORMAT:
-            raise InputError(
-                f"{path} has benchmark format {run['format']}, and this lqcd reads up to {FORMAT}"
-            )
-        if not all(
-            isinstance(each["name"], str) and each[key] > 0 for each in run["results"] for key in _COMPARED
-        ):
-            raise ValueError("a result has no name or no positive figures")
-        run["environment"]["device"]
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a saved benchmark run ({type(error).__name__}: {error})") from None
+    run = read_document(path, "saved benchmark run", FORMAT, _LAYOUT)
+    for result in run["results"]:
+        if not all(result[key] > 0 for key in _COMPARED):
+            raise InputError(f"{path} is damaged: a figure of {result['name']} is not positive")
     return run
 
 

@@ -157,7 +157,7 @@ class Loop:
                 groups=groups,
                 resident_blocks=4,
             ),
-            kernel("rewind", arguments, domain.sites, constants=constants, groups=batch.columns),
+            kernel("rewind_ring", arguments, domain.sites, constants=constants, groups=batch.columns),
         ]
 
 

@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="Also run the solves that take a CPU minutes.")
+    parser.addoption("--slow", action="store_true", help="Also run the tests that take a CPU long.")
 
 
 def pytest_runtest_setup(item):

@@ -26,7 +26,7 @@ LQCD_FN void work(const Args& a, Index item, int, Total* sums) {
 """
 
 
-@pytest.fixture(params=LIMITS)
+@pytest.fixture(params=["widest", "AVX2 at most", pytest.param("no AVX2", marks=pytest.mark.slow)])
 def cpu(request, monkeypatch):
     monkeypatch.setenv("LQCD_CXXFLAGS", f"-march=native {LIMITS[request.param]}")
     return Cpu(ALONE)

@@ -44,9 +44,20 @@ def solve_on(folder, grid, backend, transport="auto", names=()):
     return {name: np.load(folder / f"{name}.npy") for name in names or EVERYTHING}
 
 
-@pytest.mark.parametrize("grid", ["2x1x1x1", "1x2x1x1", "1x1x2x1", "1x1x1x2", "1x3x1x1", "2x1x1x2"])
-def test_every_grid_gives_tmlqcds_solutions(grid, tmp_path):
-    for name, x in solve_on(tmp_path, grid, "cpu").items():
+OTHER_GRIDS = ("2x1x1x1", "1x2x1x1", "1x1x2x1", "1x3x1x1", "2x1x1x2")
+SAMPLE = ("x_QpQm_rho double-half 0", "x_multishift_nd double-half 1", "x_tmclover")
+
+
+@pytest.mark.parametrize(
+    ("grid", "names"),
+    [
+        pytest.param("1x1x1x2", (), id="1x1x1x2"),
+        *(pytest.param(grid, SAMPLE, id=f"{grid}-sample") for grid in OTHER_GRIDS),
+        *(pytest.param(grid, (), id=grid, marks=pytest.mark.slow) for grid in OTHER_GRIDS),
+    ],
+)
+def test_every_grid_gives_tmlqcds_solutions(grid, names, tmp_path):
+    for name, x in solve_on(tmp_path, grid, "cpu", names=names).items():
         assert (
             max(map(distance, x, expected(name)) if "shift" in name else [distance(x, expected(name))]) < 1e-7
         ), name

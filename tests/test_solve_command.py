@@ -193,9 +193,8 @@ def test_without_a_compiler_it_says_what_to_install():
 
 def test_two_processes_fill_a_cold_cache_at_once_and_agree_with_a_warm_one(tmp_path):
     def history(environment):
-        return document(solve("--backend", "cpu", "--precision", "double", "--json", env=environment))[
-            "history"
-        ]
+        arguments = ("--backend", "cpu", "--precision", "double", "--json")
+        return document(solve(*arguments, couplings={"kappa": 0.134}, env=environment))["history"]
 
     with ThreadPoolExecutor() as threads:
         cold = list(threads.map(history, [{"LQCD_CACHE": str(tmp_path)}] * 2))

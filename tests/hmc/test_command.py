@@ -126,7 +126,7 @@ def test_bad_input_gives_one_message_and_no_folder(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("grid", ["2x1x1x2", "1x2x2x1"])
+@pytest.mark.parametrize("grid", [pytest.param("2x1x1x2", marks=pytest.mark.slow), "1x2x2x1"])
 def test_a_chain_does_not_depend_on_the_grid(tmp_path, grid):
     """In z each rank starts on the other parity, and elsewhere has no more sites than a rectangle reaches."""
     names = [name for name in FOUR_FLAVOURS if name != "clovercor"]

@@ -54,6 +54,7 @@ def test_a_trajectory_is_reversible_and_the_way_back_is_counted_apart(backend):
         assert checked.iterations(name, "reversibility") > plain.iterations(name, "reversibility") == 0
 
 
+@pytest.mark.slow
 def test_exp_of_minus_dh_averages_to_one(backend):
     integrator = {"Tau": 0.4, "Type1": "LEAPFROG", "IntegrationSteps0": 1, "IntegrationSteps1": 3}
     loose = {name: {"ForcePrecision": 1e-6, "AcceptancePrecision": 1e-10} for name in FOUR_FLAVOURS[1:]}

@@ -35,6 +35,7 @@ def test_weak_coupling(backend):
     assert 1 - plaquettes(backend, 200.0, 400)[-200:].mean() == pytest.approx(2 / 200, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_thermalised_field_has_the_plaquette_of_the_built_in_one(backend):
     fields = fields_of((8, 8, 8, 8), backend)
     gauge = generate(fields.lattice, fields.backend, beta=5.8, sweeps=40, seed=1)

@@ -1,6 +1,6 @@
 """A plan bound to fields, a precision and an operator: the launches that carry it out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,12 +49,20 @@ class _GlobalSum:
         self._backend, self._comm = backend, comm
         self.share = backend.allocate_visible(8 * count).view(np.float64)
         self.shares = backend.allocate_visible(8 * count * comm.Get_size()).view(np.float64)
+        self._request: Any = None
 
-    def start(self) -> None:
-        self._backend.synchronise()
-        self._request = self._comm.Iallgather(self.share, self.shares)
+    def mark(self) -> None:
+        """The kernel that writes this rank's share has just been enqueued."""
+        self._await_share, self._request = self._backend.mark(), None
+
+    def send(self) -> None:
+        """Best called once the device has other work, since it waits for the share."""
+        if self._request is None:
+            self._await_share()
+            self._request = self._comm.Iallgather(self.share, self.shares)
 
     def wait(self) -> None:
+        self.send()
         self._request.Wait()
 
 
@@ -98,7 +106,12 @@ class Program:
             if index < len(plan.sweeps):
                 # Going back and forth starts each kernel on the sites that the last one left in the cache.
                 backwards = (slot * len(plan.sweeps) + index) % 2 == 1
-                tasks.append(self._sweep(plan.sweeps[index], slot, backwards))
+                sends = [
+                    total.send
+                    for reduction, total in self._global_sums.items()
+                    if reduction.after < index < reduction.before
+                ]
+                tasks.append(self._sweep(plan.sweeps[index], slot, backwards, sends))
         return tasks
 
     def _storage(self, exact: bool) -> str:
@@ -113,7 +126,7 @@ class Program:
             return self._temporary(self._storage(home.exact), number).slot(0)
         return self._fields[home.name].slot(slot + access.renewed if home.name == self._plan.ring else 0)
 
-    def _sweep(self, sweep: Sweep, slot: int, backwards: bool) -> Launch:
+    def _sweep(self, sweep: Sweep, slot: int, backwards: bool, meanwhile: Sequence[Task]) -> Launch:
         batch, slots = self._batch, self._state.layout.slots
         storages = [self._storage(access.home.exact) for access in sweep.fields]
         hop_storage = self._storage(sweep.hop is not None and sweep.hop.exact)
@@ -144,7 +157,8 @@ class Program:
         if sweep.hop is None:
             return kernel.on(self._domain)
         assert sweep.neighbours is not None
-        return self._stencil.launch(kernel, sweep.hop, hop_storage, self._buffer(sweep.neighbours, slot))
+        neighbours = self._buffer(sweep.neighbours, slot)
+        return self._stencil.launch(kernel, sweep.hop, hop_storage, neighbours, meanwhile)
 
     def _reduce(self, reduction: Reduction, slot: int, seen: Array) -> tuple[list[Task], list[Task]]:
         """What to do once its sums are made, and once its scalars are needed."""
@@ -164,7 +178,7 @@ class Program:
             share = backend.scalar_kernel(
                 kernels.read("rank_sums.cu"), terms | {"shares": total.share}, systems, tiles
             )
-            start, wait, count = [share, total.start], [total.wait], len(reduction.terms)
+            start, wait, count = [share, total.mark], [total.wait], len(reduction.terms)
             terms = {
                 "lists": tuple(total.shares[place:] for place in range(count)),
                 "system_strides": (count,) * count,

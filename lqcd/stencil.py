@@ -1,10 +1,11 @@
 """Launching the stencil: its arguments for a hop, and the exchange of halos around it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lqcd.backends.base import Array, Ingredients, Launch, Partials, SideQueue, prepare
+from lqcd.backends.base import Array, Ingredients, Launch, Partials, SideQueue, Task, prepare
 from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Coefficients, Couplings
 from lqcd.domain import Domain
 from lqcd.fusion.trace import Hop
@@ -60,6 +61,7 @@ class _SplitHop(Launch):
     packs: list[Launch]
     interior: list[Launch]
     boundaries: list[Launch]
+    meanwhile: Sequence[Task]
 
     def prepare(self) -> None:
         prepare([*self.packs, *self.interior, *self.boundaries])
@@ -70,6 +72,8 @@ class _SplitHop(Launch):
         self.side.run(self.packs[phase])
         for launch in self.interior:
             launch()
+        for task in self.meanwhile:
+            task()
         self.side.wait()
         self.exchange.complete()
         self.side.run(self.boundaries[phase])
@@ -85,7 +89,10 @@ class Stencil:
     def domain(self) -> Domain:
         return self.coefficients.domain
 
-    def launch(self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array) -> Launch:
+    def launch(
+        self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, meanwhile: Sequence[Task]
+    ) -> Launch:
+        """On a split lattice the host does `meanwhile` once the interior is under way."""
         domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
         kernel = kernel.plus(*self._site_term(hop, storage))
         kernel = kernel.plus(
@@ -94,9 +101,8 @@ class Stencil:
         kernel = replace(
             kernel, options=kernel.options | {"resident_blocks": RESIDENT_BLOCKS[storage, per_thread]}
         )
-        inner = self._with_hopping(kernel, hop, storage, neighbours)
         if not domain.is_split:
-            return inner.on(domain)
+            return self._with_hopping(kernel, hop, storage, neighbours).on(domain)
 
         columns = per_thread * kernel.options["groups"]
         exchange, lists = domain.exchange(storage, columns), domain.lists[hop.parity]
@@ -115,8 +121,10 @@ class Stencil:
             self._pack(neighbours, 1 - hop.parity, storage, columns, exchange.outgoing[phase])
             for phase in PHASES
         ]
-        interior = [inner.on(domain, lists.interior)] if lists.interior.size else []
-        return _SplitHop(exchange, domain.backend.side_queue, packs, interior, boundaries)
+        interior = []
+        if lists.interior.size:
+            interior.append(self._with_hopping(kernel, hop, storage, neighbours).on(domain, lists.interior))
+        return _SplitHop(exchange, domain.backend.side_queue, packs, interior, boundaries, meanwhile)
 
     def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
         """Links have the first claim on the cache, as every hop reads them. Groups share both through it."""

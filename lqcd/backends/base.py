@@ -102,7 +102,7 @@ class Backend(ABC):
 
     @abstractmethod
     def _scalar_launch(
-        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
+        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: Mapping[str, Any]
     ) -> Launch: ...
 
     @abstractmethod

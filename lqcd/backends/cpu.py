@@ -49,15 +49,14 @@ class _Closure(np.ndarray[Any, Any]):
 
 class _CpuLaunch(Launch):
     def __init__(
-        self, function: "Future[Any]", arguments: bytes, count: int, owners: object, routine: _Closure | None
+        self, function: "Future[Any]", arguments: bytes, count: int, owners: Mapping[str, Any]
     ) -> None:
         self._compiling, self._arguments, self._count, self._owners = function, arguments, count, owners
-        self._routine = routine
         self._function: Any = None
 
     def prepare(self) -> None:
-        if self._routine is not None:
-            self._routine.prepare()
+        if "routine" in self._owners:
+            self._owners["routine"].prepare()
         self._function = self._compiling.result()
 
     def __call__(self) -> None:
@@ -120,12 +119,12 @@ class Cpu(Backend):
         self, name: str, text: str, arguments: bytes, tiles: int, owners: Mapping[str, Any]
     ) -> Launch:
         threads = max(1, min(self.threads, tiles // _TILES_PER_THREAD))
-        return _CpuLaunch(self._function(name, text), arguments, threads, owners, owners.get("routine"))
+        return _CpuLaunch(self._function(name, text), arguments, threads, owners)
 
     def _scalar_launch(
-        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
+        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: Mapping[str, Any]
     ) -> Launch:
-        return _CpuLaunch(self._function(name, text), arguments, systems, owners, None)
+        return _CpuLaunch(self._function(name, text), arguments, systems, owners)
 
     def _function(self, name: str, text: str) -> "Future[Any]":
         if text not in self._functions:

@@ -16,7 +16,7 @@ from lqcd.gauge import GaugeField
 from lqcd.kernels import STORAGE_TYPES, site_bytes
 from solvers.control import ROUNDING
 
-CLOVER_NUMBERS, INVERSE_NUMBERS = 54, 72
+CLOVER_NUMBERS, INVERSE_NUMBERS, WHOLE_NUMBERS = 54, 72, 144
 
 # How far a rebuilt third row may lie from the true one: the rounding errors of that cross product.
 _ROW_TOLERANCE = {"double": 1e-14, "single": 1e-6, "half": 1e-5}
@@ -53,6 +53,8 @@ class InverseForm(IntEnum):
     UNTWISTED = 1
     SQUARED = 2
     BOTH = 3
+    SERIES = 4
+    WHOLE = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,22 @@ class Inverse:
     second: Array = None
     scale: float = 1.0
 
+    @property
+    def numbers(self) -> int:
+        """The reals that it takes at a site."""
+        each = WHOLE_NUMBERS if self.form == InverseForm.WHOLE else INVERSE_NUMBERS
+        return each * sum(part is not None for part in (self.first, self.second))
+
+
+def twisted_form(storage: str, squaring_error: float, series_error: float, compressed: bool) -> InverseForm:
+    """The cheapest form of a twisted clover inverse whose relative error the storage hides."""
+    if storage != "double" and squaring_error < ROUNDING[storage] / 4:
+        return InverseForm.SQUARED
+    # Only a GPU in single precision has the arithmetic to spare.
+    if compressed and storage == "single" and series_error < ROUNDING[storage] / 4:
+        return InverseForm.SERIES
+    return InverseForm.BOTH
+
 
 class Coefficients:
     def __init__(self, domain: Domain, gauge: GaugeField, couplings: Couplings) -> None:
@@ -94,6 +112,7 @@ class Coefficients:
         self.log_det_even = 0.0
         """log det (A^2 - T^2) over all even sites: the even block of two flavours, degenerate or not."""
         self._inverses = {"double": self._invert()}
+        self._whole_inverses: dict[tuple[str, bool], Inverse] = {}
 
     def links(self, storage: str) -> Links:
         if storage not in self._links:
@@ -122,20 +141,41 @@ class Coefficients:
     def inverse(self, storage: str) -> Inverse:
         if storage not in self._inverses:
             exact = self._inverses["double"]
-            squared = exact.form == InverseForm.BOTH and self._squaring_error < ROUNDING[storage] / 4
+            form = exact.form
+            if form == InverseForm.BOTH:
+                form = twisted_form(storage, *self._errors, self.domain.backend.compresses_links)
             self._inverses[storage] = Inverse(
-                InverseForm.SQUARED if squared else exact.form,
+                form,
                 self._rounded(exact.first, storage, INVERSE_NUMBERS),
-                self._rounded(None if squared else exact.second, storage, INVERSE_NUMBERS),
+                self._rounded(exact.second if form == InverseForm.BOTH else None, storage, INVERSE_NUMBERS),
                 exact.scale,
             )
         return self._inverses[storage]
+
+    def whole_inverse(self, storage: str, dagger: bool) -> Inverse:
+        """For one flavour, as a single matrix: less arithmetic for more bytes, which suits a batch."""
+        exact = self._inverses["double"]
+        if exact.form != InverseForm.BOTH:
+            return self.inverse(storage)
+        if (storage, dagger) not in self._whole_inverses:
+            arguments = {
+                "first": exact.first,
+                "second": exact.second,
+                "twist": -self._couplings.twist if dagger else self._couplings.twist,
+                "to": self._matrices(storage, WHOLE_NUMBERS),
+            }
+            self.domain.backend.site_kernel(
+                "join_inverse", arguments, self.domain.sites, constants={"Store": STORAGE_TYPES[storage]}
+            )()
+            self._whole_inverses[storage, dagger] = Inverse(InverseForm.WHOLE, arguments["to"])
+        return self._whole_inverses[storage, dagger]
 
     def renew(self, gauge: GaugeField) -> bool:
         """Become those of another field, for the HMC. False if launches made so far no longer hold."""
         fresh = Coefficients(self.domain, gauge, self._couplings)
         links = [(old, fresh.links(storage)) for storage, old in self._links.items()]
         inverses = [(old, fresh.inverse(storage)) for storage, old in self._inverses.items()]
+        inverses += [(old, fresh.whole_inverse(*key)) for key, old in self._whole_inverses.items()]
         same_layout = all(old.reals == new.reals for old, new in links) and all(
             old.form == new.form for old, new in inverses
         )
@@ -148,6 +188,7 @@ class Coefficients:
                 if kept is not None:
                     self.domain.backend.copy(kept, made)
             fresh._links, fresh._clover, fresh._inverses = self._links, self._clover, self._inverses
+            fresh._whole_inverses = self._whole_inverses
         vars(self).update(vars(fresh))
         return same_layout
 
@@ -227,12 +268,16 @@ class Coefficients:
             "root_im": root.imag,
             "singular_norm2": _SINGULAR_NORM**2,
         }
-        sums = domain.lattice.world.sum(domain.backend.site_sums("invert_clover", arguments, domain.sites, 4))
-        singular, squaring_error2, size2, self.log_det_even = map(float, sums)
+        sums = domain.lattice.world.sum(domain.backend.site_sums("invert_clover", arguments, domain.sites, 5))
+        singular, squaring_error2, size2, self.log_det_even, series_error2 = map(float, sums)
         if singular:
             raise InputError(
                 f"the even-site block is singular: {singular:.0f} of its 6x6 matrices cannot be inverted; "
                 "change csw or the twisted masses"
             )
-        self._squaring_error = twist * math.sqrt(squaring_error2 / size2)
+        # The series leaves out T^2 (G2 - G1^2) (G2 + G1^2).
+        self._errors = (
+            twist * math.sqrt(squaring_error2 / size2),
+            twist * abs(root) ** 2 * math.sqrt(series_error2 / size2),
+        )
         return Inverse(InverseForm.BOTH, first, second) if twist else Inverse(InverseForm.UNTWISTED, first)

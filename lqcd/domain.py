@@ -61,6 +61,7 @@ class Domain:
         self.face_sites = face_sites(lattice)
         self.sum_tiles = self.padded // TILE + self.is_split  # the interior and the boundary each round up
         self.lists = [self._lists(parity) for parity in (0, 1)] if self.is_split else []
+        self.halo_queue = backend.side_queue()
         self.geometry = [self._geometry(parity) for parity in (0, 1)]
         """The arguments of geometry.h for the even and the odd sites."""
         self._exchanges: dict[tuple[str, int], Exchange] = {}

@@ -5,14 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lqcd.backends.base import Backend
-from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Couplings, link_bytes
+from lqcd.coefficients import (
+    CLOVER_NUMBERS,
+    INVERSE_NUMBERS,
+    WHOLE_NUMBERS,
+    Couplings,
+    InverseForm,
+    link_bytes,
+    twisted_form,
+)
 from lqcd.domain import face_sites
 from lqcd.errors import InputError
 from lqcd.kernels import padded, site_bytes
 from lqcd.lattice import Lattice, show
 from lqcd.loop import plan_method
 from lqcd.program import Batch
-from solvers.control import ROUNDING, Reliable
+from solvers.control import Reliable
 from solvers.multishift import MultiShift, pass_storage
 from solvers.options import CG, PRECISIONS
 from solvers.system import Method
@@ -25,25 +33,27 @@ class Footprint:
     lattice: Lattice
     couplings: Couplings
     compressed: bool
-    """Whether links are stored with two rows, as on a GPU."""
+    """Whether the formats are those of a GPU, where links have two rows."""
     exactly_unitary: bool = True
     """Whether that is so even in double, as it is not for a 32-bit file."""
 
-    def coefficients(self, storage: str) -> int:
-        sites, couplings = self._sites, self.couplings
+    def coefficients(self, storage: str, staged: bool = False) -> int:
+        sites = self._sites
         reals = 12 if self.compressed and (self.exactly_unitary or storage != "double") else 18
         total = 8 * (sites + max(face_sites(self.lattice))) * link_bytes(storage, reals)
-        if couplings.csw:
-            # On a thermalised field, squaring G1 is wrong by about the cube of the twist.
-            twist = abs(couplings.twist) + abs(couplings.epsilon)
-            error = twist * abs(couplings.twist_root) ** 2
-            inverses = 1 if twist == 0 or (storage != "double" and error < ROUNDING[storage] / 4) else 2
+        if self.couplings.csw:
             parities = 2 if storage == "double" else 1
-            total += sites * (
-                parities * site_bytes(storage, CLOVER_NUMBERS)
-                + inverses * site_bytes(storage, INVERSE_NUMBERS)
-            )
+            total += sites * (parities * site_bytes(storage, CLOVER_NUMBERS) + self._inverse(storage, staged))
         return total
+
+    def _inverse(self, storage: str, staged: bool) -> int:
+        twist = abs(self.couplings.twist) + abs(self.couplings.epsilon)
+        if twist and staged:
+            return 2 * site_bytes(storage, WHOLE_NUMBERS)  # and its adjoint
+        square = abs(self.couplings.twist_root) ** 2
+        # These errors are about those of a thermalised field.
+        form = twisted_form(storage, twist * square, 8 * twist * square**2, self.compressed)
+        return (2 if twist and form == InverseForm.BOTH else 1) * site_bytes(storage, INVERSE_NUMBERS)
 
     def building(self) -> int:
         """The peak while an operator is built, when the gauge field is on the device too."""
@@ -70,7 +80,10 @@ class Footprint:
     def working_set(self, options: CG, sources: int = 1, shifts: int = 0, full: bool = False) -> int:
         """What a solve adds to an operator."""
         lower = {storage for _, storage in _methods(options, shifts)} - {"double"}
-        return self.vectors(options, sources, shifts, full) + sum(map(self.coefficients, lower))
+        batch = Batch(sources, self.couplings.flavours)
+        return self.vectors(options, sources, shifts, full) + sum(
+            self.coefficients(storage, self.compressed and batch.is_staged(storage)) for storage in lower
+        )
 
     def total(self, options: CG, sources: int = 1, shifts: int = 0, full: bool = False) -> int:
         return self.coefficients("double") + self.working_set(options, sources, shifts, full)

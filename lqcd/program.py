@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lqcd import kernels
-from lqcd.backends.base import Array, Backend, Launch, Partials, Task
+from lqcd.backends.base import Array, Backend, Launch, Partials, SideQueue, Task
 from lqcd.device_state import DeviceState
 from lqcd.domain import Field
 from lqcd.fusion.plan import Plan, Reduction, Sweep
@@ -41,6 +42,15 @@ class Batch:
         """The sources, and a zero one that fills the last group if need be."""
         return self.columns // self.flavours
 
+    def is_staged(self, storage: str) -> bool:
+        """Whether its hops share decoded coefficients, on a backend that can."""
+        return storage == "half" and self.flavours == 1 and self.sources > 1
+
+    @property
+    def staging_warps(self) -> int:
+        """Up to four, which take the sources in as few turns as they can."""
+        return -(-self.sources // -(-self.sources // 4))
+
 
 class _GlobalSum:
     """A reduction over ranks. Every rank adds all the shares in the same order, so all decide alike."""
@@ -64,6 +74,21 @@ class _GlobalSum:
     def wait(self) -> None:
         self.send()
         self._request.Wait()
+
+
+@dataclass(frozen=True)
+class _Beside(Launch):
+    """Runs beside the main queue's next kernels, until the side queue is joined."""
+
+    side: SideQueue
+    launch: Launch
+
+    def prepare(self) -> None:
+        self.launch.prepare()
+
+    def __call__(self) -> None:
+        self.side.fork()
+        self.side.run(self.launch)
 
 
 class Program:
@@ -114,6 +139,10 @@ class Program:
                 tasks.append(self._sweep(plan.sweeps[index], slot, backwards, sends))
         return tasks
 
+    @cached_property
+    def _side(self) -> SideQueue:
+        return self._domain.backend.side_queue()
+
     def _storage(self, exact: bool) -> str:
         return "double" if exact else self._working
 
@@ -131,8 +160,12 @@ class Program:
         storages = [self._storage(access.home.exact) for access in sweep.fields]
         hop_storage = self._storage(sweep.hop is not None and sweep.hop.exact)
         in_double = "double" in (hop_storage, *storages)
+        can_stage = sweep.hop is not None and self._domain.backend.stages_batches
+        staged = can_stage and batch.is_staged(hop_storage)
+        # Its hops in double take one source at a time too, since few are due for an update at once.
+        per_thread = 1 if can_stage and batch.is_staged(self._working) else batch.per_thread
         constants: dict[str, int | str] = {
-            "COLUMNS": batch.per_thread,
+            "COLUMNS": per_thread,
             "FLAVOURS": batch.flavours,
             "R": "double" if in_double else "float",
             "SEVERAL_SITES": not in_double,
@@ -148,8 +181,9 @@ class Program:
             "factors": sweep.factor_slots or (0,),
         }
         options = {
-            "groups": batch.groups,
-            "sums": sweep.sums * batch.per_thread // batch.flavours,
+            "groups": batch.columns // per_thread,
+            "staging_warps": batch.staging_warps if staged else 0,
+            "sums": sweep.sums * per_thread // batch.flavours,
             "backwards": backwards,
         }
         name = f"hop_{sweep.hop.kind}" if sweep.hop else "combine"
@@ -192,4 +226,9 @@ class Program:
             "slot": slot,
             "seen": seen,
         }
-        return start, [*wait, backend.scalar_kernel(reduction.text, terms | own, systems, terms["terms"])]
+        finish = backend.scalar_kernel(reduction.text, terms | own, systems, terms["terms"])
+        # The last reduction changes the status, which the sweeps in between would read.
+        has_slack = reduction.after + 1 < reduction.before and reduction is not self._plan.reductions[-1]
+        if has_slack and not self._domain.is_split:
+            return [_Beside(self._side, finish)], [self._side.join]
+        return start, [*wait, finish]

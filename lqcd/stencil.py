@@ -21,6 +21,7 @@ RESIDENT_BLOCKS = {
     ("double", 1): 2,
     ("double", 2): 2,
 }
+RESIDENT_STAGED_BLOCKS = 5  # as many as the shared memory holds
 
 _CONSTANTS_OF_HOPPING = ("Store", "COLUMNS", "SEVERAL_SITES", "STREAM_LINKS")
 
@@ -69,9 +70,9 @@ class _SplitHop(Launch):
     def __call__(self) -> None:
         phase = self.exchange.phase
         self.side.fork()
-        self.side.run(self.packs[phase])
-        for launch in self.interior:
+        for launch in self.interior:  # first, since after a global sum the device waits for the host
             launch()
+        self.side.run(self.packs[phase])
         for task in self.meanwhile:
             task()
         self.side.wait()
@@ -94,13 +95,14 @@ class Stencil:
     ) -> Launch:
         """On a split lattice the host does `meanwhile` once the interior is under way."""
         domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
-        kernel = kernel.plus(*self._site_term(hop, storage))
-        kernel = kernel.plus(
-            {"Store": STORAGE_TYPES[storage]} | self._streaming(storage, kernel.options["groups"]), {}
-        )
-        kernel = replace(
-            kernel, options=kernel.options | {"resident_blocks": RESIDENT_BLOCKS[storage, per_thread]}
-        )
+        staged = kernel.options["staging_warps"] > 0
+        if staged:
+            kernel = replace(kernel, body=f'#include "staging.h"\n{kernel.body}')
+        kernel = kernel.plus(*self._site_term(hop, storage, staged))
+        readers = 1 if staged else kernel.options["groups"]
+        kernel = kernel.plus({"Store": STORAGE_TYPES[storage]} | self._streaming(storage, readers), {})
+        resident = RESIDENT_STAGED_BLOCKS if staged else RESIDENT_BLOCKS[storage, per_thread]
+        kernel = replace(kernel, options=kernel.options | {"resident_blocks": resident})
         if not domain.is_split:
             return self._with_hopping(kernel, hop, storage, neighbours).on(domain)
 
@@ -124,11 +126,11 @@ class Stencil:
         interior = []
         if lists.interior.size:
             interior.append(self._with_hopping(kernel, hop, storage, neighbours).on(domain, lists.interior))
-        return _SplitHop(exchange, domain.backend.side_queue, packs, interior, boundaries, meanwhile)
+        return _SplitHop(exchange, domain.halo_queue, packs, interior, boundaries, meanwhile)
 
-    def _streaming(self, storage: str, groups: int) -> dict[str, int | str]:
-        """Links have the first claim on the cache, as every hop reads them. Groups share both through it."""
-        room = self.domain.backend.cache_bytes if groups == 1 else math.inf
+    def _streaming(self, storage: str, readers: int) -> dict[str, int | str]:
+        """Links have the first claim on the cache, as every hop reads them. Readers share both through it."""
+        room = self.domain.backend.cache_bytes if readers == 1 else math.inf
         links = self.coefficients.links(storage).buffer.size
         matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)
         return {"STREAM_LINKS": links > room, "STREAM_MATRICES": links + matrices > room}
@@ -171,27 +173,33 @@ class Stencil:
             }
         return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
 
-    def _site_term(self, hop: Hop, storage: str) -> Ingredients:
+    def _site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
         couplings, sign = self.couplings, -1.0 if hop.dagger else 1.0
-        scale = couplings.scale if hop.schur else 1.0
         arguments = {
             "kappa": couplings.kappa,
             "twist": sign * (couplings.twist + (couplings.rho if hop.schur else 0.0)),
             "epsilon": couplings.epsilon,
-            "upper_scale": scale,
-            "lower_scale": -scale if hop.schur else scale,
+            "scale": couplings.scale,
             "matrix": None,
             "second_matrix": None,
         }
         if hop.kind == "inverse":
-            inverse = self.coefficients.inverse(storage)
+            inverse = (
+                self.coefficients.whole_inverse(storage, hop.dagger)
+                if staged
+                else self.coefficients.inverse(storage)
+            )
             matrices = {
                 "matrix": inverse.first,
                 "second_matrix": inverse.second,
-                "upper_scale": inverse.scale,
+                "scale": inverse.scale,
             }
-            return {"INVERSE": inverse.form}, arguments | matrices
+            return {"INVERSE": inverse.form, "MATRIX_NUMBERS": inverse.numbers}, arguments | matrices
         if hop.kind == "bare":
-            return {"CLOVER": False}, arguments | {"kappa": -couplings.kappa, "twist": 0.0, "epsilon": 0.0}
+            return {"MATRIX_NUMBERS": 0}, arguments | {
+                "kappa": -couplings.kappa,
+                "twist": 0.0,
+                "epsilon": 0.0,
+            }
         clover = self.coefficients.clover(storage, hop.parity)
-        return {"CLOVER": clover is not None}, arguments | {"matrix": clover}
+        return {"MATRIX_NUMBERS": 0 if clover is None else CLOVER_NUMBERS}, arguments | {"matrix": clover}

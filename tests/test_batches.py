@@ -1,9 +1,11 @@
 """Several right-hand sides at once, and the memory that a solve takes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import BENCHMARK
-from tmlqcd import DOUBLET, LIGHT, SHIFTS, distance, gauge, operator, residual
+from tmlqcd import CLOVER, DOUBLET, LIGHT, SHIFTS, distance, gauge, operator, residual
 
 import lqcd
 import lqcd.solving
@@ -39,6 +41,31 @@ def test_each_source_has_its_own_scalars_and_its_own_stop(couplings, settings, b
         assert residual(couplings, together.x[k], sources[k]) == pytest.approx(
             together.outcomes[k].true_residual, rel=1e-3
         )
+
+
+STAGED = {
+    "heavy, with a phase": ({"kappa": 0.121, "csw": 1.3, "two_kappa_mu": -0.37, "theta_t": 0.4}, 1.0, (), 7),
+    "untwisted": (CLOVER | {"kappa": 0.12}, 1.0, (), 2),
+    "no clover": ({"kappa": 0.134, "two_kappa_mu": 0.1, "rho": 0.05}, 1.0, (), 3),
+    "three rows": (LIGHT | {"kappa": 0.1}, 1.2, (), 4),
+    "halos": (LIGHT | {"theta_t": 0.3}, 1.0, (0, 3), 4),
+    "more groups than lanes": (LIGHT, 1.0, (), 35),
+}
+
+
+@pytest.mark.parametrize("case", STAGED)
+def test_staged_coefficients_are_those_of_the_operator(case, backend):
+    """Reliable updates would hide a wrong operator in half from the solution, but not from the count."""
+    if backend == "cpu":
+        pytest.skip("only a GPU stages them")
+    couplings, size, looped, count = STAGED[case]
+    field = lqcd.GaugeField(size * gauge().links, replace(gauge().lattice, looped=looped))
+    dirac = operator(couplings, backend, field)
+    sources = np.stack([lqcd.noise(dirac, seed) for seed in range(count)])
+    together = lqcd.solve(dirac, sources)
+    for k in (0, count - 1):
+        assert abs(together.outcomes[k].iterations - lqcd.solve(dirac, sources[k]).iterations) <= 1
+        assert residual(couplings, together.x[k], sources[k], field=field) < 1e-10
 
 
 def test_one_source_may_fail_while_another_converges(backend):

@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 import pytest
-from tmlqcd import DOUBLET, LIGHT, distance, operator, reference
+from tmlqcd import BOUNDS, DOUBLET, LIGHT, distance, operator, reference
 
 import lqcd
 from lqcd.backends.cpu import Cpu
@@ -42,11 +42,11 @@ def test_every_item_is_summed_once_when_the_last_register_is_not_full(cpu):
 
 
 @pytest.mark.parametrize(
-    ("couplings", "name", "precision", "bound"),
-    [(LIGHT, "QpQm", "half", 5e-5), (DOUBLET, "QQdag", "single", 5e-7)],
+    ("couplings", "name", "precision"),
+    [(LIGHT, "QpQm", "half"), (DOUBLET, "QQdag", "single")],
     ids=["one flavour", "doublet"],
 )
-def test_the_operators_at_every_width(couplings, name, precision, bound, cpu):
+def test_the_operators_at_every_width(couplings, name, precision, cpu):
     dirac = operator(couplings, cpu)
     b = lqcd.noise(dirac)
-    assert distance(dirac.apply(name, b, precision), reference(couplings).QQdag(b)) < bound
+    assert distance(dirac.apply(name, b, precision), reference(couplings).QQdag(b)) < BOUNDS[precision]

@@ -5,16 +5,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SMALL_32
-from tmlqcd import CLOVER, DOUBLET, LIGHT, WITH_RHO, distance, gauge, operator, reference, source, stored
+from tmlqcd import (
+    BOUNDS,
+    CLOVER,
+    DOUBLET,
+    LIGHT,
+    WITH_RHO,
+    distance,
+    gauge,
+    operator,
+    reference,
+    source,
+    stored,
+)
 
 import lqcd
 from lqcd.backends import choose_backend
 from lqcd.backends.cpu import Cpu
 from lqcd.coefficients import InverseForm
 from lqcd.world import ALONE
-
-# Half has a unit of 3e-5 of a site's largest entry, and a squared operator rounds a dozen times.
-BOUNDS = {"double": 1e-13, "single": 5e-7, "half": 5e-5}
 
 TMLQCD = {
     "M_wilson": ({"kappa": 0.134}, "M"),
@@ -98,6 +107,17 @@ def test_the_inverse_is_abridged_only_where_that_is_exact_to_the_precision():
 
     assert forms(LIGHT) == [InverseForm.BOTH, InverseForm.BOTH, InverseForm.SQUARED]
     assert forms(DISTINCT["negative mu"]) == [InverseForm.BOTH] * 3
+
+
+@pytest.mark.parametrize(
+    ("epsbar", "form"), [(0.0239, InverseForm.SERIES), (0.2, InverseForm.BOTH)], ids=["near", "apart"]
+)
+def test_single_precision_takes_the_series_only_where_it_is_exact(epsbar, form, compressing):
+    couplings = CLOVER | {"two_kappa_mubar": 0.0264, "two_kappa_epsbar": epsbar}
+    dirac = operator(couplings, compressing)
+    assert dirac._stencil.coefficients.inverse("single").form == form
+    b = lqcd.noise(dirac)
+    assert distance(dirac.apply("Q", b, "single"), reference(couplings).Q(b)) < BOUNDS["single"] / 3
 
 
 def open_boundary():

@@ -17,6 +17,9 @@ DOUBLET = CLOVER | {"two_kappa_mubar": 0.039, "two_kappa_epsbar": 0.033, "stilde
 SHIFTS = [0.0001, 0.0016, 0.04, 1.0]
 PRECISIONS = ["double", "double-single", "double-half"]
 
+# Half has a unit of 3e-5 of a site's largest entry, and a squared operator rounds a dozen times.
+BOUNDS = {"double": 1e-13, "single": 5e-7, "half": 5e-5}
+
 
 @cache
 def gauge(path=SMALL):

@@ -78,12 +78,13 @@ class Backend(ABC):
     """Whether a launch returns before the kernel has run."""
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
+    stages_batches = False
+    """Whether the sources of a batch can share decoded coefficients, as in staging.h."""
 
     cache_bytes: float = math.inf
     """How much of an operator can stay in the cache from one kernel to the next, where loads can say so."""
 
     def __init__(self, debug: bool) -> None:
-        self.side_queue = SideQueue()
         self.debug = debug
         """Fill new buffers with NaN and wait after every kernel."""
 
@@ -97,7 +98,13 @@ class Backend(ABC):
 
     @abstractmethod
     def _site_launch(
-        self, name: str, text: str, arguments: bytes, tiles: int, owners: Mapping[str, Any]
+        self,
+        name: str,
+        text: str,
+        arguments: bytes,
+        tiles: int,
+        owners: Mapping[str, Any],
+        staging_warps: int,
     ) -> Launch: ...
 
     @abstractmethod
@@ -119,6 +126,10 @@ class Backend(ABC):
     @abstractmethod
     def mark(self) -> Task:
         """Returns a function that waits for all that has been enqueued by now."""
+
+    def side_queue(self) -> SideQueue:
+        """A new one."""
+        return SideQueue()
 
     def record(self, tasks: Sequence[Task]) -> Task | None:
         """The tasks as one graph to replay, where the backend has graphs."""
@@ -157,16 +168,18 @@ class Backend(ABC):
         partials: Partials | None = None,
         body: str | None = None,
         backwards: bool = False,
+        staging_warps: int = 0,
         resident_blocks: int = 1,
     ) -> Launch:
         """Call `work(args, item, group, sums)` of kernels/NAME.cu, or of `body`, for every item and group.
 
-        The last two only shape the launch on a GPU, and change no result: the order of the tiles, and
-        the blocks that a multiprocessor must hold.
+        The last three shape the launch on a GPU: the order of the tiles, the warps that share a tile's
+        `stage` if the kernel has one, and the blocks that a multiprocessor must hold.
         """
         fixed = {
             "SUMS": sums,
             "GROUPED": groups > 1,
+            "STAGING_WARPS": staging_warps,
             "RESIDENT_BLOCKS": resident_blocks if self.asynchronous else 1,
         }
         everything = {
@@ -184,8 +197,8 @@ class Backend(ABC):
             signature,
             f'#include "site_entry.h"\nLQCD_SITE_KERNEL({name})',
         )
-        tiles = -(-items // TILE) * groups
-        return self._site_launch(name, text, packed, tiles, everything)
+        tiles = -(-items // TILE) * (staging_warps or groups)
+        return self._site_launch(name, text, packed, tiles, everything, staging_warps)
 
     def scalar_kernel(self, body: str, arguments: Mapping[str, Any], systems: int, terms: int) -> Launch:
         """Call `finish(args, system)` once for each system, with enough threads to add up so many terms."""

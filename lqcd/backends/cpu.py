@@ -116,7 +116,13 @@ class Cpu(Backend):
         return {"CALLS_ROUTINE": True}, {"routine": closure}
 
     def _site_launch(
-        self, name: str, text: str, arguments: bytes, tiles: int, owners: Mapping[str, Any]
+        self,
+        name: str,
+        text: str,
+        arguments: bytes,
+        tiles: int,
+        owners: Mapping[str, Any],
+        staging_warps: int,
     ) -> Launch:
         threads = max(1, min(self.threads, tiles // _TILES_PER_THREAD))
         return _CpuLaunch(self._function(name, text), arguments, threads, owners)

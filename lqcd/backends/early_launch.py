@@ -4,7 +4,7 @@ A kernel launched so is scheduled while the one before it drains, and waits in `
 """
 
 import ctypes
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 _PROGRAMMATIC_STREAM_SERIALIZATION = 6
@@ -30,9 +30,18 @@ def _launcher() -> Any:
     return ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
 
 
-def launch_early(function: int, blocks: int, threads: int, arguments: bytes, stream: int) -> None:
-    attribute = _Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,))
-    config = _Config((blocks, 1, 1), (threads, 1, 1), 0, stream, ctypes.pointer(attribute), 1)
-    parameters = (ctypes.c_char_p * 1)(arguments)
-    if status := _launcher()(ctypes.byref(config), ctypes.c_void_p(function), parameters, None):
-        raise RuntimeError(f"cuLaunchKernelEx failed with CUDA error {status}")
+class EarlyLaunch:
+    """All but the stream is laid out once, which also makes a launch from the host quicker than CuPy's."""
+
+    def __init__(self, function: int, blocks: int, threads: int, arguments: bytes) -> None:
+        attribute = _Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,))
+        self._config = _Config((blocks, 1, 1), (threads, 1, 1), 0, None, ctypes.pointer(attribute), 1)
+        parameters = (ctypes.c_char_p * 1)(arguments)
+        self._launch = partial(
+            _launcher(), ctypes.byref(self._config), ctypes.c_void_p(function), parameters, None
+        )
+
+    def __call__(self, stream: int) -> None:
+        self._config.stream = stream
+        if status := self._launch():
+            raise RuntimeError(f"cuLaunchKernelEx failed with CUDA error {status}")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lqcd.backends.base import Array, Backend, Launch, SideQueue, Task, prepare
 from lqcd.backends.cpu import usable_cores
-from lqcd.backends.early_launch import launch_early
+from lqcd.backends.early_launch import EarlyLaunch
 from lqcd.kernels import TILE, address
 from lqcd.world import World
 
@@ -21,25 +21,28 @@ _SCALAR_BLOCK = 1024
 
 class _GpuLaunch(Launch):
     def __init__(
-        self, kernel: "Future[Any]", blocks: int, threads: int, arguments: bytes, owners: object, wait: bool
-    ):
-        self._compiling, self._owners, self._wait = kernel, owners, wait
-        self._grid, self._block, self._packed = (blocks,), (threads,), arguments
-        self._arguments = (np.frombuffer(arguments, f"V{len(arguments)}"),)
+        self, gpu: "Gpu", kernel: "Future[Any]", blocks: int, threads: int, arguments: bytes, owners: object
+    ) -> None:
+        self._gpu, self._compiling, self._owners = gpu, kernel, owners
+        self._blocks, self._threads, self._arguments = blocks, threads, arguments
         self._kernel: Any = None
+        self._early: EarlyLaunch | None = None
 
     def prepare(self) -> None:
         self._kernel = self._compiling.result()
+        if self._gpu.launches_early:
+            self._early = EarlyLaunch(self._kernel.ptr, self._blocks, self._threads, self._arguments)
 
     def __call__(self, stream: Any = None) -> None:
         if self._kernel is None:
             self.prepare()
-        self._kernel(self._grid, self._block, self._arguments, 0, stream)
-        if self._wait:
+        if self._early is not None:
+            self._early((stream or cupy.cuda.get_current_stream()).ptr)
+        else:
+            arguments = np.frombuffer(self._arguments, f"V{len(self._arguments)}")
+            self._kernel((self._blocks,), (self._threads,), (arguments,), 0, stream)
+        if self._gpu.debug:
             runtime.deviceSynchronize()
-
-    def early(self, stream: int) -> None:
-        launch_early(self._kernel.ptr, self._grid[0], self._block[0], self._packed, stream)
 
 
 class _SideStream(SideQueue):
@@ -68,11 +71,11 @@ class Gpu(Backend):
     xp = cupy
     asynchronous = True
     compresses_links = True
+    stages_batches = True
 
     def __init__(self, world: World, device: int, debug: bool = False) -> None:
         super().__init__(debug)
         self.device = cupy.cuda.Device(device)
-        self.side_queue = _SideStream()
         self._stack_bytes = 0 if runtime.is_hip else runtime.deviceGetLimit(runtime.cudaLimitStackSize)
         self._properties = runtime.getDeviceProperties(device)
         self.launches_early = (
@@ -117,6 +120,9 @@ class Gpu(Backend):
     def synchronise(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
 
+    def side_queue(self) -> SideQueue:
+        return _SideStream()
+
     def record(self, tasks: Sequence[Task]) -> Task | None:
         if self.debug:
             return None
@@ -124,26 +130,25 @@ class Gpu(Backend):
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             for task in tasks:
-                if self.launches_early and isinstance(task, _GpuLaunch):
-                    task.early(stream.ptr)
-                else:
-                    task()
+                task()
             graph = stream.end_capture()
         graph.upload()
         return graph.launch
 
-    def _site_launch(self, name: str, text: str, arguments: bytes, tiles: int, owners: object) -> Launch:
+    def _site_launch(
+        self, name: str, text: str, arguments: bytes, tiles: int, owners: object, staging_warps: int
+    ) -> Launch:
         # Single warps spread a small lattice over all the multiprocessors.
         small = tiles * TILE < 2 * _BLOCK * self._properties["multiProcessorCount"]
-        threads = self.block or (self._properties["warpSize"] if small else _BLOCK)
+        threads = TILE * staging_warps or self.block or (self._properties["warpSize"] if small else _BLOCK)
         blocks = -(-tiles * TILE // threads)
-        return _GpuLaunch(self._kernel(name, text), blocks, threads, arguments, owners, self.debug)
+        return _GpuLaunch(self, self._kernel(name, text), blocks, threads, arguments, owners)
 
     def _scalar_launch(
         self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
     ) -> Launch:
         threads = min(_SCALAR_BLOCK, max(1, -(-terms // (4 * TILE))) * TILE)
-        return _GpuLaunch(self._kernel(name, text), systems, threads, arguments, owners, self.debug)
+        return _GpuLaunch(self, self._kernel(name, text), systems, threads, arguments, owners)
 
     def _kernel(self, name: str, text: str) -> "Future[Any]":
         if text not in self._kernels:

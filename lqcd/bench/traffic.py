@@ -1,9 +1,10 @@
 """The bytes that a solve's iterations must move, if each kernel reads and writes each of its fields once."""
 
-from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, link_bytes
+from lqcd.coefficients import CLOVER_NUMBERS, link_bytes
 from lqcd.dirac import Operator
 from lqcd.kernels import site_bytes
 from lqcd.loop import RING_DEPTH, plan_method
+from lqcd.program import Batch
 from solvers.control import Reliable
 from solvers.multishift import MultiShift, pass_storage
 from solvers.options import CG, PRECISIONS
@@ -16,9 +17,9 @@ def solve_bytes(operator: Operator, options: CG, report: Report) -> float:
     outcomes, storage, first = report.outcomes, PRECISIONS[options.precision], pass_storage(options)
     shifted, solution = outcomes[0].shift is not None, 2 * operator.flavours * site_bytes("double")
     plain = sum(outcome.refinement_iterations for outcome in outcomes) if shifted else report.iterations
-    share = 1 if shifted else 1 / len(outcomes)
+    sources = 1 if shifted else len(outcomes)
     per_site = plain * (
-        _step_bytes(operator, Reliable(options.variant), storage, shifted, share)
+        _step_bytes(operator, Reliable(options.variant), storage, shifted, sources)
         + solution / RING_DEPTH[storage]
     )
     if shifted:
@@ -30,19 +31,21 @@ def solve_bytes(operator: Operator, options: CG, report: Report) -> float:
     return per_site * operator.lattice.local_volume / 2
 
 
-def _step_bytes(operator: Operator, method: Method, storage: str, shifted: bool, share: float) -> float:
-    """`share` is a source's part of the links and matrices."""
+def _step_bytes(operator: Operator, method: Method, storage: str, shifted: bool, sources: int) -> float:
+    """For one of the sources that share the links and matrices."""
     coefficients, total = operator._stencil.coefficients, 0.0
-    inverse = coefficients.inverse(storage)
+    staged = coefficients.domain.backend.stages_batches and Batch(sources, operator.flavours).is_staged(
+        storage
+    )
+    inverse = coefficients.whole_inverse(storage, False) if staged else coefficients.inverse(storage)
     matrices = {
-        "inverse": site_bytes(storage, INVERSE_NUMBERS)
-        * sum(part is not None for part in (inverse.first, inverse.second)),
+        "inverse": site_bytes(storage, inverse.numbers) if inverse.numbers else 0,
         "site": site_bytes(storage, CLOVER_NUMBERS) * bool(operator._stencil.couplings.csw),
     }
     for sweep in plan_method(method, shifted).step.sweeps:
         total += operator.flavours * site_bytes(storage) * (len(sweep.fields) + (sweep.hop is not None))
         if sweep.hop is not None:
-            total += share * (
+            total += (
                 8 * link_bytes(storage, coefficients.links(storage).reals) + matrices[sweep.hop.kind]
-            )
+            ) / sources
     return total + operator.flavours * site_bytes(storage) * (1 + 2 / RING_DEPTH[storage])  # the ring

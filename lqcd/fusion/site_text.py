@@ -59,11 +59,14 @@ class SiteText:
             own = self._register(self.source.own)
             self._lines += ["Spinor<Work> own[COLUMNS];", f"EACH_COLUMN own[c] = convert<Work>({own}[c]);"]
         if self.source.hop.kind != "inverse":
-            self._lines.append("subtract_from_site_term<CLOVER>(a, site, own, hopped);")
+            schur = str(self.source.hop.schur).lower()
+            self._lines.append(
+                f"subtract_from_site_term<(MATRIX_NUMBERS > 0), {schur}>(a, site, own, hopped);"
+            )
         elif self.source.own is None:
-            self._lines.append("invert_site_term<Inverse(INVERSE)>(a, site, a.kappa, hopped);")
+            self._lines.append("invert_site_term<Inverse(INVERSE)>(a, site, kappa(a), hopped);")
         else:
-            self._lines.append("EACH_COLUMN hopped[c] = own[c] + Work(a.kappa) * hopped[c];")
+            self._lines.append("EACH_COLUMN hopped[c] = own[c] + kappa(a) * hopped[c];")
             self._lines.append("invert_site_term<Inverse(INVERSE)>(a, site, 1, hopped);")
         assert self.source.result is not None
         self._define(self.source.result, "convert<R>(hopped[c])")

@@ -1,5 +1,6 @@
-// G1 and G2 of `site_terms.h` from the clover term. Sums the singular blocks, |G2 - G1^2|^2, |G1|^2 and
-// log |det (A^2 - T^2)|. It works in place, since a GPU reserves the stack for every thread that it can hold.
+// G1 and G2 of `site_terms.h` from the clover term. Sums the singular blocks, |G2 - G1^2|^2, |G1|^2,
+// log |det (A^2 - T^2)| and |G2 - G1^2|^2 |G2 + G1^2|^2. It works in place, since a GPU reserves the stack
+// for every thread that it can hold.
 #include "clover.h"
 
 LQCD_FN void swap(Complex& a, Complex& b) {
@@ -56,13 +57,16 @@ LQCD_FN void work(const Args& a, int item, int, double* sums) {
       sums[2] += (i == j ? 1 : 2) * norm2(g1(i, j));
       return g1(i, j) - Complex{double(i == j), 0};
     });
+    double difference2 = 0, sum2 = 0;
     put_block<GENERAL_BLOCK>(second + GENERAL_BLOCK * chirality, [&](int i, int j) {
       Complex g2 = {0, 0}, square = {0, 0};
       for (int k = 0; k < 6; k++)
         g2 = g2 + w[0].e[i][k] * w[1].e[k][j], square = square + g1(i, k) * g1(k, j);
-      sums[1] += (i == j ? 1 : 2) * norm2(g2 - square);
+      difference2 += (i == j ? 1 : 2) * norm2(g2 - square);
+      sum2 += (i == j ? 1 : 2) * norm2(g2 + square);
       return g2 - Complex{double(i == j), 0};
     });
+    sums[1] += difference2, sums[4] += difference2 * sum2;
   }
   store_numbers<double>(a.first, item, first);
   store_numbers<double>(a.second, item, second);

@@ -91,8 +91,14 @@ LQCD_FN HalfSpinor<R> times_link(const PerSite<R> (&u)[18], const HalfSpinor<R>&
 //
 // In spin a block is [[D0, Y], [Y^dagger, D1]], stored as D0, Y, D1. A Hermitian D is its diagonal and then
 // its entries 01, 02, 12. The clover term has D1 = -D0, so it takes 27 reals a block where others take 36.
+// A whole block need not be Hermitian, and is stored by colours and then by spins.
 
-constexpr int CLOVER_BLOCK = 27, GENERAL_BLOCK = 36;
+constexpr int CLOVER_BLOCK = 27, GENERAL_BLOCK = 36, WHOLE_BLOCK = 72;
+
+// Of entry (i, j), where an index is 3 spin + colour.
+LQCD_FN constexpr int whole_place(int i, int j) {
+  return 8 * (3 * (i % 3) + j % 3) + 4 * (i / 3) + 2 * (j / 3);
+}
 
 template <class R> LQCD_FN R hermitian_real(const R* d, int row, int column) {
   return row == column ? d[row] : d[1 + 2 * (row + column)];
@@ -114,29 +120,34 @@ template <class T, int Block, bool Streaming> struct SiteMatrix {
   }
 };
 
-template <class R, int Block>
-LQCD_FN HalfSpinor<R> times_block(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
+// The stored numbers times h, and with `PlusOne` h too.
+template <bool PlusOne, class R, int Block>
+LQCD_FN HalfSpinor<R> block_product(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
   constexpr bool traceless = Block == CLOVER_BLOCK;
   const PerSite<R> *d0 = m.v, *y = m.v + 9, *d1 = traceless ? m.v : m.v + 27;
-  HalfSpinor<R> sum;
+  HalfSpinor<R> sum = h;
   UNROLL for (int c = 0; c < 3; c++) {
     const Quad<R> same = traceless ? shuffle<1, 2, -3, -4>(h.q[c]) : h.q[c], same_turned = times_i(same);
     const Quad<R> other = swap_spins(h.q[c]), other_turned = shuffle<-4, 3, 2, -1>(h.q[c]);
     UNROLL for (int r = 0; r < 3; r++) {
       const PerSite<R> *above = y + 2 * (3 * r + c), *below = y + 2 * (3 * c + r);
       const Quad<R> term = per_spin(hermitian_real(d0, r, c), hermitian_real(d1, r, c)) * same;
-      sum.q[r] = (c ? sum.q[r] + term : term) + per_spin(above[0], below[0]) * other +
+      sum.q[r] = (c || PlusOne ? sum.q[r] + term : term) + per_spin(above[0], below[0]) * other +
                  per_spin(above[1], below[1]) * other_turned;
       if (r != c)
         sum.q[r] =
             sum.q[r] + per_spin(hermitian_imaginary(d0, r, c), hermitian_imaginary(d1, r, c)) * same_turned;
     }
   }
-  return h + m.unit * sum;
+  return sum;
 }
 
-template <class R, int Block, int N>
-LQCD_FN void times_blocks(const Numbers<R, Block>& m, HalfSpinor<R> (&h)[N]) {
+template <class R, int Block>
+LQCD_FN HalfSpinor<R> times_block(const Numbers<R, Block>& m, const HalfSpinor<R>& h) {
+  return h + m.unit * block_product<false>(m, h);
+}
+
+template <class Block, class R, int N> LQCD_FN void times_blocks(const Block& m, HalfSpinor<R> (&h)[N]) {
   UNROLL for (int c = 0; c < N; c++)
     h[c] = times_block(m, h[c]);
 }

@@ -13,6 +13,8 @@
 // Sites are interleaved, and summed, in tiles of 32: a warp, or half of a 64-lane wavefront.
 constexpr int TILE = 32;
 
+LQCD_FN int lane_in_tile() { return threadIdx.x % TILE; }
+
 LQCD_FN double tile_sum(double value) {
   UNROLL for (int distance = TILE / 2; distance > 0; distance /= 2) {
 #ifdef LQCD_HIP
@@ -22,6 +24,15 @@ LQCD_FN double tile_sum(double value) {
 #endif
   }
   return value;
+}
+
+// Bit k is the condition of lane k.
+LQCD_FN unsigned tile_vote(bool condition) {
+#ifdef LQCD_HIP
+  return __ballot(condition) >> (__lane_id() & TILE);
+#else
+  return __ballot_sync(0xffffffffu, condition);
+#endif
 }
 
 // A streaming load tells the caches that its data will not be needed again.
@@ -82,29 +93,36 @@ template <class R> LQCD_FN void spill(R* into, const Quad<R>& q) {
 template <int W> struct Record {
   unsigned word[W];
 
+  // Of a site's words from k on, in a plane of V. Written so, an address takes two multiply-adds.
+  template <class V> static LQCD_FN V* place(const char* field, unsigned site, int k) {
+    using Wide = unsigned long long;
+    return (V*)(field + Wide(site / TILE) * (TILE * (4 * W - sizeof(V))) + 4 * TILE * k) + site;
+  }
+
   template <bool Streaming = false> LQCD_FN void fetch(const char* field, int site) {
-    const char* tile = field + (unsigned long long)(unsigned(site) / TILE) * (4 * W * TILE);
-    const unsigned lane = unsigned(site) % TILE;
     UNROLL for (int k = 0; k + 4 <= W; k += 4) {
-      const uint4 w = load_words<Streaming>((const uint4*)(tile + 4 * TILE * k) + lane);
+      const uint4 w = load_words<Streaming>(place<uint4>(field, site, k));
       word[k] = w.x, word[k + 1] = w.y, word[k + 2] = w.z, word[k + 3] = w.w;
     }
     if constexpr (W % 4 >= 2) {
-      const uint2 w = load_words<Streaming>((const uint2*)(tile + 4 * TILE * (W / 4 * 4)) + lane);
+      const uint2 w = load_words<Streaming>(place<uint2>(field, site, W / 4 * 4));
       word[W / 4 * 4] = w.x, word[W / 4 * 4 + 1] = w.y;
     }
-    if constexpr (W % 2)
-      word[W - 1] = load_words<Streaming>((const unsigned*)(tile + 4 * TILE * (W - 1)) + lane);
+    if constexpr (W % 2) word[W - 1] = load_words<Streaming>(place<unsigned>(field, site, W - 1));
+  }
+
+  // Words 4 k to 4 k + 3, for a k that is not a constant.
+  template <bool Streaming> static LQCD_FN Record<4> plane(const char* field, int site, int k) {
+    const uint4 w = load_words<Streaming>(place<uint4>(field, site, 4 * k));
+    return {{w.x, w.y, w.z, w.w}};
   }
 
   LQCD_FN void commit(char* field, int site) const {
-    char* tile = field + (unsigned long long)(unsigned(site) / TILE) * (4 * W * TILE);
-    const unsigned lane = unsigned(site) % TILE;
     UNROLL for (int k = 0; k + 4 <= W; k += 4)
-      ((uint4*)(tile + 4 * TILE * k))[lane] = make_uint4(word[k], word[k + 1], word[k + 2], word[k + 3]);
+      *place<uint4>(field, site, k) = make_uint4(word[k], word[k + 1], word[k + 2], word[k + 3]);
     if constexpr (W % 4 >= 2)
-      ((uint2*)(tile + 4 * TILE * (W / 4 * 4)))[lane] = make_uint2(word[W / 4 * 4], word[W / 4 * 4 + 1]);
-    if constexpr (W % 2) ((unsigned*)(tile + 4 * TILE * (W - 1)))[lane] = word[W - 1];
+      *place<uint2>(field, site, W / 4 * 4) = make_uint2(word[W / 4 * 4], word[W / 4 * 4 + 1]);
+    if constexpr (W % 2) *place<unsigned>(field, site, W - 1) = word[W - 1];
   }
 };
 template <int W> using Draft = Record<W>;
@@ -134,6 +152,24 @@ template <class T, class R, int W> LQCD_FN Quad<R> widen(const Record<W>& record
     result.v[i] = number<T>(record, first + i);
   return result;
 }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+#define LQCD_ADDS_SHORTS
+// The four shorts from `first` on, plus a `shuffle` of those from `second` on. An integer dot product picks
+// and adds a short in one instruction, which leaves half as many numbers to convert.
+template <int... I, int W> LQCD_FN Quad<float> add_shuffled(const Record<W>& record, int first, int second) {
+  const auto add = [&](int sum, int sign, int i) {
+    return __dp2a_lo(int(record.word[i / 2]), (sign & 0xff) << 8 * (i % 2), sum);
+  };
+  constexpr int picks[] = {I...};
+  Quad<float> result;
+  UNROLL for (int j = 0; j < 4; j++) {
+    const int sign = picks[j] < 0 ? -1 : 1;
+    result.v[j] = add(add(0, 1, first + j), sign, second + sign * picks[j] - 1);
+  }
+  return result;
+}
+#endif
 
 // Set numbers i and i + 1, for an even i. A short is rounded to the nearest.
 template <class T, class R, int W> LQCD_FN void set_pair(Draft<W>& draft, int i, R a, R b) {
@@ -201,24 +237,56 @@ LQCD_FN bool is_leader() { return threadIdx.x == 0; }
 #define LQCD_BOUNDS(blocks) __launch_bounds__(128, blocks)
 #endif
 
-// Neighbouring warps take the same sites for different groups, so they share the links through the cache.
-#define LQCD_SITE_KERNEL(name)                                                   \
-  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {   \
-    const unsigned warp = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE; \
-    const int tiles = (a.items + TILE - 1) / TILE;                               \
-    const int group = GROUPED ? warp % a.groups : 0;                             \
-    int tile = GROUPED ? warp / a.groups : warp;                                 \
-    await_previous_kernel();                                                     \
-    if (tile >= tiles || !wanted(a, group)) return;                              \
-    if (a.backwards) tile = tiles - 1 - tile;                                    \
-    const int item = tile * TILE + threadIdx.x % TILE;                           \
-    double sums[SUMS + 1] = {};                                                  \
-    if (item < a.items) work(a, item, group, sums);                              \
-    UNROLL for (int k = 0; k < SUMS; k++) {                                      \
-      const double total = tile_sum(sums[k]);                                    \
-      if (threadIdx.x % TILE == 0) *partial_sum(a, group, k, tile) = total;      \
-    }                                                                            \
+template <int Sums, class A> LQCD_FN void work_on_tile(const A& a, int tile, int group) {
+  const int item = tile * TILE + lane_in_tile();
+  double sums[Sums + 1] = {};
+  if (item < a.items) work(a, item, group, sums);
+  UNROLL for (int k = 0; k < Sums; k++) {
+    const double total = tile_sum(sums[k]);
+    if (lane_in_tile() == 0) *partial_sum(a, group, k, tile) = total;
   }
+}
+
+#if STAGING_WARPS
+// A block has one tile, whose coefficients it stages. Then its warps take the groups in turn.
+#define LQCD_SITE_KERNEL(name)                                                         \
+  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) {         \
+    const int tile = a.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;            \
+    const int item = tile * TILE + lane_in_tile(), warp = threadIdx.x / TILE;          \
+    await_previous_kernel();                                                           \
+    if (item < a.items) stage(a, site_of(a, item), warp);                              \
+    __syncthreads();                                                                   \
+    ROLLED for (int group = warp; group < a.groups; group += STAGING_WARPS) {          \
+      asm volatile("" ::: "memory"); /* or all that is staged would go to registers */ \
+      if (wanted(a, group)) work_on_tile<SUMS>(a, tile, group);                        \
+    }                                                                                  \
+  }
+#else
+// Neighbouring warps take the same tile for different groups, so they share the links through the cache.
+// Each 32 groups have warps enough for all. The wanted ones take the first, so idle warps fill whole blocks.
+template <bool Grouped, class A>
+LQCD_FN bool find_work(const A& a, unsigned tiles, unsigned& tile, int& group) {
+  tile = blockIdx.x * (blockDim.x / TILE) + threadIdx.x / TILE, group = 0;
+  if constexpr (!Grouped) return tile < tiles && wanted(a, group);
+  for (; tile >= TILE * tiles; tile -= TILE * tiles) group += TILE;
+  unsigned live = tile_vote(group + lane_in_tile() < a.groups && wanted(a, group + lane_in_tile()));
+  const unsigned count = __popc(live);
+  if (tile >= count * tiles) return false;
+  for (int skipped = tile % count; skipped > 0; skipped--) live &= live - 1;
+  tile /= count, group += __ffs(live) - 1;
+  return true;
+}
+
+#define LQCD_SITE_KERNEL(name)                                                 \
+  extern "C" __global__ void LQCD_BOUNDS(RESIDENT_BLOCKS) name(const Args a) { \
+    const unsigned tiles = (a.items + TILE - 1) / TILE;                        \
+    unsigned tile;                                                             \
+    int group;                                                                 \
+    await_previous_kernel();                                                   \
+    if (find_work<GROUPED>(a, tiles, tile, group))                             \
+      work_on_tile<SUMS>(a, a.backwards ? tiles - 1 - tile : tile, group);     \
+  }
+#endif
 
 #define LQCD_SCALAR_KERNEL(name)                                          \
   extern "C" __global__ void __launch_bounds__(1024) name(const Args a) { \

@@ -2,16 +2,11 @@
 // (1 + sign gamma_mu) (u, d) = (h, sign e^dagger h) with h = u + sign e d.
 #include "spinor.h"
 
-// e is -i sigma_k along x, y and z, and -1 along t.
+// e is -i sigma_k along x, y and z, and -1 along t. These are the arguments of `shuffle` that apply it.
+constexpr int E[4][4] = {{4, -3, 2, -1}, {-3, -4, 1, 2}, {2, -1, -4, 3}, {-1, -2, -3, -4}};
+
 template <int Mu, class R> LQCD_FN Quad<R> times_e(const Quad<R>& d) {
-  if constexpr (Mu == 0)
-    return shuffle<4, -3, 2, -1>(d);
-  else if constexpr (Mu == 1)
-    return shuffle<-3, -4, 1, 2>(d);
-  else if constexpr (Mu == 2)
-    return shuffle<2, -1, -4, 3>(d);
-  else
-    return shuffle<-1, -2, -3, -4>(d);
+  return shuffle<E[Mu][0], E[Mu][1], E[Mu][2], E[Mu][3]>(d);
 }
 
 // A forward hop (Step = 1) has 1 - gamma, and a backward hop 1 + gamma.
@@ -20,6 +15,24 @@ template <int Mu, int Step, class R> LQCD_FN HalfSpinor<R> project(const Spinor<
   UNROLL for (int c = 0; c < 3; c++)
     h.q[c] = s.q[c] + R(-Step) * times_e<Mu>(s.q[3 + c]);
   return h;
+}
+
+// The projection of the stored numbers, still to be multiplied by `unit`.
+template <class T, int Mu, int Step>
+LQCD_FN HalfSpinor<Real<T>> load_projected(const char* field, Index site, PerSite<Real<T>>& unit) {
+#ifdef LQCD_ADDS_SHORTS
+  if constexpr (is_half<T>) {
+    Record<WORDS<T, 24>> record;
+    record.fetch(field, site);
+    unit = unit_of<T>(record);
+    HalfSpinor<float> h;
+    UNROLL for (int c = 0; c < 3; c++)
+      h.q[c] = add_shuffled<-Step * E[Mu][0], -Step * E[Mu][1], -Step * E[Mu][2], -Step * E[Mu][3]>(
+          record, 4 * c, 12 + 4 * c);
+    return h;
+  }
+#endif
+  return project<Mu, Step>(load_unscaled<T, 6>(field, site, unit));
 }
 
 template <int Mu, int Step, class R, class Factor>

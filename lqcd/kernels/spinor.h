@@ -61,10 +61,10 @@ template <class T, int W> LQCD_FN PerSite<Real<T>> unit_of(const Record<W>& reco
 }
 
 // The stored numbers, still to be multiplied by `unit`: a stencil does that once, after its arithmetic.
-template <class T, int N>
+template <class T, int N, bool Streaming = false>
 LQCD_FN Quads<Real<T>, N> load_unscaled(const char* field, Index site, PerSite<Real<T>>& unit) {
   Record<WORDS<T, 4 * N>> record;
-  record.fetch(field, site);
+  record.template fetch<Streaming>(field, site);
   unit = unit_of<T>(record);
   Quads<Real<T>, N> result;
   UNROLL for (int k = 0; k < N; k++)
@@ -72,9 +72,10 @@ LQCD_FN Quads<Real<T>, N> load_unscaled(const char* field, Index site, PerSite<R
   return result;
 }
 
-template <class T> LQCD_FN Spinor<Real<T>> load_spinor(const char* field, Index site) {
+template <class T, bool Streaming = false>
+LQCD_FN Spinor<Real<T>> load_spinor(const char* field, Index site) {
   PerSite<Real<T>> unit;
-  const Spinor<Real<T>> stored = load_unscaled<T, 6>(field, site, unit);
+  const Spinor<Real<T>> stored = load_unscaled<T, 6, Streaming>(field, site, unit);
   return unit * stored;
 }
 

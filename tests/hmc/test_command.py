@@ -18,8 +18,8 @@ from lqcd.hmc.text import describe_run
 from lqcd.tmlqcd_input import read_input
 
 
-def hmc(path, out, *options, **how):
-    return support.command("hmc", path, "--out", out, "--backend", "cpu", *options, **how)
+def hmc(path, out, *options, backend="cpu", **how):
+    return support.command("hmc", path, "--out", out, "--backend", backend, *options, **how)
 
 
 def rows(folder):
@@ -129,14 +129,26 @@ def test_bad_input_gives_one_message_and_no_folder(tmp_path):
 @pytest.mark.parametrize("grid", [pytest.param("2x1x1x2", marks=pytest.mark.slow), "1x2x2x1"])
 def test_a_chain_does_not_depend_on_the_grid(tmp_path, grid):
     """In z each rank starts on the other parity, and elsewhere has no more sites than a rectangle reaches."""
+    assert_the_chain_of_one_rank(tmp_path, grid, 4, "cpu")
+
+
+def test_a_chain_on_two_ranks_of_a_gpu_is_that_of_one(tmp_path, backend):
+    if backend == "cpu":
+        pytest.skip("a CPU runs it on four")
+    assert_the_chain_of_one_rank(tmp_path, "1x1x2x1", 2, backend)
+
+
+def assert_the_chain_of_one_rank(tmp_path, grid, ranks, backend):
     names = [name for name in FOUR_FLAVOURS if name != "clovercor"]
     content = text(
         names, (4, 4, 6, 4), integrator={"Tau": 0.1, "IntegrationSteps0": 1, "IntegrationSteps1": 1}
     )
-    result = hmc(write(tmp_path, content), tmp_path / "split", "--grid", grid, "--json", ranks=4)
+    result = hmc(
+        write(tmp_path, content), tmp_path / "split", "--grid", grid, "--json", ranks=ranks, backend=backend
+    )
     assert support.document(result)["acceptance"] == 1
     for name in ("split", "alone"):
-        run_chain(content, tmp_path / name, 2)
+        run_chain(content, tmp_path / name, 2, backend)
     split, alone = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("split", "alone"))
     np.testing.assert_allclose(split, alone, atol=1e-9)
     one, other = (lqcd.load_gauge(tmp_path / name / "checkpoint.lime").links for name in ("split", "alone"))

@@ -76,16 +76,18 @@ def attempt(
     shape = (count or len(sources), *sources.shape[1:])
     backend = operator._stencil.domain.backend
     on_device = backend.asynchronous and not isinstance(sources, np.ndarray)
-    result = _ready(backend.xp.zeros(shape, np.complex128)) if on_device else zeros_in_background(shape)
     reports = []
     for first in range(0, len(sources), size):
-        batch = SourceBatch(
-            workspace_of(operator, size, count), sources[first : first + size], system == "full"
-        )
-        setup_seconds -= batch.workspace.setup_seconds
+        workspace = workspace_of(operator, size, count)
+        setup_seconds -= workspace.setup_seconds
+        batch = SourceBatch(workspace, sources[first : first + size], system == "full")
+        if first == 0:  # not sooner, or clearing it would slow the loading
+            result = (
+                _ready(backend.xp.zeros(shape, np.complex128)) if on_device else zeros_in_background(shape)
+            )
         reports.append(batch.solve(request, progress))
         batch.save(request, result()[first:])
-        setup_seconds += batch.workspace.setup_seconds
+        setup_seconds += workspace.setup_seconds
     x = in_kind(result().reshape((*shape[: bool(count or stacked)], *operator.shape)), sources)
     backend.synchronise()
 

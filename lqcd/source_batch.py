@@ -49,20 +49,20 @@ def _reconstruct(s: TracedState) -> None:
 
 
 class SourceBatch:
-    """Each source is scaled by a power of two, which changes no digit."""
+    """Building one loads the sources. Each is scaled by a power of two, which changes no digit."""
 
     def __init__(self, workspace: Workspace, sources: Array, is_full: bool) -> None:
         self.workspace, self._sources, self._is_full = workspace, sources, is_full
         self._names = _FULL_FIELDS if is_full else _QPQM_FIELDS
         self._factors: list[float] = []
+        self._norms = self._load()
 
     def solve(self, request: Request, progress: Progress | None) -> Report:
         workspace = self.workspace
-        norms = self._load()
         workspace.backend.zero(workspace.solutions.buffer)
         try:
             if self._is_full:
-                return self._solve_full(request, norms, progress)
+                return self._solve_full(request, progress)
             return request.run(workspace, progress, len(self._sources))
         except Indefinite as error:
             raise InputError(str(error)) from None
@@ -95,9 +95,9 @@ class SourceBatch:
             workspace.run(_rescale, {"v": name}, [{"factor": factor} for factor in self._factors])
         return [norm for _, norm in scalings]
 
-    def _solve_full(self, request: Request, norms: Sequence[float], progress: Progress | None) -> Report:
+    def _solve_full(self, request: Request, progress: Progress | None) -> Report:
         """The two systems have the same residual but for rounding, so a second attempt is rare."""
-        workspace, options = self.workspace, request.options
+        workspace, options, norms = self.workspace, request.options, self._norms
         scale = workspace.stencil.couplings.scale
         odd_norms = [
             math.sqrt(state["norm2"]) / scale for state in workspace.run(_reduce_to_odd, _FULL_NAMES)

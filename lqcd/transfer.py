@@ -12,7 +12,7 @@ from lqcd.backends.base import Array, Launch, Task
 from lqcd.domain import Domain, Field
 
 _THREADED_BYTES = 1 << 22  # below this, handing work to threads costs more than it saves
-_HOST_THREADS = 8  # enough to fill the memory bus
+_HOST_THREADS = 16  # a strided copy waits for memory, and one thread gets about 2 GB/s
 
 
 @cache
@@ -99,11 +99,12 @@ class Transfer:
 
     def _copy(self, spinor: Array, packed: Array, parity: int, outward: bool) -> None:
         """The parities of t, z and y fix that of x, so eight strided copies take all the sites."""
+        threaded = isinstance(spinor, np.ndarray) and packed.nbytes >= _THREADED_BYTES
+        shares = _HOST_THREADS // 8 if threaded else 1
         jobs: list[Task] = []
         for t, z, y in itertools.product((0, 1), repeat=3):
             rows = np.s_[t::2, z::2, y::2]
             sites = spinor[(*rows, slice((self._domain.local_parity(parity) + t + z + y) % 2, None, 2))]
             to, source = (sites, packed[rows]) if outward else (packed[rows], sites)
-            jobs.append(partial(to.__setitem__, ..., source))
-        threaded = isinstance(spinor, np.ndarray) and packed.nbytes >= _THREADED_BYTES
+            jobs += [partial(to[k::shares].__setitem__, ..., source[k::shares]) for k in range(shares)]
         list((_threads().map if threaded else map)(operator.call, jobs))

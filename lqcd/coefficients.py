@@ -6,17 +6,16 @@ The double-precision ones are those of the links as given. Lower ones are rounde
 import cmath
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 
 from lqcd.backends.base import Array
 from lqcd.domain import Domain
 from lqcd.errors import InputError
 from lqcd.fusion.trace import EVEN, ODD
 from lqcd.gauge import GaugeField
+from lqcd.inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, Inverse, InverseForm, twisted_form
 from lqcd.kernels import STORAGE_TYPES, site_bytes
-from solvers.control import ROUNDING
 
-CLOVER_NUMBERS, INVERSE_NUMBERS, WHOLE_NUMBERS = 54, 72, 144
+CLOVER_NUMBERS = 54
 
 # How far a rebuilt third row may lie from the true one: the rounding errors of that cross product.
 _ROW_TOLERANCE = {"double": 1e-14, "single": 1e-6, "half": 1e-5}
@@ -46,17 +45,6 @@ class Couplings:
         return cmath.sqrt((self.epsilon - self.twist) * (self.epsilon + self.twist))
 
 
-class InverseForm(IntEnum):
-    """As `Inverse` in site_terms.h."""
-
-    SCALAR = 0
-    UNTWISTED = 1
-    SQUARED = 2
-    BOTH = 3
-    SERIES = 4
-    WHOLE = 5
-
-
 @dataclass(frozen=True)
 class Links:
     """[parity, mu, site], where the links from other ranks follow this rank's own."""
@@ -67,30 +55,6 @@ class Links:
     def of(self, parity: int) -> Array:
         size = self.buffer.size // 2
         return self.buffer[parity * size : (parity + 1) * size]
-
-
-@dataclass(frozen=True)
-class Inverse:
-    form: InverseForm
-    first: Array = None
-    second: Array = None
-    scale: float = 1.0
-
-    @property
-    def numbers(self) -> int:
-        """The reals that it takes at a site."""
-        each = WHOLE_NUMBERS if self.form == InverseForm.WHOLE else INVERSE_NUMBERS
-        return each * sum(part is not None for part in (self.first, self.second))
-
-
-def twisted_form(storage: str, squaring_error: float, series_error: float, compressed: bool) -> InverseForm:
-    """The cheapest form of a twisted clover inverse whose relative error the storage hides."""
-    if storage != "double" and squaring_error < ROUNDING[storage] / 4:
-        return InverseForm.SQUARED
-    # Only a GPU in single precision has the arithmetic to spare.
-    if compressed and storage == "single" and series_error < ROUNDING[storage] / 4:
-        return InverseForm.SERIES
-    return InverseForm.BOTH
 
 
 class Coefficients:

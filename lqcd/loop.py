@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 
 from lqcd.backends.base import Task, prepare
+from lqcd.batch import Batch
 from lqcd.device_state import DeviceState
 from lqcd.domain import Field
 from lqcd.fusion.plan import Plan, make_plan
@@ -19,7 +20,7 @@ from lqcd.fusion.scalar_text import StateLayout
 from lqcd.fusion.trace import TracedState
 from lqcd.kernels import STORAGE_TYPES
 from lqcd.operators import Normal
-from lqcd.program import Batch, Program
+from lqcd.program import Program
 from lqcd.stencil import Stencil
 from solvers.system import PERIOD, Method, Snapshot, Status
 

@@ -5,21 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lqcd.backends.base import Backend
-from lqcd.coefficients import (
-    CLOVER_NUMBERS,
-    INVERSE_NUMBERS,
-    WHOLE_NUMBERS,
-    Couplings,
-    InverseForm,
-    link_bytes,
-    twisted_form,
-)
+from lqcd.batch import Batch
+from lqcd.coefficients import CLOVER_NUMBERS, Couplings, link_bytes
 from lqcd.domain import face_sites
 from lqcd.errors import InputError
+from lqcd.inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, InverseForm, twisted_form
 from lqcd.kernels import padded, site_bytes
 from lqcd.lattice import Lattice, show
 from lqcd.loop import plan_method
-from lqcd.program import Batch
 from solvers.control import Reliable
 from solvers.multishift import MultiShift, pass_storage
 from solvers.options import CG, PRECISIONS

@@ -9,47 +9,13 @@ import numpy as np
 
 from lqcd import kernels
 from lqcd.backends.base import Array, Backend, Launch, Partials, SideQueue, Task
+from lqcd.batch import Batch
 from lqcd.device_state import DeviceState
 from lqcd.domain import Field
 from lqcd.fusion.plan import Plan, Reduction, Sweep
 from lqcd.fusion.site_text import Access
 from lqcd.kernels import STORAGE_TYPES
 from lqcd.stencil import SiteKernel, Stencil
-
-
-@dataclass(frozen=True)
-class Batch:
-    """How right-hand sides and flavours become the columns of a field, and the groups of a kernel."""
-
-    sources: int
-    flavours: int
-
-    @property
-    def per_thread(self) -> int:
-        """Two columns share each load of a link. More would not fit in the registers."""
-        return min(2, self.sources * self.flavours)
-
-    @property
-    def groups(self) -> int:
-        return -(-self.sources * self.flavours // self.per_thread)
-
-    @property
-    def columns(self) -> int:
-        return self.groups * self.per_thread
-
-    @property
-    def systems(self) -> int:
-        """The sources, and a zero one that fills the last group if need be."""
-        return self.columns // self.flavours
-
-    def is_staged(self, storage: str) -> bool:
-        """Whether its hops share decoded coefficients, on a backend that can."""
-        return storage == "half" and self.flavours == 1 and self.sources > 1
-
-    @property
-    def staging_warps(self) -> int:
-        """Up to four, which take the sources in as few turns as they can."""
-        return -(-self.sources // -(-self.sources // 4))
 
 
 class _GlobalSum:

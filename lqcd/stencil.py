@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lqcd.backends.base import Array, Ingredients, Launch, Partials, SideQueue, Task, prepare
-from lqcd.coefficients import CLOVER_NUMBERS, INVERSE_NUMBERS, Coefficients, Couplings
+from lqcd.coefficients import CLOVER_NUMBERS, Coefficients, Couplings
 from lqcd.domain import Domain
 from lqcd.fusion.trace import Hop
+from lqcd.inverse import INVERSE_NUMBERS
 from lqcd.kernels import STORAGE_TYPES, TILE, padded, site_bytes
 from lqcd.transport import HALOS, PHASES, Exchange
 

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 
 from lqcd.backends.base import Task, prepare
+from lqcd.batch import Batch
 from lqcd.device_state import DeviceState
 from lqcd.domain import Field
 from lqcd.fusion.plan import Plan, make_plan
 from lqcd.fusion.scalar_text import StateLayout
 from lqcd.fusion.trace import TracedState
 from lqcd.loop import Loop, plan_method
-from lqcd.program import Batch, Program
+from lqcd.program import Program
 from lqcd.stencil import Stencil
 from lqcd.transfer import Transfer
 from solvers.system import Method, Snapshot, Status

@@ -22,7 +22,7 @@ from tmlqcd import (
 import lqcd
 from lqcd.backends import choose_backend
 from lqcd.backends.cpu import Cpu
-from lqcd.coefficients import InverseForm
+from lqcd.inverse import InverseForm
 from lqcd.world import ALONE
 
 TMLQCD = {

@@ -1,10 +1,10 @@
 """The bytes that a solve's iterations must move, if each kernel reads and writes each of its fields once."""
 
+from lqcd.batch import Batch
 from lqcd.coefficients import CLOVER_NUMBERS, link_bytes
 from lqcd.dirac import Operator
 from lqcd.kernels import site_bytes
 from lqcd.loop import RING_DEPTH, plan_method
-from lqcd.program import Batch
 from solvers.control import Reliable
 from solvers.multishift import MultiShift, pass_storage
 from solvers.options import CG, PRECISIONS
@@ -39,7 +39,7 @@ def _step_bytes(operator: Operator, method: Method, storage: str, shifted: bool,
     )
     inverse = coefficients.whole_inverse(storage, False) if staged else coefficients.inverse(storage)
     matrices = {
-        "inverse": site_bytes(storage, inverse.numbers) if inverse.numbers else 0,
+        "inverse": inverse.site_bytes(storage),
         "site": site_bytes(storage, CLOVER_NUMBERS) * bool(operator._stencil.couplings.csw),
     }
     for sweep in plan_method(method, shifted).step.sweeps:

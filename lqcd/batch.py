@@ -1,0 +1,34 @@
+"""How right-hand sides and flavours become the columns of a field, and the groups of a kernel."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Batch:
+    sources: int
+    flavours: int
+
+    @property
+    def per_thread(self) -> int:
+        """Two columns share each load of a link. More would not fit in the registers."""
+        return min(2, self.sources * self.flavours)
+
+    @property
+    def columns(self) -> int:
+        return math.ceil(self.sources * self.flavours / self.per_thread) * self.per_thread
+
+    @property
+    def systems(self) -> int:
+        """The sources, and a zero one that fills the last group if need be."""
+        return self.columns // self.flavours
+
+    def is_staged(self, storage: str) -> bool:
+        """Whether its hops share decoded coefficients, on a backend that can."""
+        return storage == "half" and self.flavours == 1 and self.sources > 1
+
+    @property
+    def staging_warps(self) -> int:
+        """Up to four, which take the sources in as few turns as they can."""
+        turns = math.ceil(self.sources / 4)
+        return math.ceil(self.sources / turns)

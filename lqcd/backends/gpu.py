@@ -25,6 +25,7 @@ class _GpuLaunch(Launch):
     ) -> None:
         self._gpu, self._compiling, self._owners = gpu, kernel, owners
         self._blocks, self._threads, self._arguments = blocks, threads, arguments
+        self._for_cupy = (blocks,), (threads,), (np.frombuffer(arguments, f"V{len(arguments)}"),)
         self._kernel: Any = None
         self._early: EarlyLaunch | None = None
 
@@ -39,8 +40,7 @@ class _GpuLaunch(Launch):
         if self._early is not None:
             self._early((stream or cupy.cuda.get_current_stream()).ptr)
         else:
-            arguments = np.frombuffer(self._arguments, f"V{len(self._arguments)}")
-            self._kernel((self._blocks,), (self._threads,), (arguments,), 0, stream)
+            self._kernel(*self._for_cupy, 0, stream)
         if self._gpu.debug:
             runtime.deviceSynchronize()
 

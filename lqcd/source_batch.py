@@ -54,8 +54,7 @@ class SourceBatch:
     def __init__(self, workspace: Workspace, sources: Array, is_full: bool) -> None:
         self.workspace, self._sources, self._is_full = workspace, sources, is_full
         self._names = _FULL_FIELDS if is_full else _QPQM_FIELDS
-        self._factors: list[float] = []
-        self._norms = self._load()
+        self._factors, self._norms = zip(*self._load(), strict=True)
 
     def solve(self, request: Request, progress: Progress | None) -> Report:
         workspace = self.workspace
@@ -79,8 +78,8 @@ class SourceBatch:
                         held, place * flavours + flavour, factor, result[row, flavour], parity
                     )
 
-    def _load(self) -> list[float]:
-        """Returns the norms of the scaled sources."""
+    def _load(self) -> list[tuple[float, float]]:
+        """Returns each source's factor, and its norm once scaled."""
         workspace, names = self.workspace, self._names["source"]
         columns = [spinor for source in self._sources for spinor in source]
         for parity, name in names.items():
@@ -90,10 +89,9 @@ class SourceBatch:
                 workspace.transfer.load(spinor, parity, workspace.field(name), column)
         parts = [workspace.run(_measure, {"v": name})[: len(self._sources)] for name in names.values()]
         scalings = [_scaling(source) for source in zip(*parts, strict=True)]
-        self._factors = [factor for factor, _ in scalings]
         for name in names.values():
-            workspace.run(_rescale, {"v": name}, [{"factor": factor} for factor in self._factors])
-        return [norm for _, norm in scalings]
+            workspace.run(_rescale, {"v": name}, [{"factor": factor} for factor, _ in scalings])
+        return scalings
 
     def _solve_full(self, request: Request, progress: Progress | None) -> Report:
         """The two systems have the same residual but for rounding, so a second attempt is rare."""

@@ -21,7 +21,7 @@ LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, 
   }
   UNROLL for (int k = 0; k < N; k++) {
     totals[k] = tile_sum(totals[k]);
-    if (threadIdx.x % TILE == 0) of_tile[k][threadIdx.x / TILE] = totals[k];
+    if (lane_in_tile() == 0) of_tile[k][threadIdx.x / TILE] = totals[k];
   }
   __syncthreads();
   if (threadIdx.x >= TILE) return;

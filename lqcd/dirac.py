@@ -76,7 +76,8 @@ class Operator:
             raise InputError(f"the operator must be one of {', '.join(self._NAMES)}, not {name!r}")
         if precision not in STORAGE_TYPES:
             raise InputError(f"precision must be one of {', '.join(STORAGE_TYPES)}, not {precision!r}")
-        return apply_chain(self, self._NAMES[name], spinor, precision)
+        with self._stencil.domain.lock:
+            return apply_chain(self, self._NAMES[name], spinor, precision)
 
 
 class Dirac(Operator):

@@ -1,5 +1,6 @@
 """A rank's block of the lattice as the kernels see it: sites by parity, faces, and fields."""
 
+import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -64,6 +65,8 @@ class Domain:
         self.halo_queue = backend.side_queue()
         self.geometry = [self._geometry(parity) for parity in (0, 1)]
         """The arguments of geometry.h for the even and the odd sites."""
+        self.lock = threading.RLock()
+        """Its operators share buffers, so threads take turns."""
         self._exchanges: dict[tuple[str, int], Exchange] = {}
 
     def local_parity(self, parity: int) -> int:

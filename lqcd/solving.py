@@ -47,7 +47,8 @@ def solve(
     `settings` are the fields of `solvers.CG`; with shifts, `tol` may give one tolerance for each.
     Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
     """
-    solution = attempt(operator, source, system=system, shifts=shifts, progress=progress, **settings)
+    with operator._stencil.domain.lock:
+        solution = attempt(operator, source, system=system, shifts=shifts, progress=progress, **settings)
     if not solution.converged:
         raise NotConverged(solution)
     return solution

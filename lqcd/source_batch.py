@@ -89,6 +89,12 @@ class SourceBatch:
                 workspace.transfer.load(spinor, parity, workspace.field(name), column)
         parts = [workspace.run(_measure, {"v": name})[: len(self._sources)] for name in names.values()]
         scalings = [_scaling(source) for source in zip(*parts, strict=True)]
+        for source, (_, norm) in zip(self._sources, scalings, strict=True):
+            if norm == 0 and any(workspace.stencil.domain.lattice.world.gather(bool(source.any()))):
+                raise InputError(
+                    "a source lies on the even sites alone, which the system qpqm leaves out: "
+                    "solve the system full"
+                )
         for name in names.values():
             workspace.run(_rescale, {"v": name}, [{"factor": factor} for factor, _ in scalings])
         return scalings

@@ -1,6 +1,7 @@
 """The ranks that share a lattice. Without a launcher there is one, and MPI is never imported."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -62,6 +63,17 @@ class World:
     def broadcast(self, value: T) -> T:
         """Rank 0's value."""
         return value if self.comm is None else self.comm.bcast(value)
+
+    def on_root(self, action: Callable[[], T]) -> T:
+        """Rank 0 acts, and every rank gets its result or its InputError."""
+        result: Any = None
+        try:
+            result = action() if self.is_root else None
+        except InputError as error:
+            result = error
+        if isinstance(result := self.broadcast(result), InputError):
+            raise result
+        return result
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, in rank order, on every rank."""

@@ -1,6 +1,7 @@
 """How a solve went."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 ADVICE = {
     "maxiter": "the iteration limit was reached; raise maxiter",
@@ -89,6 +90,9 @@ class NotConverged(RuntimeError):
             f"iterations; {ADVICE[solution.stop_reason]}"
         )
         self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.solution,), vars(self)
 
 
 class Indefinite(ValueError):

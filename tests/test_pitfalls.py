@@ -1,5 +1,8 @@
 """Ways in which solvers of this kind have failed their users."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,3 +192,36 @@ def test_indices_hold_for_192_cubed_by_384(backend):
     backend.site_kernel("far", {"field": field, "site": site, "out": out}, 1, body=body)()
     assert out[0] == 7
     assert 7 in field[192 * (site - 32) :].view(np.float64)
+
+
+def test_threads_that_share_an_operator_take_turns(backend):
+    dirac = operator(LIGHT, backend)
+    sources = [lqcd.noise(dirac, seed) for seed in range(2)]
+    alone = [lqcd.solve(dirac, b) for b in sources]
+    with ThreadPoolExecutor(1) as thread:
+        second = []
+
+        def start_the_second(iterations, residual):
+            if iterations and not second:
+                second.append(thread.submit(lqcd.solve, dirac, sources[1]))
+                wait(second, timeout=0.3)
+
+        assert same(lqcd.solve(dirac, sources[0], progress=start_the_second), alone[0])
+        assert same(second[0].result(), alone[1])
+
+
+def test_a_source_that_qpqm_would_drop_is_refused(backend):
+    dirac = operator(LIGHT, backend)
+    point = lqcd.point_sources(dirac)[0]
+    for source in (point, np.stack([lqcd.noise(dirac), point])):
+        with pytest.raises(lqcd.InputError, match="even sites"):
+            lqcd.solve(dirac, source)
+
+
+def test_a_failure_survives_pickling():
+    dirac = operator(LIGHT)
+    with pytest.raises(lqcd.NotConverged) as failure:
+        lqcd.solve(dirac, lqcd.noise(dirac), maxiter=2)
+    copy = pickle.loads(pickle.dumps(failure.value))
+    assert str(copy) == str(failure.value)
+    assert same(copy.solution, failure.value.solution)

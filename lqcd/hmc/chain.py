@@ -77,7 +77,7 @@ class Chain:
         """Run until it has so many trajectories or a solve fails, and return a summary of this stretch."""
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self.listener.solved
-        self.folder.rewind(self._checkpoint.lines)
+        self.folder.rewind(self._checkpoint, self._to_save(length))
         if self.trajectories < length:
             self._note_tuning()
         if self.trajectories < length or self.trajectories == 0:
@@ -123,6 +123,12 @@ class Chain:
             "message": message,
         }
 
+    def _to_save(self, length: int) -> range:
+        interval = self.settings.save_interval
+        if not interval:
+            return range(0)
+        return range((self.trajectories // interval + 1) * interval, length + 1, interval)
+
     def _advance(self, dynamics: Dynamics) -> Trajectory:
         settings, number, start = self.settings, self.trajectories, time.perf_counter()
         trajectory = dynamics.trajectory(self.gauge, number, _is_due(number, settings.reversibility_interval))
@@ -133,7 +139,7 @@ class Chain:
             lines = {name: count + texts[name].count("\n") for name, count in self._checkpoint.lines.items()}
             saved = self.fields.for_saving(trajectory.gauge.links)
             if _is_due(number + 1, settings.save_interval):
-                path = self.folder.path / f"conf.{number + 1:04}"
+                path = self.folder.configuration(number + 1)
                 save_gauge(path, saved, bits=settings.save_bits, info=f"trajectory nr = {number + 1}")
             checkpoint = replace(self._checkpoint, trajectories=number + 1, lines=lines)
             self.folder.write_checkpoint(saved, checkpoint)

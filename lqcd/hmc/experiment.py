@@ -8,7 +8,7 @@ from typing import Any
 from lqcd.errors import InputError
 from lqcd.hmc.chain import Chain
 from lqcd.hmc.dynamics import Dynamics
-from lqcd.hmc.folder import LOGS, SOLVES, Folder, log_lines, solve_lines
+from lqcd.hmc.folder import SOLVES, Folder, log_lines, solve_lines
 from lqcd.hmc.input_file import monomial_names, read_settings
 from lqcd.hmc.inverter import RunFailed
 from lqcd.hmc.section import OVERRIDE_LINE
@@ -79,7 +79,7 @@ def _run_variant(chain: Chain, variant: Variant, name: str) -> dict[str, Any]:
     settings, number = variant.settings, chain.trajectories
     folder = Folder(chain.folder.path / name, chain.fields.lattice.world)
     folder.path.mkdir(exist_ok=True)
-    folder.rewind(dict.fromkeys(LOGS, 0))
+    folder.clear_logs()
     folder.describe(chain.description(settings))
     dynamics, tally = Dynamics(settings, chain.fields), Tally(settings)
     dynamics.inverter.on_solve = chain.listener.solved

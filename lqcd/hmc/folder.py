@@ -1,10 +1,9 @@
 """An output folder: its logs, and the checkpoint that says how much of them counts.
 
 A trajectory is first appended to the logs, and then the checkpoint is replaced in one step. A run that
-resumes cuts the logs back to the lines counted in the checkpoint, whenever it was killed.
+resumes cuts the logs back to the rows counted in the checkpoint, whenever it was killed.
 """
 
-import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,7 @@ from lqcd.errors import InputError
 from lqcd.files import require_writable, strict_json, write_text
 from lqcd.gauge import GaugeField
 from lqcd.hmc.dynamics import Trajectory
+from lqcd.hmc.log_tail import find_tail
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Settings
 from lqcd.io import open_gauge, save_gauge
 from lqcd.records import require_format, require_layout
@@ -100,25 +100,39 @@ class Folder:
         text = strict_json({"format": FORMAT, **asdict(checkpoint)}, indent=None)
         save_gauge(self.checkpoint_path, gauge, info=_MARK + text)
 
-    def rewind(self, lines: Mapping[str, int]) -> None:
-        """Drop whatever was written after the checkpoint."""
-        paths = {name: self.path / name for name in LOGS}
-        root = self._world.is_root
-        ends = self._world.broadcast({name: _end_of(paths[name], lines[name]) for name in LOGS if root})
-        for name, end in ends.items():
-            if end is None:
-                raise InputError(
-                    f"{paths[name]} has lost some of its {lines[name]} lines: "
-                    "restore it, or start from checkpoint.lime in another folder"
-                )
-        if root:
-            for name, end in ends.items():
-                if name != REVERSALS or paths[name].exists():
-                    with paths[name].open("ab") as log:
-                        log.truncate(end)
-            for leftover in self.path.glob(".*.part"):
-                leftover.unlink()
-        self._world.barrier()
+    def configuration(self, trajectories: int) -> Path:
+        return self.path / f"conf.{trajectories:04}"
+
+    def rewind(self, checkpoint: Checkpoint, to_save: range) -> None:
+        """Drop what was written after the checkpoint, once sure that nothing else would be lost.
+
+        `to_save` has the numbers of the configurations that the run will write.
+        """
+        self._world.on_root(lambda: self._rewind(checkpoint, to_save))
+
+    def _rewind(self, checkpoint: Checkpoint, to_save: range) -> None:
+        count = checkpoint.trajectories
+        tails = {name: find_tail(self.path / name, count, checkpoint.lines[name]) for name in LOGS}
+        unfinished = self.configuration(count + 1)
+        is_own = _belongs_to_row(unfinished, tails[OUTPUT].first_row)
+        for path in sorted(self.path.glob("conf.*")):
+            number = path.suffix[1:]
+            is_due = number.isdecimal() and int(number) in to_save and path == self.configuration(int(number))
+            if is_due and not (is_own and path == unfinished):
+                raise InputError(f"this run would overwrite {path}: move it, or choose another folder")
+        if is_own:  # before the row that vouches for it
+            unfinished.unlink()
+        for name, tail in tails.items():
+            if name != REVERSALS or (self.path / name).exists():
+                with (self.path / name).open("ab") as log:
+                    log.truncate(tail.start)
+                    log.write(b"\n" * tail.needs_newline)
+        for leftover in self.path.glob(".*.part"):
+            leftover.unlink()
+
+    def clear_logs(self) -> None:
+        for name in LOGS if self._world.is_root else ():
+            (self.path / name).unlink(missing_ok=True)
 
     def describe(self, document: Mapping[str, Any]) -> None:
         if self._world.is_root:
@@ -133,13 +147,13 @@ class Folder:
                     os.fsync(log.fileno())
 
 
-def _end_of(log: Path, lines: int) -> int | None:
-    """The length in bytes of the first lines, or None if there are not so many."""
-    if lines == 0 or not log.exists():
-        return None if lines else 0
-    with log.open("rb") as file:
-        last = next(itertools.islice(file, lines - 1, None), b"")
-        return file.tell() if last.endswith(b"\n") else None
+def _belongs_to_row(configuration: Path, row: bytes) -> bool:
+    """Whether a killed run saved it: a row is written first, and has the same plaquette."""
+    try:
+        plaquette = open_gauge(configuration).plaquette
+        return plaquette is not None and abs(float(plaquette) - float(row.split()[1])) < 1e-7
+    except (ValueError, IndexError):
+        return False
 
 
 def solve_lines(number: int, solves: list[dict[str, Any]]) -> str:

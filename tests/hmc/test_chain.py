@@ -170,6 +170,45 @@ def test_a_damaged_or_foreign_folder_is_refused(tmp_path):
         run_chain(text(), tmp_path, 2)
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda rows: "# trajectory plaquette dH\n" + rows,
+        lambda rows: "\ufefftrajectory plaquette\n\n" + rows.replace("\n", "\r\n"),
+        lambda rows: rows + "# thermalised",
+        str.rstrip,
+    ],
+    ids=["header", "windows", "remark", "no last line break"],
+)
+def test_resuming_keeps_what_the_user_did_to_a_log(tmp_path, edit):
+    run_chain(text(["wilson"]), tmp_path, 2)
+    log = tmp_path / "output.data"
+    log.write_bytes(edited := edit(log.read_text()).encode())
+    run_chain(text(["wilson"]), tmp_path, 4)
+    assert log.read_bytes().startswith(edited)
+    assert [int(row[:8]) for row in log.read_text().splitlines() if row.startswith("0")] == [0, 1, 2, 3]
+
+
+def test_an_older_checkpoint_costs_no_rows(tmp_path):
+    run_chain(text(["wilson"]), tmp_path, 1)
+    older = (tmp_path / "checkpoint.lime").read_bytes()
+    run_chain(text(["wilson"]), tmp_path, 3)
+    (tmp_path / "checkpoint.lime").write_bytes(older)
+    with pytest.raises(InputError, match=r"output\.data goes on past"):
+        run_chain(text(["wilson"]), tmp_path, 4)
+    assert len(np.loadtxt(tmp_path / "output.data")) == 3
+
+
+@pytest.mark.parametrize("resumed", [0, 1])
+def test_a_configuration_from_elsewhere_is_never_overwritten(tmp_path, resumed):
+    content = text(["wilson"], top={"NSave": 1})
+    run_chain(content, tmp_path, resumed)
+    foreign = Path(shutil.copyfile(support.SMALL, tmp_path / "conf.0002"))
+    with pytest.raises(InputError, match=r"overwrite .*conf\.0002"):
+        run_chain(content, tmp_path, 3)
+    assert foreign.read_bytes() == support.SMALL.read_bytes()
+
+
 def test_a_folder_of_format_1_resumes_and_its_chain_is_still_the_same(tmp_path):
     content = (FIXTURE / "hmc.input").read_text()
     old = shutil.copytree(FIXTURE, tmp_path / "old")

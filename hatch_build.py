@@ -18,7 +18,9 @@ class CommitStamp(BuildHookInterface[Any]):
         if version == "editable" or (root / STAMP).exists():  # the latter in an unpacked source archive
             return
         stamp = Path(self._folder.name, "commit.json")
-        stamp.write_text(json.dumps(runpy.run_path(str(root / "lqcd/checkout.py"))["checkout_state"](root)))
+        stamp.write_text(
+            json.dumps(runpy.run_path(str(root / "lqcd/problems/checkout.py"))["checkout_state"](root))
+        )
         build_data["force_include"][str(stamp)] = STAMP
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

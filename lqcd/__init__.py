@@ -8,12 +8,12 @@ The names below are the whole public interface. The modules behind them may chan
 """
 
 from lqcd._version import __version__
-from lqcd.dirac import Dirac, Doublet
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
-from lqcd.solving import Solution, solve
-from lqcd.sources import noise, point_sources
+from lqcd.measure.sources import noise, point_sources
+from lqcd.solving.solve import Solution, solve
+from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
 
 __all__ = [

@@ -1,18 +1,5 @@
-"""The error that users can mend."""
+"""The error that users can mend. The solvers raise it too, so it is theirs."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from solvers.checks import InputError
 
-T = TypeVar("T")
-
-
-class InputError(ValueError):
-    """Bad input or set-up. The message names the cause; the commands print it and exit with 2."""
-
-
-def as_input_error(build: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    """Call something that checks its arguments but knows nothing of this package."""
-    try:
-        return build(*arguments, **options)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+__all__ = ["InputError"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.world import ALONE, World
+from lqcd.geometry.world import ALONE, World
 
 
 def require_writable(path: Path) -> None:

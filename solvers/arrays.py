@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from solvers.cg import Progress
-from solvers.request import Request
+from solvers.cg.request import Request
+from solvers.cg.run import Progress
 from solvers.result import NotConverged, Report
 from solvers.system import LOG_LENGTH, LOGS, PERIOD, Method, Snapshot, Status
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from lqcd.backends import gpu_problem
+from lqcd.device import gpu_problem
 
 # Tests run side by side and under mpiexec, where threads and ranks that spin would starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -8,8 +8,8 @@ from support import SMALL
 from tmlqcd import DOUBLET, LIGHT, PRECISIONS, SHIFTS, WITH_RHO, gauge, operator, source
 
 import lqcd
+from lqcd.geometry.lattice import parse_extents
 from lqcd.io.npy import write_spinor
-from lqcd.lattice import parse_extents
 
 EVERYTHING = {
     f"{name} {precision} {pipeline}": (couplings, {"precision": precision, "pipeline": pipeline, **settings})

@@ -7,8 +7,8 @@ import numpy as np
 from support import SMALL, shared
 
 import lqcd
+from lqcd.geometry.world import ALONE
 from lqcd.reference import Reference
-from lqcd.world import ALONE
 
 CLOVER = {"kappa": 0.134, "csw": 1.69}
 LIGHT = CLOVER | {"two_kappa_mu": 0.008}

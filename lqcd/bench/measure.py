@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from lqcd import provenance
-from lqcd.backends.base import Backend
 from lqcd.bench.baseline import time_scipy
 from lqcd.bench.cases import LIGHT, QUDA, Case
 from lqcd.bench.results import FORMAT
 from lqcd.bench.traffic import solve_bytes
-from lqcd.dirac import Dirac, Doublet, Operator
-from lqcd.gauge import GaugeField
+from lqcd.device.backend import Backend
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.world import ALONE
 from lqcd.io import load_gauge
-from lqcd.problem import BUILT_IN_GAUGE
+from lqcd.measure.sources import gaussian, noise
+from lqcd.problems import provenance
+from lqcd.problems.problem import BUILT_IN_GAUGE
 from lqcd.reference import Reference
-from lqcd.solving import Solution, attempt
-from lqcd.sources import gaussian, noise
-from lqcd.world import ALONE
+from lqcd.solving.solve import Solution, attempt
+from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator
 from solvers import CG
 from solvers.system import PERIOD
 
@@ -85,7 +85,7 @@ def measure(case: Case, gauge: GaugeField, backend: Backend) -> dict[str, Any]:
     }
 
 
-def _operator(case: Case, gauge: GaugeField, backend: Backend) -> Operator:
+def _operator(case: Case, gauge: GaugeField, backend: Backend) -> WilsonOperator:
     if case.links_32:
         gauge = GaugeField(gauge.links.astype(np.complex64))
     if case.looped:

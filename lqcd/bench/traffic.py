@@ -1,18 +1,18 @@
 """The bytes that a solve's iterations must move, if each kernel reads and writes each of its fields once."""
 
-from lqcd.batch import Batch
-from lqcd.coefficients import CLOVER_NUMBERS, link_bytes
-from lqcd.dirac import Operator
-from lqcd.kernels import site_bytes
-from lqcd.loop import RING_DEPTH, plan_method
-from solvers.control import Reliable
-from solvers.multishift import MultiShift, pass_storage
-from solvers.options import CG, PRECISIONS
+from lqcd.device.kernels import site_bytes
+from lqcd.fields.batch import Batch
+from lqcd.fusion.loop import RING_DEPTH, plan_method
+from lqcd.wilson.coefficients import CLOVER_NUMBERS, link_bytes
+from lqcd.wilson.dirac import WilsonOperator
+from solvers.cg.control import Reliable
+from solvers.cg.multishift import MultiShift, pass_storage
+from solvers.cg.options import CG, PRECISIONS
 from solvers.result import Report
 from solvers.system import Method
 
 
-def solve_bytes(operator: Operator, options: CG, report: Report) -> float:
+def solve_bytes(operator: WilsonOperator, options: CG, report: Report) -> float:
     """On this rank, reliable updates and transfers aside."""
     outcomes, storage, first = report.outcomes, PRECISIONS[options.precision], pass_storage(options)
     shifted, solution = outcomes[0].shift is not None, 2 * operator.flavours * site_bytes("double")
@@ -31,7 +31,7 @@ def solve_bytes(operator: Operator, options: CG, report: Report) -> float:
     return per_site * operator.lattice.local_volume / 2
 
 
-def _step_bytes(operator: Operator, method: Method, storage: str, shifted: bool, sources: int) -> float:
+def _step_bytes(operator: WilsonOperator, method: Method, storage: str, shifted: bool, sources: int) -> float:
     """For one of the sources that share the links and matrices."""
     coefficients, total = operator._stencil.coefficients, 0.0
     staged = coefficients.domain.backend.stages_batches and Batch(sources, operator.flavours).is_staged(

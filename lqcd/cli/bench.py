@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from lqcd.backends import BACKENDS, choose_backend
 from lqcd.bench.cases import HEADLINE, SWEEP, Case, variants
 from lqcd.bench.measure import run_cases
 from lqcd.bench.results import compare_runs, plot_run, read_run
 from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.files import require_writable, strict_json, write_text
-from lqcd.world import World
+from lqcd.geometry.world import World
 
 EXAMPLES = """\b
 Examples:

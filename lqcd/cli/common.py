@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from lqcd.errors import InputError
 from lqcd.files import strict_json
-from lqcd.world import ALONE, World, launched_rank, launched_world
+from lqcd.geometry.world import ALONE, World, launched_rank, launched_world
 
 BAD_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from lqcd import heatbath
-from lqcd.backends import BACKENDS, choose_backend
 from lqcd.cli.common import SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.files import require_writable
+from lqcd.gauge import heatbath
+from lqcd.geometry.lattice import Lattice, parse_extents, show
+from lqcd.geometry.world import World
 from lqcd.io import load_gauge, open_gauge, save_gauge
-from lqcd.lattice import Lattice, parse_extents, show
-from lqcd.world import World
 
 _UNWRITABLE_SUFFIXES = (".milc", ".oqcd", ".openqcd", ".npy")
 

@@ -7,7 +7,6 @@ import click
 from tqdm import tqdm
 
 from lqcd._version import __version__
-from lqcd.backends import BACKENDS
 from lqcd.cli.common import (
     BAD_ANSWER,
     SETTINGS,
@@ -18,6 +17,9 @@ from lqcd.cli.common import (
     run_command,
     warn,
 )
+from lqcd.device import BACKENDS
+from lqcd.geometry.lattice import parse_extents
+from lqcd.geometry.world import World
 from lqcd.hmc.chain import Listener, open_chain
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Trajectory
@@ -25,9 +27,7 @@ from lqcd.hmc.experiment import read_variants, run_experiment
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.inverter import Entry
 from lqcd.hmc.text import describe_run
-from lqcd.lattice import parse_extents
-from lqcd.tmlqcd_input import read_input
-from lqcd.world import World
+from lqcd.io.tmlqcd_input import read_input
 
 EXAMPLES = """\b
 Examples:

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from lqcd.cli.common import SETTINGS, emit, json_option, printable, run_command
-from lqcd.diagnostics import diagnose
-from lqcd.world import World
+from lqcd.geometry.world import World
+from lqcd.problems.diagnostics import diagnose
 
 
 @click.command(

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from lqcd._version import __version__
-from lqcd.backends import BACKENDS
 from lqcd.cli.common import (
     BAD_ANSWER,
     SETTINGS,
@@ -21,18 +20,19 @@ from lqcd.cli.common import (
     run_command,
     warn,
 )
+from lqcd.device import BACKENDS
+from lqcd.device.transport import TRANSPORTS
 from lqcd.errors import InputError
 from lqcd.files import require_writable
-from lqcd.lattice import show
-from lqcd.problem import Problem
+from lqcd.geometry.lattice import show
+from lqcd.geometry.world import World
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import check_output, run
+from lqcd.problems.sizing import dry_run
 from lqcd.records import add_record, read_record
-from lqcd.run import check_output, run
-from lqcd.sizing import dry_run
-from lqcd.solving import SYSTEMS
-from lqcd.transport import TRANSPORTS
-from lqcd.world import World
-from solvers.cg import Progress
-from solvers.options import CG, PRECISIONS, UPDATES, recurrences
+from lqcd.solving.solve import SYSTEMS
+from solvers.cg.options import CG, PRECISIONS, UPDATES, recurrences
+from solvers.cg.run import Progress
 from solvers.result import ADVICE
 
 EXAMPLES = """\b

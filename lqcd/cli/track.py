@@ -7,8 +7,8 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from lqcd.backends import BACKENDS
 from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.device import BACKENDS
 from lqcd.errors import InputError
 from lqcd.track import comparison, text
 from lqcd.track.comparison import THRESHOLD, Comparison

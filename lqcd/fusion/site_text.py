@@ -1,4 +1,4 @@
-"""The C++ of one pass. Fields, factors and registers are numbered, so like passes share a kernel."""
+"""The C++ of one pass. GaugeAlgebra, factors and registers are numbered, so like passes share a kernel."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lqcd import provenance
-from lqcd.backends import choose_backend
+from lqcd.device import choose_backend
 from lqcd.errors import InputError
+from lqcd.gauge.links import GaugeAlgebra
+from lqcd.geometry.lattice import Lattice, show
+from lqcd.geometry.world import ALONE, World
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Spectrum, Trajectory
-from lqcd.hmc.fields import Fields
 from lqcd.hmc.folder import LOGS, SOLVES, Checkpoint, Folder, log_lines, solve_lines
 from lqcd.hmc.inverter import Entry, RunFailed, SolveFailed
 from lqcd.hmc.replay import save_replay
@@ -21,8 +22,7 @@ from lqcd.hmc.settings import Settings
 from lqcd.hmc.start import first_gauge, read_gauge, require_room
 from lqcd.hmc.tally import Tally
 from lqcd.io import save_gauge
-from lqcd.lattice import Lattice, show
-from lqcd.world import ALONE, World
+from lqcd.problems import provenance
 
 _START_KEYS = ("startcondition", "gaugeconfiginputfile")
 
@@ -47,7 +47,7 @@ def open_chain(
     grid: Sequence[int] | None = None,
 ) -> Iterator["Chain"]:
     """Start the chain in a folder, or take it up where it stands. Collective, like all that a chain does."""
-    fields = Fields(Lattice.split(settings.dims, world, grid), choose_backend(backend, world))
+    fields = GaugeAlgebra(Lattice.split(settings.dims, world, grid), choose_backend(backend, world))
     require_room(settings, fields)
     folder = Folder(path, world)
     with folder.locked():
@@ -55,7 +55,7 @@ def open_chain(
 
 
 class Chain:
-    def __init__(self, settings: Settings, fields: Fields, folder: Folder, listener: Listener) -> None:
+    def __init__(self, settings: Settings, fields: GaugeAlgebra, folder: Folder, listener: Listener) -> None:
         self.settings, self.fields, self.folder, self.listener = settings, fields, folder, listener
         checkpoint = folder.read_checkpoint()
         if checkpoint and checkpoint.trajectories:  # before the first one there is nothing to keep

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lqcd.backends.base import Backend
+from lqcd.device.backend import Backend
 
 Times = dict[tuple[str | None, str], float]
 """Seconds by monomial, or None for shared work, and by activity."""

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from lqcd.backends.base import Array
-from lqcd.gauge import GaugeField
-from lqcd.hmc import fields as streams
+from lqcd.device.backend import Array
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge import links as streams
+from lqcd.gauge.links import GaugeAlgebra, Loops, Stream
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.fermion import Fermions
-from lqcd.hmc.fields import Fields, Loops, Stream
 from lqcd.hmc.integrator import schedule
 from lqcd.hmc.inverter import Entry, Inverter
 from lqcd.hmc.kick import Kick
@@ -63,7 +63,7 @@ class Spectrum:
 class Dynamics:
     """A trajectory depends on the settings, its number and its gauge field, and on nothing else."""
 
-    def __init__(self, settings: Settings, fields: Fields) -> None:
+    def __init__(self, settings: Settings, fields: GaugeAlgebra) -> None:
         self.settings, self.fields = settings, fields
         self.clock = Clock(fields.backend)
         self.inverter = Inverter(fields, self.clock)

@@ -15,7 +15,7 @@ from lqcd.hmc.section import OVERRIDE_LINE
 from lqcd.hmc.settings import Settings
 from lqcd.hmc.solver_keys import SOLVER_KEYS
 from lqcd.hmc.tally import Tally
-from lqcd.tmlqcd_input import Entry, InputFile, parse_value
+from lqcd.io.tmlqcd_input import Entry, InputFile, parse_value
 
 AS_GIVEN = "as in the input"
 

@@ -3,12 +3,12 @@
 import copy
 from dataclasses import asdict, replace
 
-from lqcd.backends.base import Array, Backend
-from lqcd.coefficients import Coefficients, Couplings
-from lqcd.dirac import Dirac, Doublet, Operator, apply_chain
-from lqcd.gauge import GaugeField
+from lqcd.device.backend import Array, Backend
+from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.settings import Quarks
+from lqcd.wilson.coefficients import Coefficients, Couplings
+from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator, apply_chain
 
 
 class Family:
@@ -21,10 +21,10 @@ class Family:
     def __init__(self, quarks: Quarks, backend: Backend, clock: Clock) -> None:
         self._quarks, self._backend, self._clock = quarks, backend, clock
         self._gauge: GaugeField | None = None
-        self._head: Operator | None = None
-        self._members: dict[Fermion, Operator] = {}
+        self._head: WilsonOperator | None = None
+        self._members: dict[Fermion, WilsonOperator] = {}
 
-    def operator(self, member: "Fermion", gauge: GaugeField) -> Operator:
+    def operator(self, member: "Fermion", gauge: GaugeField) -> WilsonOperator:
         if gauge is not self._gauge:
             with self._clock.timing("operators"):
                 self._move_to(gauge)
@@ -49,7 +49,7 @@ class Fermion:
     def __init__(self, quarks: Quarks, family: Family) -> None:
         self.quarks, self.family = quarks, family
 
-    def on(self, gauge: GaugeField) -> Operator:
+    def on(self, gauge: GaugeField) -> WilsonOperator:
         """Good until its family is given another gauge field."""
         return self.family.operator(self, gauge)
 

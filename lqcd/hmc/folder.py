@@ -15,14 +15,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField
 from lqcd.files import require_writable, strict_json, write_text
-from lqcd.gauge import GaugeField
+from lqcd.geometry.world import World
 from lqcd.hmc.dynamics import Trajectory
 from lqcd.hmc.log_tail import find_tail
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Settings
 from lqcd.io import open_gauge, save_gauge
 from lqcd.records import require_format, require_layout
-from lqcd.world import World
 
 FORMAT = 1
 """Of run.json with the logs beside it, and of the checkpoint."""

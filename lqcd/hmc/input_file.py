@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import MAX_EXTENT
 from lqcd.hmc.monomial_keys import TYPES, phases_of, read_action
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import MonomialSettings, Rational, Settings, Timescale
 from lqcd.hmc.solver_keys import Defaults, describe_solvers, read_recurrence, read_solvers
-from lqcd.lattice import MAX_EXTENT
-from lqcd.tmlqcd_input import Block, InputFile
+from lqcd.io.tmlqcd_input import Block, InputFile
 
 MAX_TIMESCALES = 10
 MAX_MONOMIALS = 100

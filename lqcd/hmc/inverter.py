@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lqcd.backends.base import Array
-from lqcd.gauge import GaugeField
+from lqcd.device.backend import Array
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.fields import Fields
 from lqcd.hmc.settings import REVERSIBILITY, MonomialSettings, Quarks
-from lqcd.run import describe_history, describe_outcome
-from lqcd.solving import Solution, solve
+from lqcd.problems.run import describe_history, describe_outcome
+from lqcd.solving.solve import Solution, solve
 from solvers import CG, NotConverged
 
 Entry = dict[str, Any]
@@ -44,7 +44,7 @@ class SolveFailed(RunFailed):
 
 
 class Inverter:
-    def __init__(self, fields: Fields, clock: Clock) -> None:
+    def __init__(self, fields: GaugeAlgebra, clock: Clock) -> None:
         self.entries: list[Entry] = []
         self.on_solve: Callable[[Entry], None] = lambda entry: None
         self._fields, self._clock = fields, clock

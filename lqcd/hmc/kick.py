@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from lqcd.backends.base import Array
+from lqcd.device.backend import Array
+from lqcd.fields.gauge import GaugeField
 from lqcd.fusion.trace import EVEN
-from lqcd.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.fields import Fields
 
 
 class Kick:
     """All the forces on one gauge field. `finish` adds those that pass through the clover term, at once."""
 
-    def __init__(self, fields: Fields, gauge: GaugeField, momenta: Array) -> None:
+    def __init__(self, fields: GaugeAlgebra, gauge: GaugeField, momenta: Array) -> None:
         self.gauge = gauge
         self._fields, self._momenta = fields, momenta
         self._launch = fields.backend.site_kernel
@@ -29,9 +29,7 @@ class Kick:
             "plaquette_weight": plaquette_weight,
             "rectangle_weight": rectangle_weight,
         }
-        self._launch(
-            "hmc_gauge_force", arguments, fields.sites, constants={"RECTANGLES": rectangles}, groups=4
-        )()
+        self._launch("gauge_force", arguments, fields.sites, constants={"RECTANGLES": rectangles}, groups=4)()
 
     def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
         """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""
@@ -48,10 +46,10 @@ class Kick:
         x, y = fermion.completed(self.gauge, x, dagger=True), fermion.completed(self.gauge, y)
         for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):
             spinors = {"x": fields.extended(left, 1), "y": fields.extended(right, 1)}
-            self._launch("hmc_hop_force", hop | spinors, fields.sites, groups=4)()
+            self._launch("hop_force", hop | spinors, fields.sites, groups=4)()
             if couplings.csw:
                 arguments = {"x": left, "y": right} | self._inserting(weight * couplings.csw)
-                self._launch("hmc_spinor_insertion", arguments, fields.sites)()
+                self._launch("spinor_insertion", arguments, fields.sites)()
 
     def log_det_even(self, weight: float, fermion: Fermion) -> None:
         couplings = fermion.couplings(self.gauge)
@@ -62,7 +60,7 @@ class Kick:
                 **self._inserting(weight * couplings.kappa * couplings.csw),
                 "g1": coefficients.inverse("double").first,
             }
-            self._launch("hmc_trace_insertion", arguments, coefficients.domain.sites)()
+            self._launch("trace_insertion", arguments, coefficients.domain.sites)()
 
     def _inserting(self, weight: float) -> dict[str, Array]:
         if self._insertions is None:
@@ -78,5 +76,5 @@ class Kick:
             "insertions": fields.extended(self._insertions, 1),
             "momenta": self._momenta,
         }
-        self._launch("hmc_clover_force", arguments, fields.sites, groups=4)()
+        self._launch("clover_force", arguments, fields.sites, groups=4)()
         self._insertions = None

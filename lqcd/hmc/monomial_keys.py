@@ -5,7 +5,7 @@ from dataclasses import replace
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Quarks, Rational
 from lqcd.hmc.zolotarev import RATIOS
-from solvers.options import MAX_SHIFTS
+from solvers.cg.options import MAX_SHIFTS
 
 Action = GaugeAction | Determinant | Rational
 

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lqcd.backends.base import Array
-from lqcd.gauge import GaugeField
+from lqcd.device.backend import Array
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.hmc.fermion import Fermion, Fermions
-from lqcd.hmc.fields import Fields, Stream
 from lqcd.hmc.inverter import Inverter
 from lqcd.hmc.kick import Kick
 from lqcd.hmc.settings import (
@@ -23,7 +23,7 @@ from lqcd.hmc.settings import (
 
 @dataclass(frozen=True)
 class Tools:
-    fields: Fields
+    fields: GaugeAlgebra
     fermions: Fermions
     inverter: Inverter
 

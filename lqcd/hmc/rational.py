@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lqcd.backends.base import Array
-from lqcd.gauge import GaugeField
+from lqcd.device.backend import Array
+from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.inverter import RunFailed
 from lqcd.hmc.kick import Kick
 from lqcd.hmc.monomials import Pseudofermion, Tools

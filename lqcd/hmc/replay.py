@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from lqcd import provenance, records
+from lqcd import records
+from lqcd.fields.fingerprint import fingerprint
 from lqcd.files import strict_json, write_text
-from lqcd.fingerprint import fingerprint
-from lqcd.hmc.fields import Fields
+from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.inverter import SolveFailed
 from lqcd.io import save_gauge
 from lqcd.io.npy import write_spinor
-from lqcd.problem import Problem
+from lqcd.problems import provenance
+from lqcd.problems.problem import Problem
 
 
-def save_replay(failure: SolveFailed, folder: Path, fields: Fields) -> Path:
+def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Path:
     """Returns the record. Collective."""
     lattice, backend = fields.lattice, fields.backend
     folder.mkdir(exist_ok=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
-from lqcd.tmlqcd_input import Entry, InputFile
+from lqcd.io.tmlqcd_input import Entry, InputFile
 
 T = TypeVar("T")
 

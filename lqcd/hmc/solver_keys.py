@@ -6,7 +6,7 @@ from typing import Any
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Solver
 from solvers import CG
-from solvers.options import UPDATES, recurrences
+from solvers.cg.options import UPDATES, recurrences
 
 _FOR_EVERY_PHASE = (
     "Solver",

@@ -2,9 +2,9 @@
 
 from scipy.linalg import eigh_tridiagonal
 
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.fields import Fields, Stream
 
 _ACCURACY = 0.02
 _STEPS_BETWEEN_LOOKS = 10
@@ -12,7 +12,7 @@ _MOST_STEPS = 3000
 
 
 def spectral_range(
-    fields: Fields, fermion: Fermion, gauge: GaugeField, stream: Stream
+    fields: GaugeAlgebra, fermion: Fermion, gauge: GaugeField, stream: Stream
 ) -> tuple[float, float]:
     """Of Q Q^dagger before its division by StildeMax. Both ends lie inside the true range."""
     v = fields.odd_noise(fermion.on(gauge).shape, stream)

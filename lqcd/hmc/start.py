@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from lqcd.coefficients import Couplings
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField
-from lqcd.hmc.fields import Fields
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
+from lqcd.geometry.lattice import show
 from lqcd.hmc.settings import GaugeAction, Quarks, Rational, Settings
 from lqcd.io import load_gauge, open_gauge
-from lqcd.lattice import show
-from lqcd.memory import GAUGE_SITE_BYTES, Footprint, require_memory
+from lqcd.solving.memory import GAUGE_SITE_BYTES, Footprint, require_memory
+from lqcd.wilson.coefficients import Couplings
 
 # Links at the start, now and one step on; momenta; the clover term's insertions.
 _DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 256 + 432
@@ -19,7 +19,7 @@ _SPINORS_OF_A_FORCE = 5
 _FARTHEST_FROM_SU3 = 1e-4
 
 
-def require_room(settings: Settings, fields: Fields) -> None:
+def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
     """Every monomial keeps its solver's fields, so that a trajectory allocates nothing new."""
     needed, passing = fields.sites * _DYNAMICS_SITE_BYTES, 0
     families: dict[Quarks, int] = {}
@@ -48,7 +48,7 @@ def _couplings(quarks: Quarks) -> Couplings:
     )
 
 
-def read_gauge(path: Path, fields: Fields) -> GaugeField:
+def read_gauge(path: Path, fields: GaugeAlgebra) -> GaugeField:
     lattice = fields.lattice
     if (dims := open_gauge(path).dims) != lattice.dims:
         raise InputError(
@@ -57,7 +57,7 @@ def read_gauge(path: Path, fields: Fields) -> GaugeField:
     return fields.gauge(load_gauge(path, grid=lattice.grid, comm=lattice.world).links)
 
 
-def first_gauge(settings: Settings, fields: Fields) -> GaugeField:
+def first_gauge(settings: Settings, fields: GaugeAlgebra) -> GaugeField:
     if not isinstance(settings.start, Path):
         return fields.gauge(
             fields.random_links(settings.seed) if settings.start == "hot" else fields.unit_links()

@@ -13,14 +13,14 @@ import numpy as np
 import psutil
 
 from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField
+from lqcd.fields.link_means import LinkMeans
 from lqcd.files import replacing
-from lqcd.gauge import GaugeField
+from lqcd.geometry.lattice import Lattice, show
+from lqcd.geometry.world import World, launched_world
 from lqcd.io import ildg, milc, nersc, openqcd
 from lqcd.io.gauge_file import GaugeFile
 from lqcd.io.sites import reading
-from lqcd.lattice import Lattice, show
-from lqcd.link_means import LinkMeans
-from lqcd.world import World, launched_world
 
 __all__ = ["load_gauge", "open_gauge", "save_gauge"]
 

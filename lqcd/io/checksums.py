@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lqcd.geometry.world import World
 from lqcd.io.sites import Sites
-from lqcd.world import World
 
 Words = NDArray[np.uint32]
 

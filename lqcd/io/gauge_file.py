@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
+from lqcd.fields.link_means import LinkMeans, Links, link_means
+from lqcd.geometry.lattice import MAX_EXTENT, Extents, Lattice, show
 from lqcd.io.checksums import SCIDAC, Checksum, show_checksum
 from lqcd.io.sites import Sites, read_sites
-from lqcd.lattice import MAX_EXTENT, Extents, Lattice, show
-from lqcd.link_means import LinkMeans, Links, link_means
 
 # Beyond the digits of a header: its writer summed in another order, and perhaps before rounding to 32 bits.
 _ROUNDING = {64: 1e-12, 32: 5e-7}

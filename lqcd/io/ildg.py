@@ -7,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField, time_slices
+from lqcd.fields.gauge import GaugeField, time_slices
+from lqcd.geometry.lattice import Extents
 from lqcd.io import lime
 from lqcd.io.gauge_file import GaugeFile, parse_decimal, parse_integer
-from lqcd.lattice import Extents
 
 _PLAQUETTE_LINE = re.compile(r"^[ \t]*plaquette[ \t]*=[ \t]*([^\s,;]+)[,;]?\s*", re.MULTILINE)
 _NAMESPACE = (

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.io.checksums import SCIDAC
 from lqcd.io.gauge_file import parse_word
 from lqcd.io.sites import as_records, file_size, write_sites
-from lqcd.lattice import Lattice
 
 MAGIC = bytes.fromhex("456789ab")
 BEGIN, END = 0x8000, 0x4000  # a record's flags: it is the first, or the last, of a message

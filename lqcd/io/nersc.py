@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField, time_slices
+from lqcd.fields.gauge import GaugeField, time_slices
 from lqcd.io.checksums import NERSC
 from lqcd.io.gauge_file import GaugeFile, parse_decimal, parse_integer, parse_word
 from lqcd.io.sites import as_records, file_size, write_sites

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from lqcd.errors import InputError
 from lqcd.files import replacing
+from lqcd.geometry.lattice import Lattice
 from lqcd.io.sites import as_records, file_size, reading, write_sites
-from lqcd.lattice import Lattice
 
 
 def read_spinor(

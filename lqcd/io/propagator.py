@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from lqcd._version import __version__
 from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField, time_slices
 from lqcd.files import replacing
-from lqcd.gauge import GaugeField, time_slices
+from lqcd.geometry.lattice import Lattice, show
 from lqcd.io import ildg, lime
 from lqcd.io.checksums import SCIDAC
 from lqcd.io.gauge_file import parse_integer
 from lqcd.io.sites import as_records, read_sites, reading
-from lqcd.lattice import Lattice, show
 
 
 def write_propagator(

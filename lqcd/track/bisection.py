@@ -9,9 +9,9 @@ from typing import Any
 
 import lqcd
 from lqcd.errors import InputError
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import check_fingerprints
 from lqcd.records import read_record
-from lqcd.run import check_fingerprints
 from lqcd.track import bisect_step
 from lqcd.track.comparison import THRESHOLD, require_threshold
 from lqcd.track.matching import SOLVER_INPUTS
@@ -23,7 +23,7 @@ Step = dict[str, Any]
 # Runs under an old commit's code, and prints the flags that differ from that commit's defaults.
 _WITHOUT_DEFAULTS = """
 import json, sys
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
 flags, optional = json.loads(sys.argv[1])
 problem = Problem.resolve(flags)
 for name in optional:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import check_fingerprints, run
 from lqcd.records import read_record
-from lqcd.run import check_fingerprints, run
 from lqcd.track.changes import changes_between
 from lqcd.track.comparison import THRESHOLD, Comparison, Pair, require_threshold
 from lqcd.track.model import Run

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
+from lqcd.io.tmlqcd_input import InputFile, read_input
 from lqcd.records import OUTCOME_LAYOUT, SETTING_LAYOUT, read_document, read_record, require_layout
-from lqcd.tmlqcd_input import InputFile, read_input
 from lqcd.track.input_settings import flatten, iteration_limits
 from lqcd.track.logs import read_log
 from lqcd.track.model import NO_TRAJECTORY, PASS, Part, Run, Solve, refinement

@@ -9,9 +9,9 @@ from typing import Any
 
 from lqcd.errors import InputError
 from lqcd.files import require_writable, strict_json, write_text
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import run
 from lqcd.records import OUTCOME_LAYOUT, SETTING_LAYOUT, read_document, require_format, require_layout
-from lqcd.run import run
 from lqcd.track.comparison import THRESHOLD, Comparison, Pair, require_threshold
 from lqcd.track.sources import record_run
 

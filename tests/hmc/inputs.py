@@ -4,14 +4,14 @@ since each count costs a compilation."""
 import tempfile
 from pathlib import Path
 
-from lqcd.backends import choose_backend
+from lqcd.device import choose_backend
+from lqcd.gauge.links import GaugeAlgebra, Stream
+from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.world import ALONE
 from lqcd.hmc.chain import Listener, open_chain
 from lqcd.hmc.dynamics import Dynamics
-from lqcd.hmc.fields import Fields, Stream
 from lqcd.hmc.input_file import read_settings
-from lqcd.lattice import Lattice
-from lqcd.tmlqcd_input import read_input
-from lqcd.world import ALONE
+from lqcd.io.tmlqcd_input import read_input
 
 TIGHT = {"ForcePrecision": 1e-24, "AcceptancePrecision": 1e-24, "Timescale": 1}
 LIGHT = {"kappa": 0.125, "2KappaMu": -0.07, **TIGHT}
@@ -72,7 +72,7 @@ def settings_of(content, **overrides):
 
 
 def fields_of(dims, backend="cpu", world=ALONE, grid=None):
-    return Fields(Lattice.split(dims, world, grid), choose_backend(backend, world))
+    return GaugeAlgebra(Lattice.split(dims, world, grid), choose_backend(backend, world))
 
 
 def dynamics_of(content, backend="cpu", **ranks):

@@ -16,7 +16,7 @@ from lqcd import InputError
 from lqcd.hmc.chain import open_chain
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
-from lqcd.tmlqcd_input import read_input
+from lqcd.io.tmlqcd_input import read_input
 
 FIXTURE = Path(__file__).parent / "format-1"
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}

@@ -15,7 +15,7 @@ from lqcd import InputError
 from lqcd.hmc.experiment import read_variants
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
-from lqcd.tmlqcd_input import read_input
+from lqcd.io.tmlqcd_input import read_input
 
 
 def hmc(path, out, *options, backend="cpu", **how):

@@ -7,11 +7,11 @@ import support
 from hmc.inputs import FOUR_FLAVOURS, dynamics_of, rough_gauge, text
 
 import lqcd
-from lqcd import kernels
+from lqcd.device import kernels
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.integrator import schedule
 from lqcd.hmc.settings import Timescale
-from lqcd.tmlqcd_input import read_input
+from lqcd.io.tmlqcd_input import read_input
 
 SMALL = (4, 2, 2, 4)
 

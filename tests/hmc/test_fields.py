@@ -3,7 +3,7 @@ import pytest
 from hmc.inputs import fields_of, rough_gauge
 from scipy.linalg import expm
 
-from lqcd.hmc.fields import Stream
+from lqcd.gauge.links import Stream
 
 DIMS = (4, 6, 2, 8)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lqcd import InputError
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.settings import Timescale
-from lqcd.tmlqcd_input import read_input
+from lqcd.io.tmlqcd_input import read_input
 
 QUDA = "BeginExternalInverter QUDA\n  {}\nEndExternalInverter\n"
 
@@ -146,8 +146,8 @@ def test_monomials_that_share_a_name_are_told_apart():
 
 
 def test_a_start_from_a_file_keeps_its_name_as_typed():
-    top = {"StartCondition": "Restart", "GaugeConfigInputFile": "My Fields/conf.0010"}
-    assert settings_of(text(top=top)).start == Path("My Fields/conf.0010")
+    top = {"StartCondition": "Restart", "GaugeConfigInputFile": "My GaugeAlgebra/conf.0010"}
+    assert settings_of(text(top=top)).start == Path("My GaugeAlgebra/conf.0010")
 
 
 def test_spelling_leaves_no_trace():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hmc.inputs import MONOMIALS, dynamics_of, rough_gauge, text
 
-from lqcd.hmc.fields import Stream
+from lqcd.gauge.links import Stream
 from lqcd.hmc.kick import Kick
 from lqcd.reference import Reference
 

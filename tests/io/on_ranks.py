@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.lattice import parse_extents
+from lqcd.geometry.world import ALONE, launched_world
 from lqcd.io import load_gauge, save_gauge
 from lqcd.io.npy import read_spinor, write_spinor
 from lqcd.io.propagator import write_propagator
-from lqcd.lattice import parse_extents
-from lqcd.world import ALONE, launched_world
 
 folder, world = Path(sys.argv[1]), launched_world()
 for name in sys.argv[2:]:

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lqcd.errors import InputError
-from lqcd.fingerprint import fingerprint
-from lqcd.gauge import GaugeField
-from lqcd.lattice import Lattice
+from lqcd.fields.fingerprint import fingerprint
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.lattice import Lattice
 
 from . import foreign
 

@@ -5,7 +5,7 @@ import pytest
 from support import shared
 
 import lqcd
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge
 
 from . import foreign

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support import SMALL, SMALL_32, shared
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.io import load_gauge, open_gauge
 from lqcd.io.npy import read_spinor, write_spinor
 from lqcd.io.propagator import read_propagator, write_propagator
-from lqcd.lattice import Lattice
 
 from . import foreign
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import SMALL, SMALL_32
 
 from lqcd.errors import InputError
-from lqcd.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField
 from lqcd.io import lime, load_gauge, open_gauge, save_gauge
 
 from . import foreign

@@ -8,10 +8,10 @@ import pytest
 from support import ROOT, SMALL, assert_refused, command, document
 
 from lqcd.errors import InputError
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
 from lqcd.track import suite
 from lqcd.track.bisection import bisect
-from solvers.options import PRECISIONS, UPDATES, recurrences
+from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 
 SUITE = """format = 1
 [common]
@@ -77,11 +77,11 @@ def repo(tmp_path_factory):
     repo.commit("start")
     repo.old_record = repo.record(folder / "old.json")
     repo.first_check = repo.run("track", "check", "--json")
-    repo.edit("solvers/options.py", "import math", "import math math")
+    repo.edit("solvers/cg/options.py", "import math", "import math math")
     repo.commit("broken")
-    repo.edit("solvers/options.py", "import math math", "import math")
+    repo.edit("solvers/cg/options.py", "import math math", "import math")
     repo.commit("mended")
-    repo.edit("solvers/options.py", "tol: float = 1e-10", "tol: float = 1e-13")
+    repo.edit("solvers/cg/options.py", "tol: float = 1e-10", "tol: float = 1e-13")
     repo.commit("default")
     repo.commit("idle")
     repo.new_record = repo.record(folder / "new.json")
@@ -89,7 +89,7 @@ def repo(tmp_path_factory):
     (repo.root / "solvers/__init__.py").rename(repo.root / "aside")
     repo.commit("no package")
     (repo.root / "aside").rename(repo.root / "solvers/__init__.py")
-    repo.edit("solvers/classic.py", "beta = -alpha", "beta = -0.2 * alpha")
+    repo.edit("solvers/cg/classic.py", "beta = -alpha", "beta = -0.2 * alpha")
     repo.commit("code")
     repo.commit("last")
     return repo

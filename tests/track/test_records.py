@@ -6,7 +6,7 @@ import pytest
 from support import ROOT
 
 from lqcd.errors import InputError
-from lqcd.problem import Problem
+from lqcd.problems.problem import Problem
 from lqcd.records import FORMAT, add_record, read_record
 
 WRITER = """

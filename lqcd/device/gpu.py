@@ -1,0 +1,160 @@
+"""The kernels on a GPU, through CuPy. Everything is enqueued on CuPy's current stream."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
+
+from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
+from lqcd.device.cpu import usable_cores
+from lqcd.device.early_launch import EarlyLaunch
+from lqcd.device.kernels import TILE, address
+from lqcd.geometry.world import World
+
+_BLOCK = 128  # the launch bound in platform_gpu.h
+_SCALAR_BLOCK = 1024
+
+
+class _GpuLaunch(Launch):
+    def __init__(
+        self, gpu: "Gpu", kernel: "Future[Any]", blocks: int, threads: int, arguments: bytes, owners: object
+    ) -> None:
+        self._gpu, self._compiling, self._owners = gpu, kernel, owners
+        self._blocks, self._threads, self._arguments = blocks, threads, arguments
+        self._for_cupy = (blocks,), (threads,), (np.frombuffer(arguments, f"V{len(arguments)}"),)
+        self._kernel: Any = None
+        self._early: EarlyLaunch | None = None
+
+    def prepare(self) -> None:
+        self._kernel = self._compiling.result()
+        if self._gpu.launches_early:
+            self._early = EarlyLaunch(self._kernel.ptr, self._blocks, self._threads, self._arguments)
+
+    def __call__(self, stream: Any = None) -> None:
+        if self._kernel is None:
+            self.prepare()
+        if self._early is not None:
+            self._early((stream or cupy.cuda.get_current_stream()).ptr)
+        else:
+            self._kernel(*self._for_cupy, 0, stream)
+        if self._gpu.debug:
+            runtime.deviceSynchronize()
+
+
+class _SideStream(SideQueue):
+    def __init__(self) -> None:
+        self._stream = cupy.cuda.Stream(non_blocking=True, priority=-1)
+        self._event = cupy.cuda.Event(disable_timing=True)
+
+    def fork(self) -> None:
+        self._event.record()
+        self._stream.wait_event(self._event)
+
+    def run(self, launch: Launch) -> None:
+        assert isinstance(launch, _GpuLaunch)
+        launch(self._stream)
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    def join(self) -> None:
+        self._event.record(self._stream)
+        cupy.cuda.get_current_stream().wait_event(self._event)
+
+
+class Gpu(Backend):
+    name = "gpu"
+    xp = cupy
+    asynchronous = True
+    compresses_links = True
+    stages_batches = True
+
+    def __init__(self, world: World, device: int, debug: bool = False) -> None:
+        super().__init__(debug)
+        self.device = cupy.cuda.Device(device)
+        self._stack_bytes = 0 if runtime.is_hip else runtime.deviceGetLimit(runtime.cudaLimitStackSize)
+        self._properties = runtime.getDeviceProperties(device)
+        self.launches_early = (
+            not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
+        )
+        self.cache_bytes = 0.4 * self._properties["l2CacheSize"]  # the vectors need the rest
+        self.block: int | None = None
+        """Threads in a block, if not those that suit the lattice. It changes no result."""
+        self._sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)
+        self._compilers = ThreadPoolExecutor(usable_cores(world))
+        self._kernels: dict[str, Future[Any]] = {}
+
+    def describe(self) -> dict[str, str | None]:
+        compiler = "hipRTC" if runtime.is_hip else "NVRTC {}.{}".format(*cupy.cuda.nvrtc.getVersion())
+        return {"device": self._properties["name"].decode(), "compiler": compiler, "cupy": cupy.__version__}
+
+    def free_bytes(self) -> int:
+        return runtime.memGetInfo()[0] // self._sharers + cupy.get_default_memory_pool().free_bytes()
+
+    def allocate_visible(self, count: int) -> NDArray[np.uint8]:
+        buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
+        if self.debug:
+            buffer.fill(0xFF)
+        return buffer
+
+    def zero(self, buffer: Array) -> None:
+        buffer.data.memset_async(0, buffer.nbytes)
+
+    def copy(self, to: Array, source: Array) -> None:
+        stream = cupy.cuda.get_current_stream().ptr
+        runtime.memcpyAsync(address(to), address(source), source.nbytes, runtime.memcpyDefault, stream)
+
+    def mark(self) -> Task:
+        event = cupy.cuda.Event(disable_timing=True)
+        event.record()
+        return event.synchronize
+
+    def release_stacks(self) -> None:
+        if not runtime.is_hip:
+            runtime.deviceSetLimit(runtime.cudaLimitStackSize, self._stack_bytes)
+
+    def synchronise(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def side_queue(self) -> SideQueue:
+        return _SideStream()
+
+    def record(self, tasks: Sequence[Task]) -> Task | None:
+        if self.debug:
+            return None
+        prepare(tasks)
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            for task in tasks:
+                task()
+            graph = stream.end_capture()
+        graph.upload()
+        return graph.launch
+
+    def _site_launch(
+        self, name: str, text: str, arguments: bytes, tiles: int, owners: object, staging_warps: int
+    ) -> Launch:
+        # Single warps spread a small lattice over all the multiprocessors.
+        small = tiles * TILE < 2 * _BLOCK * self._properties["multiProcessorCount"]
+        threads = TILE * staging_warps or self.block or (self._properties["warpSize"] if small else _BLOCK)
+        blocks = -(-tiles * TILE // threads)
+        return _GpuLaunch(self, self._kernel(name, text), blocks, threads, arguments, owners)
+
+    def _scalar_launch(
+        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
+    ) -> Launch:
+        threads = min(_SCALAR_BLOCK, max(1, -(-terms // (4 * TILE))) * TILE)
+        return _GpuLaunch(self, self._kernel(name, text), systems, threads, arguments, owners)
+
+    def _kernel(self, name: str, text: str) -> "Future[Any]":
+        if text not in self._kernels:
+            self._kernels[text] = self._compilers.submit(self._compile, name, text)
+        return self._kernels[text]
+
+    def _compile(self, name: str, text: str) -> Any:
+        with cupy.cuda.Device(self.device.id):
+            return cupy.RawKernel(text, name, options=("-std=c++17",)).kernel

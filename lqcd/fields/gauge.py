@@ -1,0 +1,88 @@
+"""A gauge field that cannot change, so that nothing derived from it can go stale."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lqcd.errors import InputError
+from lqcd.fields.fingerprint import fingerprint
+from lqcd.fields.link_means import LinkMeans, Links, link_means
+from lqcd.geometry.lattice import Lattice, show
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class GaugeField:
+    """The links of this rank's block of a lattice.
+
+    `links` is a NumPy or CuPy array [t, z, y, x, mu, 3, 3], with mu in the order x, y, z, t. It is
+    copied, as complex128, and need not be unitary. Without `lattice` it is the whole field.
+    Under MPI the plaquette, link trace and fingerprint are collective: every rank must ask for them.
+    """
+
+    links: Any
+    lattice: Lattice
+
+    def __init__(self, links: Any, lattice: Lattice | None = None) -> None:
+        cupy = sys.modules.get("cupy")
+        arrays = cupy if cupy is not None and isinstance(links, cupy.ndarray) else np
+        links = arrays.asarray(links)
+        if links.shape[4:] != (4, 3, 3):
+            raise InputError(f"links must have the shape [t, z, y, x, 4, 3, 3], not {list(links.shape)}")
+        if links.dtype.kind not in "iufc":
+            raise InputError(f"links must be numbers, not {links.dtype}")
+        if lattice is None:
+            lattice = Lattice.split(links.shape[3::-1])
+        if links.shape[:4] != lattice.shape:
+            raise InputError(
+                f"links must have the shape {[*lattice.shape, 4, 3, 3]} of this rank's block, "
+                f"not {list(links.shape)}"
+            )
+        links = links.astype(np.complex128, order="C")
+        if not all(lattice.world.gather(all(arrays.isfinite(part).all() for part in links))):
+            raise InputError("the links contain NaN or infinity")
+        self._own(links, lattice)
+
+    @classmethod
+    def adopt(cls, links: Any, lattice: Lattice, means: LinkMeans | None = None) -> "GaugeField":
+        """For lqcd's own use: take over a complex128 array, with no copy and no check."""
+        field = cls.__new__(cls)
+        field._own(links, lattice)
+        if means is not None:
+            vars(field).update(_means=means)
+        return field
+
+    def _own(self, links: Any, lattice: Lattice) -> None:
+        if isinstance(links, np.ndarray):
+            links.flags.writeable = False
+        vars(self).update(links=links, lattice=lattice)
+
+    def __repr__(self) -> str:
+        return f"<GaugeField {show(self.lattice.dims)} on the grid {show(self.lattice.grid)}>"
+
+    @cached_property
+    def _means(self) -> LinkMeans:
+        return link_means(time_slices(self), self.lattice)
+
+    @property
+    def plaquette(self) -> float:
+        """The mean of Re tr P / 3 over all plaquettes, which is 1 for unit links."""
+        return self._means.plaquette
+
+    @property
+    def link_trace(self) -> float:
+        """The mean of Re tr U / 3 over all links."""
+        return self._means.link_trace
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the links, the same on every process grid."""
+        return fingerprint(time_slices(self), self.lattice)
+
+
+def time_slices(gauge: GaugeField) -> Iterator[Links]:
+    """This rank's links as NumPy arrays [z, y, x, mu, 3, 3]."""
+    return (part if isinstance(part, np.ndarray) else part.get() for part in gauge.links)

@@ -1,0 +1,53 @@
+"""Quenched gauge fields for the Wilson action, by heatbath and overrelaxation."""
+
+import itertools
+from collections.abc import Callable
+
+from lqcd.device.backend import Array, Backend
+from lqcd.errors import InputError
+from lqcd.fields.domain import require_even_extents
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import HOT_START, GaugeAlgebra, Stream
+from lqcd.geometry.lattice import Lattice
+from lqcd.solving.memory import GAUGE_SITE_BYTES, require_memory
+
+MAX_BETA = 1e6
+OVERRELAXATIONS = 3
+
+
+def generate(
+    lattice: Lattice,
+    backend: Backend,
+    *,
+    beta: float,
+    sweeps: int,
+    seed: int,
+    hot: bool = False,
+    overrelaxations: int = OVERRELAXATIONS,
+    progress: Callable[[], object] = lambda: None,
+) -> GaugeField:
+    """A sweep is a heatbath pass and the overrelaxation passes. The grid changes no bit. Collective."""
+    if not 0 <= beta <= MAX_BETA:
+        raise InputError(f"beta must be from 0 to {MAX_BETA:g}, not {beta}")
+    require_even_extents(lattice.dims)
+    copies = 3 if lattice.split_directions else 1 + hot
+    require_memory(copies * GAUGE_SITE_BYTES * lattice.local_volume, lattice, backend)
+    fields = GaugeAlgebra(lattice, backend)
+    links = fields.random_links(seed) if hot else fields.unit_links()
+    for sweep in range(sweeps):
+        for reflect in (False, *[True] * overrelaxations):
+            renew_links(fields, links, float(beta), seed, sweep, reflect)
+        backend.synchronise()
+        progress()
+    return fields.for_saving(links)
+
+
+def renew_links(
+    fields: GaugeAlgebra, links: Array, beta: float, seed: int, sweep: int, reflect: bool
+) -> None:
+    """One pass, in place. Links of one direction and parity share no plaquette, so they change together."""
+    for mu, parity in itertools.product(range(4), range(2)):
+        arguments = fields.geometry(1) | fields.random(Stream(seed, sweep, HOT_START + 1 + mu))
+        arguments |= {"gauge": fields.extended(links, 1), "links": links}
+        arguments |= {"beta": beta, "mu": mu, "parity": parity, "reflect": reflect}
+        fields.backend.site_kernel("heatbath", arguments, fields.sites // 2)()

@@ -1,0 +1,152 @@
+"""Links, momenta and noise on the device, as arrays [t, z, y, x, ...] of a rank's block."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lqcd.device.backend import Array, Backend
+from lqcd.device.kernels import Word64
+from lqcd.fields.domain import domain_of
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.lattice import Lattice
+from lqcd.problems import provenance
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Names a field of random numbers, which is the same on every process grid."""
+
+    seed: int
+    epoch: int
+    """The trajectory, or the sweep."""
+    number: int
+
+    def uniform(self) -> float:
+        """One number from 0 to 1 for the whole lattice."""
+        bits = np.random.Philox(key=self.seed, counter=[0, 0, self.epoch, self.number]).random_raw()
+        return (int(bits) >> 11) / 2**53
+
+
+HOT_START, MOMENTA, ACCEPTANCE, SPECTRUM, FIRST_MONOMIAL = range(5)
+"""The numbers of a trajectory's streams. Chains depend on them, so they never change."""
+
+
+@dataclass(frozen=True)
+class Loops:
+    """Sums of 1 - Re tr / 3 over the lattice."""
+
+    plaquettes: float
+    rectangles: float | None
+    volume: int
+
+    @property
+    def plaquette(self) -> float:
+        return 1 - self.plaquettes / (6 * self.volume)
+
+    @property
+    def rectangle(self) -> float | None:
+        return None if self.rectangles is None else 1 - self.rectangles / (12 * self.volume)
+
+
+@dataclass(frozen=True)
+class GaugeAlgebra:
+    """Every method is collective."""
+
+    lattice: Lattice
+    backend: Backend
+
+    @cached_property
+    def sites(self) -> int:
+        return self.lattice.local_volume
+
+    @cached_property
+    def _geometries(self) -> list[dict[str, Any]]:
+        return [{"extents": self.lattice.local_dims, "margins": self.lattice.margins(n)} for n in range(3)]
+
+    def geometry(self, depth: int) -> dict[str, Any]:
+        """The arguments of su3.h, for arrays that were extended so far."""
+        return self._geometries[depth]
+
+    def environment(self) -> dict[str, Any]:
+        transport = domain_of(self.lattice, self.backend, "auto").transport
+        return provenance.environment(self.backend, self.lattice.world, transport)
+
+    def extended(self, field: Array, depth: int) -> Array:
+        return self.backend.xp.ascontiguousarray(self.lattice.extend(field, depth))
+
+    def random(self, stream: Stream) -> dict[str, Any]:
+        """The arguments of philox.h."""
+        return {
+            "seed": Word64(stream.seed),
+            "epoch": stream.epoch,
+            "stream": stream.number,
+            "extents": self.lattice.local_dims,
+            "origin": self.lattice.origin,
+            "dims": self.lattice.dims,
+        }
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> Array:
+        return self.backend.allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+    def momenta(self, stream: Stream) -> Array:
+        """[t, z, y, x, mu, 8], with the weight exp(-p^2 / 2)."""
+        return self._fill(self.empty((*self.lattice.shape, 4, 8), np.float64), stream, 16, 1.0, False)
+
+    def odd_noise(self, shape: tuple[int, ...], stream: Stream) -> Array:
+        """A spinor with the weight exp(-|entry|^2) on the odd sites, and zero on the even ones."""
+        return self._fill(self.empty(shape, np.complex128), stream, 12, math.sqrt(0.5), True)
+
+    def _fill(self, field: Array, stream: Stream, pairs: int, width: float, odd_only: bool) -> Array:
+        arguments = self.random(stream) | {
+            "field": field,
+            "pairs": pairs,
+            "width": width,
+            "odd_only": odd_only,
+        }
+        groups = field.nbytes // (16 * pairs * self.sites)
+        self.backend.site_kernel("gaussian_noise", arguments, self.sites, groups=groups)()
+        return field
+
+    def unit_links(self) -> Array:
+        xp = self.backend.xp
+        return xp.broadcast_to(xp.eye(3, dtype=np.complex128), (*self.lattice.shape, 4, 3, 3)).copy()
+
+    def random_links(self, seed: int) -> Array:
+        """By the Haar measure, which is what orthonormalising Gaussian rows gives."""
+        links = self.empty((*self.lattice.shape, 4, 3, 3), np.complex128)
+        return self.projected(self._fill(links, Stream(seed, 0, HOT_START), 36, 1.0, False))
+
+    def gauge(self, links: Array) -> GaugeField:
+        return GaugeField.adopt(self.backend.xp.asarray(links), self.lattice)
+
+    def projected(self, links: Array) -> Array:
+        return self.drifted(links, None, 0.0)
+
+    def drifted(self, links: Array, momenta: Array, step: float) -> Array:
+        moved = self.empty(links.shape, np.complex128)
+        arguments = {"from": links, "to": moved, "momenta": momenta, "step": step}
+        self.backend.site_kernel("drift_links", arguments | self.geometry(0), self.sites, groups=4)()
+        return moved
+
+    def dot(self, left: Array, right: Array) -> float:
+        """The real part, summed in an order that depends on nothing but the grid."""
+        arguments = {"left": left, "right": right, "pairs": left.nbytes // (16 * self.sites)}
+        return float(self.lattice.world.sum(self.backend.site_sums("real_dot", arguments, self.sites, 1))[0])
+
+    def norm(self, field: Array) -> float:
+        return math.sqrt(self.dot(field, field))
+
+    def loops(self, links: Array, rectangles: bool = False) -> Loops:
+        depth = 1 + rectangles
+        arguments = self.geometry(depth) | {"gauge": self.extended(links, depth), "rectangles": rectangles}
+        sums = self.lattice.world.sum(self.backend.site_sums("sum_loops", arguments, self.sites, 2))
+        return Loops(float(sums[0]), float(sums[1]) if rectangles else None, self.lattice.volume)
+
+    def for_saving(self, links: Array) -> GaugeField:
+        """With the plaquette that a file's header needs, which the host would take long to compute."""
+        gauge = self.gauge(links)
+        vars(gauge)["plaquette"] = self.loops(links).plaquette
+        return gauge

@@ -1,0 +1,1 @@
+"""Sources, and what is measured with them."""

@@ -1,0 +1,1 @@
+"""A solve as plain values, its size, and its record."""

@@ -1,0 +1,1 @@
+"""From users' arrays to a solver and back: even-odd reduction, and batches of sources."""

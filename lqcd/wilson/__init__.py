@@ -1,0 +1,1 @@
+"""The Wilson twisted-clover operators: their coefficients and their stencil."""

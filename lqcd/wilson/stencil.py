@@ -1,0 +1,206 @@
+"""Launching the stencil: its arguments for a hop, and the exchange of halos around it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lqcd.device.backend import Array, Ingredients, Launch, Partials, SideQueue, Task, prepare
+from lqcd.device.kernels import STORAGE_TYPES, TILE, padded, site_bytes
+from lqcd.device.transport import HALOS, PHASES, Exchange
+from lqcd.fields.domain import Domain
+from lqcd.fusion.trace import Hop
+from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients, Couplings
+from lqcd.wilson.site_inverse import INVERSE_NUMBERS
+
+# Blocks of 128 threads that a multiprocessor must hold, which caps the registers: by storage and columns.
+RESIDENT_BLOCKS = {
+    ("half", 1): 4,
+    ("half", 2): 3,
+    ("single", 1): 3,
+    ("single", 2): 2,
+    ("double", 1): 2,
+    ("double", 2): 2,
+}
+RESIDENT_STAGED_BLOCKS = 5  # as many as the shared memory holds
+
+_CONSTANTS_OF_HOPPING = ("Store", "COLUMNS", "SEVERAL_SITES", "STREAM_LINKS")
+
+
+@dataclass(frozen=True)
+class SiteKernel:
+    """A generated kernel, short of its sites."""
+
+    name: str
+    body: str
+    constants: dict[str, int | str]
+    arguments: dict[str, Any]
+    options: dict[str, Any]
+    partials: Partials | None
+
+    def on(self, domain: Domain, sites: Array = None) -> Launch:
+        """Over a list of sites, or all of one parity."""
+        return domain.backend.site_kernel(
+            self.name,
+            self.arguments | {"site_list": sites},
+            domain.sites if sites is None else sites.size,
+            body=self.body,
+            constants=self.constants | {"LISTED": sites is not None},
+            partials=self.partials,
+            **self.options,
+        )
+
+    def plus(self, constants: dict[str, int | str], arguments: dict[str, Any]) -> "SiteKernel":
+        return replace(self, constants=self.constants | constants, arguments=self.arguments | arguments)
+
+
+@dataclass(frozen=True)
+class _SplitHop(Launch):
+    """While the interior runs, the faces are packed and sent beside it, and the boundary follows."""
+
+    exchange: Exchange
+    side: SideQueue
+    packs: list[Launch]
+    interior: list[Launch]
+    boundaries: list[Launch]
+    meanwhile: Sequence[Task]
+
+    def prepare(self) -> None:
+        prepare([*self.packs, *self.interior, *self.boundaries])
+
+    def __call__(self) -> None:
+        phase = self.exchange.phase
+        self.side.fork()
+        for launch in self.interior:  # first, since after a global sum the device waits for the host
+            launch()
+        self.side.run(self.packs[phase])
+        for task in self.meanwhile:
+            task()
+        self.side.wait()
+        self.exchange.complete()
+        self.side.run(self.boundaries[phase])
+        self.side.join()
+
+
+@dataclass(frozen=True)
+class Stencil:
+    coefficients: Coefficients
+    couplings: Couplings
+
+    @property
+    def domain(self) -> Domain:
+        return self.coefficients.domain
+
+    def launch(
+        self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, meanwhile: Sequence[Task]
+    ) -> Launch:
+        """On a split lattice the host does `meanwhile` once the interior is under way."""
+        domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
+        staged = kernel.options["staging_warps"] > 0
+        if staged:
+            kernel = replace(kernel, body=f'#include "staging.h"\n{kernel.body}')
+        kernel = kernel.plus(*self._site_term(hop, storage, staged))
+        readers = 1 if staged else kernel.options["groups"]
+        kernel = kernel.plus({"Store": STORAGE_TYPES[storage]} | self._streaming(storage, readers), {})
+        resident = RESIDENT_STAGED_BLOCKS if staged else RESIDENT_BLOCKS[storage, per_thread]
+        kernel = replace(kernel, options=kernel.options | {"resident_blocks": resident})
+        if not domain.is_split:
+            return self._with_hopping(kernel, hop, storage, neighbours).on(domain)
+
+        columns = per_thread * kernel.options["groups"]
+        exchange, lists = domain.exchange(storage, columns), domain.lists[hop.parity]
+        after_interior = kernel.partials and replace(
+            kernel.partials, first=padded(lists.interior.size) // TILE
+        )
+        # On the boundary, sites side by side would differ in where their neighbours are.
+        outer = replace(kernel, partials=after_interior).plus({"SEVERAL_SITES": False}, {})
+        boundaries = [
+            self._with_hopping(outer, hop, storage, neighbours, exchange.incoming[phase]).on(
+                domain, lists.boundary
+            )
+            for phase in PHASES
+        ]
+        packs = [
+            self._pack(neighbours, 1 - hop.parity, storage, columns, exchange.outgoing[phase])
+            for phase in PHASES
+        ]
+        interior = []
+        if lists.interior.size:
+            interior.append(self._with_hopping(kernel, hop, storage, neighbours).on(domain, lists.interior))
+        return _SplitHop(exchange, domain.halo_queue, packs, interior, boundaries, meanwhile)
+
+    def _streaming(self, storage: str, readers: int) -> dict[str, int | str]:
+        """Links have the first claim on the cache, as every hop reads them. Readers share both through it."""
+        room = self.domain.backend.cache_bytes if readers == 1 else math.inf
+        links = self.coefficients.links(storage).buffer.size
+        matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)
+        return {"STREAM_LINKS": links > room, "STREAM_MATRICES": links + matrices > room}
+
+    def _pack(self, field: Array, parity: int, storage: str, columns: int, halos: list[Array]) -> Launch:
+        domain = self.domain
+        arguments = {
+            "from": field,
+            "padded": domain.padded,
+            "face_sites": domain.face_sites,
+            "face_lists": domain.lists[parity].faces,
+            "halos": tuple(halos),
+        }
+        items = sum(domain.face_sites[halo // 2] for halo in HALOS)
+        constants = {"Store": STORAGE_TYPES[storage]}
+        return domain.backend.site_kernel("pack_halo", arguments, items, constants=constants, groups=columns)
+
+    def _with_hopping(
+        self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, halos: list[Array] | None = None
+    ) -> SiteKernel:
+        domain, links = self.domain, self.coefficients.links(storage)
+        angle = self.couplings.theta_t * math.pi / domain.lattice.dims[3]
+        constants = {name: kernel.constants[name] for name in _CONSTANTS_OF_HOPPING}
+        constants |= {"LINK_REALS": links.reals, "ON_BOUNDARY": halos is not None}
+        arguments = {
+            **domain.geometry[hop.parity],
+            "padded": domain.padded,
+            "neighbours": neighbours,
+            "links_here": links.of(hop.parity),
+            "links_there": links.of(1 - hop.parity),
+            "link_count": self.coefficients.link_count,
+            "phase_re": math.cos(angle),
+            "phase_im": math.sin(angle),
+        }
+        if halos is not None:
+            arguments |= {
+                "face_sites": domain.face_sites,
+                "first_remote_link": domain.padded,
+                "halos": tuple(halos),
+            }
+        return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
+
+    def _site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
+        couplings, sign = self.couplings, -1.0 if hop.dagger else 1.0
+        arguments = {
+            "kappa": couplings.kappa,
+            "twist": sign * (couplings.twist + (couplings.rho if hop.schur else 0.0)),
+            "epsilon": couplings.epsilon,
+            "scale": couplings.scale,
+            "matrix": None,
+            "second_matrix": None,
+        }
+        if hop.kind == "inverse":
+            inverse = (
+                self.coefficients.whole_inverse(storage, hop.dagger)
+                if staged
+                else self.coefficients.inverse(storage)
+            )
+            matrices = {
+                "matrix": inverse.first,
+                "second_matrix": inverse.second,
+                "scale": inverse.scale,
+            }
+            return {"INVERSE": inverse.form, "MATRIX_NUMBERS": inverse.numbers}, arguments | matrices
+        if hop.kind == "bare":
+            return {"MATRIX_NUMBERS": 0}, arguments | {
+                "kappa": -couplings.kappa,
+                "twist": 0.0,
+                "epsilon": 0.0,
+            }
+        clover = self.coefficients.clover(storage, hop.parity)
+        return {"MATRIX_NUMBERS": 0 if clover is None else CLOVER_NUMBERS}, arguments | {"matrix": clover}

@@ -1,0 +1,1 @@
+"""Conjugate gradients: its recurrences, reliable updates and shifts."""

@@ -5,36 +5,101 @@ import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from types import GenericAlias
+from typing import Annotated, Any, NotRequired, TypedDict, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import fields
 
 from lqcd.errors import InputError
 from lqcd.files import strict_json, write_text
 
 FORMAT = 1
+LARGEST_BYTES = 64 * 2**20
+DEEPEST = 32
 
-_LARGEST_BYTES = 64 * 2**20
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
-# A layout is a type, a list of one layout, or a table of layouts in which "?" marks a key that may be
-# null or absent. Only what readers rely on is listed, so that a format can gain keys.
+_Schema = TypeVar("_Schema")
+
+# The schemas list only what readers rely on, so that a format can gain keys.
+
+
+class Shift(Struct):
+    shift: float
+    converged: bool
+    iterations: Count
+    refinement_iterations: Count
+
+
+class Mass(Struct):
+    two_kappa_mu: float
+    converged: bool
+    iterations: Count
+    seconds: float | None = None
+
+
+class Update(Struct):
+    iteration: Count
+    residual: float | None = None
+
+
+class History(Struct):
+    iterations: list[Count]
+    residuals: list[float | None]
+    updates: list[Update] | None = None
+
+
+class Outcome(Struct, kw_only=True):
+    converged: bool
+    iterations: Count
+    applications: list[Count] | None = None
+    true_residual: float | None = None
+    seconds: float | None = None
+    shifts: list[Shift] | None = None
+    history: History | None = None
+
+
+class LoggedSolve(Struct, array_like=True):
+    """One part of a solve in another program's log."""
+
+    position: Count
+    trajectory: int
+    monomial: str
+    phase: str
+    part: str
+    iterations: Count
+    converged: bool
+    seconds: float | None
+    residue: float | None
+    target: float | None
+
+
+class Record(Outcome, kw_only=True):
+    inputs: dict[str, Any]
+    code: dict[str, Any] | None = None
+    environment: dict[str, Any] | None = None
+    created: str | None = None
+    lattice: list[Count] | None = None
+    masses: list[Mass] | None = None
+    problem: str | None = None
+    """Its name in a suite."""
+    logged: list[LoggedSolve] | None = None
+    """In the record of a suite's command: the solves that it printed."""
+    error: str | None = None
+
+
+# A layout spells a schema in plain values: [LAYOUT] is a list, and a table marks optional keys with "?".
 OUTCOME_LAYOUT: dict[str, Any] = {
-    "converged": bool,
-    "iterations": int,
-    "true_residual?": float,
-    "seconds?": float,
-    "shifts?": [{"shift": float, "converged": bool, "iterations": int, "refinement_iterations": int}],
-    "history?": {
-        "iterations": [int],
-        "residuals": [float | None],
-        "updates?": [{"iteration": int, "residual?": float}],
-    },
+    each.name + "?" * (not each.required): each.type for each in fields(Outcome)
 }
 SETTING_LAYOUT: dict[str, Any] = {"inputs": dict, "code?": dict, "environment?": dict}
-_LAYOUT = OUTCOME_LAYOUT | SETTING_LAYOUT | {"created?": str, "lattice?": [int]}
 
 
 def read_record(path: Path) -> dict[str, Any]:
     """The record in a file, as `lqcd-solve --json` printed it."""
-    return read_document(path, "record", FORMAT, _LAYOUT)
+    return read_document(path, "record", FORMAT, Record)
 
 
 def add_record(folder: Path, record: Mapping[str, Any]) -> Path:
@@ -48,12 +113,9 @@ def add_record(folder: Path, record: Mapping[str, Any]) -> Path:
     return path
 
 
-def read_document(path: Path, kind: str, newest: int, layout: Mapping[str, Any]) -> dict[str, Any]:
-    """A JSON object that has a `format` of at most `newest`, and the keys of `layout`."""
-    with Path(path).open("rb") as file:
-        content = file.read(_LARGEST_BYTES + 1)
-    if len(content) > _LARGEST_BYTES:
-        raise InputError(f"{path} is not a {kind}: it is larger than {_LARGEST_BYTES >> 20} MiB")
+def read_document(path: Path, kind: str, newest: int, layout: type | Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON object that has a `format` of at most `newest` and fits `layout`, with all its keys."""
+    content = read_bytes(path, kind, LARGEST_BYTES)
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -61,6 +123,17 @@ def read_document(path: Path, kind: str, newest: int, layout: Mapping[str, Any])
     require_format(document, str(path), kind, newest)
     require_layout(document, layout, f"{path} is damaged or not a {kind}")
     return document
+
+
+def read_bytes(path: Path, kind: str, most: int) -> bytes:
+    too_large = InputError(f"{path} is not a {kind}: it is larger than {most >> 20} MiB")
+    if Path(path).stat().st_size > most:
+        raise too_large
+    with Path(path).open("rb") as file:
+        content = file.read(most + 1)  # a pipe has no size
+    if len(content) > most:
+        raise too_large
+    return content
 
 
 def require_format(document: Any, origin: str, kind: str, newest: int) -> None:
@@ -71,23 +144,37 @@ def require_format(document: Any, origin: str, kind: str, newest: int) -> None:
         raise InputError(
             f"{origin} is a {kind} of format {version}, and this lqcd reads up to format {newest}: upgrade it"
         )
+    if _is_too_deep(document):
+        raise InputError(f"{origin} is not a {kind}: it is nested more than {DEEPEST} deep")
+
+
+def checked(value: Any, schema: type[_Schema], complaint: str) -> _Schema:
+    try:
+        return msgspec.convert(value, schema)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"{complaint}: {error}") from None
 
 
 def require_layout(value: Any, layout: Any, complaint: str, where: str = "") -> None:
-    if isinstance(layout, dict) and isinstance(value, dict):
-        for marked, inner in layout.items():
-            key = marked.removesuffix("?")
-            if key == marked or value.get(key) is not None:
-                require_layout(value.get(key), inner, complaint, f"{where}.{key}".lstrip("."))
-    elif isinstance(layout, list) and isinstance(value, list):
-        for item in value:
-            require_layout(item, layout[0], complaint, where)
-    elif isinstance(layout, dict | list) or not _has_type(value, layout):
-        fault = "is missing" if value is None else f"cannot be {json.dumps(value)[:40]}"
-        raise InputError(f"{complaint}: {where or 'its content'} {fault}")
+    checked(value, _schema(layout), f"{complaint}: {where}" if where else complaint)
 
 
-def _has_type(value: Any, expected: Any) -> bool:
-    if type(value) is int:  # every integer in these files is a count, and JSON may write 1.0 as 1
-        return 0 <= value < 2**63 if expected is int else isinstance(0.0, expected) and abs(value) < 2**63
-    return expected is bool if type(value) is bool else isinstance(value, expected)
+def _schema(layout: Any) -> Any:
+    if isinstance(layout, list):
+        return GenericAlias(list, _schema(layout[0]))
+    if not isinstance(layout, Mapping):
+        return Count if layout is int else layout
+    keys = {
+        key.removesuffix("?"): NotRequired[_schema(inner) | None] if key.endswith("?") else _schema(inner)
+        for key, inner in layout.items()
+    }
+    return TypedDict("Layout", keys)  # type: ignore[operator]
+
+
+def _is_too_deep(document: dict[str, Any]) -> bool:
+    """What a parser can just read would overflow the stack of the code that compares or prints it."""
+    level: list[Any] = [document]
+    for _ in range(DEEPEST):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in members for value in values if isinstance(value, dict | list)]
+    return bool(level)

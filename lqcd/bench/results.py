@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from lqcd.errors import InputError
 from lqcd.files import replacing
 from lqcd.records import read_document
@@ -10,11 +12,26 @@ from lqcd.records import read_document
 FORMAT = 1
 
 _COMPARED = ("iterations", "seconds", "microseconds_per_iteration")
-_LAYOUT = {"environment": {"device": str}, "results": [{"name": str} | dict.fromkeys(_COMPARED, float)]}
+
+
+class _Environment(Struct):
+    device: str
+
+
+class _Result(Struct):
+    name: str
+    iterations: float
+    seconds: float
+    microseconds_per_iteration: float
+
+
+class _SavedRun(Struct):
+    environment: _Environment
+    results: list[_Result]
 
 
 def read_run(path: Path) -> dict[str, Any]:
-    run = read_document(path, "saved benchmark run", FORMAT, _LAYOUT)
+    run = read_document(path, "saved benchmark run", FORMAT, _SavedRun)
     for result in run["results"]:
         if not all(result[key] > 0 for key in _COMPARED):
             raise InputError(f"{path} is damaged: a figure of {result['name']} is not positive")

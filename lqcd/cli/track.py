@@ -1,5 +1,6 @@
 """lqcd-track. A subcommand imports the solver or Matplotlib only if it needs them."""
 
+import signal
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -10,36 +11,71 @@ from tqdm import tqdm
 from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
 from lqcd.device import BACKENDS
 from lqcd.errors import InputError
+from lqcd.files import require_writable, write_text
 from lqcd.track import comparison, text
-from lqcd.track.comparison import THRESHOLD, Comparison
+from lqcd.track.comparison import Comparison
+from lqcd.track.logs import Reading
+from lqcd.track.pairs import PAIRINGS, THRESHOLD, Criteria
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 _THRESHOLD_HELP = "The ratio of iterations above which a solve has regressed."
+_Texts = tuple[str, ...]
 
 _threshold = click.option("--threshold", default=THRESHOLD, show_default=True, help=_THRESHOLD_HELP)
-_old_input = click.option("--old-input", type=_FILE, help="The tmLQCD input file of the old log.")
-_new_input = click.option("--new-input", type=_FILE, help="The tmLQCD input file of the new log.")
+_time_threshold = click.option(
+    "--time-threshold", type=float, help="Also judge time, by this ratio, where the device is the same."
+)
+_pairing = click.option(
+    "--pairing",
+    type=click.Choice(PAIRINGS),
+    default=PAIRINGS[0],
+    help="Judge two HMC chains solve by solve, or by their means.  [default: by whether they have drifted]",
+)
+_old_input = click.option("--old-input", type=_FILE, help="The old tmLQCD input file.")
+_new_input = click.option("--new-input", type=_FILE, help="The new tmLQCD input file.")
+_pattern = click.option(
+    "--pattern",
+    "patterns",
+    multiple=True,
+    metavar="REGEX",
+    help=r"A line of your own program, such as 'took (?P<iterations>\d+) steps'; repeatable.",
+)
+_ignore = click.option(
+    "--ignore", multiple=True, metavar="REGEX", help="Lines of a log to pass over; repeatable."
+)
 _only = click.option(
     "--only", multiple=True, metavar="NAME", help="Only this problem of the suite; repeatable."
 )
 _backend = click.option(
     "--backend", type=click.Choice(BACKENDS), help="Solve here, not on the recorded backend."
 )
+_plugin = click.option(
+    "--plugin", "plugins", multiple=True, type=_FILE, help="A record's plug-in file that may run; repeatable."
+)
+_run = click.option("--run", metavar="COMMAND", help="Your own program, as a line for the shell.")
+_work = click.option(
+    "--work", type=_FOLDER, help="Where a command runs and its logs are kept.  [default: ~/.cache/lqcd/runs]"
+)
+_fresh = click.option("--fresh", is_flag=True, help="Repeat the runs that an earlier search has made.")
 
 
 @click.group(context_settings=SETTINGS)
 def cli() -> None:
     """Detect a convergence regression, and find its cause.
 
-    The exit code is 0 without a regression, 1 with one, and 2 for bad input.
+    The exit code is 0 without a regression, 1 with one or with a run that ends in an error, and 2 for bad
+    input.
 
     \b
     Examples:
       lqcd-track compare old.log new.log --old-input old.input --new-input new.input
+      lqcd-track explain --old-input old.input --new-input new.input --run 'hmc_tm -f {input}'
+      lqcd-track bisect --repo quda --good v1.1.0 --run 'sh ~/build-and-solve.sh'
       lqcd-track explain old.json new.json
       lqcd-track check
-      lqcd-track bisect old.json --good HEAD~20
       lqcd-track report history/ --output report.html
     """
 
@@ -50,46 +86,106 @@ def cli() -> None:
 @_old_input
 @_new_input
 @_threshold
+@_time_threshold
+@_pairing
+@click.option("--require-all", is_flag=True, help="Exit with 1 if NEW lacks solves that OLD has.")
+@_pattern
+@_ignore
 @json_option
-def compare(
-    old: Path, new: Path, old_input: Path | None, new_input: Path | None, threshold: float, as_json: bool
-) -> int:
+def compare(old: Path, new: Path, as_json: bool, **options: Any) -> int:
     """Say which solves regressed, and what changed.
 
-    OLD and NEW are records, folders of records, lqcd-hmc output folders, or QUDA or tmLQCD logs.
+    OLD and NEW are records, folders of records, lqcd-hmc output folders, or logs of QUDA, tmLQCD,
+    DDalphaAMG, Chroma, Grid, MILC, openQCD or gpt. A log may be compressed.
 
     \b
     Examples:
       lqcd-track compare old.json new.json
-      lqcd-track compare old.log new.log --old-input old.input --new-input new.input
-      lqcd-track compare last-week/ today/ --threshold 1.1 --json
+      lqcd-track compare old.log new.log.gz --old-input old.input --new-input new.input
+      lqcd-track compare last-week/ today/ --threshold 1.1 --time-threshold 1.2 --json
     """
     with _reading([old, new]) as bar:
-        result = comparison.compare(old, new, old_input, new_input, threshold, bar.update)
+        result = comparison.compare(old, new, progress=bar.update, **options)
     return _show_comparison(result, as_json)
 
 
 @cli.command()
-@click.argument("old", type=_EXISTING)
-@click.argument("new", type=_EXISTING)
+@click.argument("records", metavar="[OLD NEW]", nargs=-1, type=_EXISTING)
+@_old_input
+@_new_input
+@_run
 @_threshold
+@_time_threshold
+@_pairing
+@click.option("--timeout", type=float, help="End a run of the command after this many seconds.")
+@_work
+@_fresh
+@_pattern
+@_ignore
 @_backend
+@_plugin
 @json_option
-def explain(old: Path, new: Path, threshold: float, backend: str | None, as_json: bool) -> int:
+def explain(
+    records: tuple[Path, ...],
+    old_input: Path | None,
+    new_input: Path | None,
+    run: str | None,
+    threshold: float,
+    time_threshold: float | None,
+    pairing: str,
+    timeout: float | None,
+    work: Path | None,
+    fresh: bool,
+    patterns: _Texts,
+    ignore: _Texts,
+    backend: str | None,
+    plugins: tuple[Path, ...],
+    as_json: bool,
+) -> int:
     """Find the inputs behind a regression, by experiment.
 
-    Replays the records OLD and NEW, and swaps their inputs until the culprits are found.
+    Replays the records OLD and NEW, and swaps their inputs until the culprits are found. With --run, it
+    runs your program on mixtures of two tmLQCD input files instead, and resumes if it was interrupted.
 
     \b
-    Example:
+    Examples:
+      lqcd-track explain --old-input old.input --new-input new.input --run 'srun hmc_tm -f {input}'
       lqcd-solve --mu 0.004 --updates delta --json > old.json
       lqcd-solve --mu 0.004 --updates delta --pipeline 1 --recurrence meurant --json > new.json
       lqcd-track explain old.json new.json
     """
-    from lqcd.track import explanation
+    if run is None and len(records) == 2:
+        from lqcd.track import explanation
 
-    with progress_bar(desc="experiments", unit=" solves") as bar:
-        document = explanation.explain(old, new, threshold, backend, lambda _: bar.update())
+        _refuse(
+            "without --run",
+            "old_input",
+            "new_input",
+            "pairing",
+            "timeout",
+            "work",
+            "fresh",
+            "patterns",
+            "ignore",
+        )
+        with progress_bar(desc="experiments", unit=" solves") as bar:
+            options: dict[str, Any] = {"time_threshold": time_threshold, "plugins": plugins}
+            document = explanation.explain(*records, threshold, backend, lambda _: bar.update(), **options)
+    elif run is not None and old_input and new_input and not records:
+        from lqcd.track.commands import Command
+        from lqcd.track.input_explanation import explain_inputs
+
+        _refuse("with --run", "backend", "plugins")
+        command, criteria = (
+            Command(run, timeout, Reading(patterns, ignore)),
+            Criteria(threshold, time_threshold, pairing),
+        )
+        with progress_bar(desc="experiments", unit=" runs") as bar:
+            document = explain_inputs(
+                old_input, new_input, command, criteria, work, fresh, lambda _: bar.update()
+            )
+    else:
+        raise InputError("explain takes either two records, or --old-input, --new-input and --run")
     return _show(document, as_json, text.describe_explanation)
 
 
@@ -97,76 +193,131 @@ def explain(old: Path, new: Path, threshold: float, backend: str | None, as_json
 @click.argument("path", metavar="[SUITE]", type=_FILE, required=False)
 @click.option("--update", is_flag=True, help="Accept today's counts as the baseline.")
 @_only
+@_time_threshold
+@click.option("--record", "history", type=_FOLDER, help="Add each problem's record to this history folder.")
+@click.option("--junit", type=_OUTPUT, help="Write the verdicts to this file, as JUnit XML.")
+@click.option("--markdown", type=_OUTPUT, help="Write a summary to this file, in Markdown.")
+@_work
 @json_option
-def check(path: Path | None, update: bool, only: tuple[str, ...], as_json: bool) -> int:
+def check(
+    path: Path | None,
+    update: bool,
+    only: _Texts,
+    time_threshold: float | None,
+    history: Path | None,
+    junit: Path | None,
+    markdown: Path | None,
+    work: Path | None,
+    as_json: bool,
+) -> int:
     """Run a suite of problems against its baseline.
 
-    SUITE is runs/suite.toml by default. The baseline lies beside it, as suite.baseline.json.
+    SUITE is runs/suite.toml by default. The baseline lies beside it, as suite.baseline.json. A problem with
+    run = "COMMAND" holds any program to its baseline.
 
     \b
     Examples:
       lqcd-track check
       lqcd-track check --only hard-pipelined
       lqcd-track check my-suite.toml --update
+      lqcd-track check my-suite.toml --record history/ --junit junit.xml --markdown summary.md
     """
-    from lqcd.track import suite
+    from lqcd.track import baseline, ci_pages, suite
 
+    if update:
+        _refuse("with --update", "time_threshold", "junit", "markdown")
     path = path or suite.default_suite()
-    with progress_bar(total=len(suite.read_suite(path, only)), unit=" problems") as bar:
-        result = (suite.update_baseline if update else suite.check)(path, only, lambda _: bar.update())
-    if isinstance(result, Comparison):
-        return _show_comparison(result, as_json)
-    return _show(result, as_json, text.describe_update)
+    pages = [
+        (file, page)
+        for file, page in ((junit, ci_pages.junit_xml), (markdown, ci_pages.markdown_summary))
+        if file
+    ]
+    taken = [path.resolve(), baseline.baseline_path(path).resolve()]
+    for file, _ in pages:
+        require_writable(file)
+        if file.resolve() in taken:
+            raise InputError(f"cannot write {file}: it is the suite, its baseline or the other page")
+        taken.append(file.resolve())
+    cases = [case.judged_by(None, time_threshold) for case in suite.read_suite(path, only)]
+    with progress_bar(total=len(cases), unit=" problems") as bar:
+        checker = baseline.Checker(path, cases, history, work, lambda _: bar.update())
+        result = checker.update(keep_others=bool(only)) if update else checker.check()
+    if not isinstance(result, Comparison):
+        return _show(result, as_json, text.describe_update)
+    for file, page in pages:
+        write_text(file, page(result, path.stem))
+    return _show_comparison(result, as_json)
 
 
 @cli.command()
-@click.argument("target", metavar="RECORD_OR_SUITE", type=_FILE)
+@click.argument("target", metavar="[RECORD_OR_SUITE]", type=_FILE, required=False)
+@_run
 @click.option("--good", required=True, metavar="COMMIT", help="A commit without the regression.")
 @click.option("--bad", default="HEAD", show_default=True, metavar="COMMIT", help="A later commit with it.")
-@click.option("--repo", "repository", type=_EXISTING, default=".", help="The lqcd checkout.  [default: .]")
+@click.option("--repo", "repository", type=_EXISTING, default=".", help="The git repository.  [default: .]")
 @_only
 @click.option("--threshold", type=float, help=f"{_THRESHOLD_HELP}  [default: the suite's, or {THRESHOLD}]")
+@_time_threshold
+@click.option(
+    "--timeout", type=float, help="Skip a commit after this many seconds.  [default: 600; none for a command]"
+)
+@_work
+@_fresh
+@_pattern
+@_ignore
 @_backend
-@click.option("--timeout", default=600.0, show_default=True, help="Skip a commit after this many seconds.")
+@_plugin
 @json_option
-def bisect(as_json: bool, **options: Any) -> int:
+def bisect(
+    target: Path | None, run: str | None, patterns: _Texts, ignore: _Texts, as_json: bool, **options: Any
+) -> int:
     """Find the first commit at which a problem regresses.
 
-    Works in a temporary worktree and skips commits that do not run. A changed default counts.
+    Works in a worktree of its own and skips commits that do not run. A changed default counts. With --run,
+    the repository may be any program's, and an interrupted search resumes.
 
     \b
     Examples:
+      lqcd-track bisect --repo quda --good v1.1.0 --bad develop --run 'sh ~/build-and-solve.sh'
       lqcd-track bisect old.json --good HEAD~20
       lqcd-track bisect runs/suite.toml --only hard-pipelined --good main --bad my-branch
     """
     from lqcd.track import bisection
+    from lqcd.track.commands import Command
 
+    if run is not None and target is None:
+        _refuse("with --run", "backend", "plugins")
+        tried: Path | Command = Command(run, reading=Reading(patterns, ignore))
+    elif run is None and target is not None:
+        _refuse("without --run", "patterns", "ignore")
+        tried = target
+    else:
+        raise InputError("bisect takes either a record, a suite or --run")
     with progress_bar(desc="commits tried", unit=" commits") as bar:
-        document = bisection.bisect(**options, progress=lambda _: bar.update())
+        document = bisection.bisect(tried, **options, progress=lambda _: bar.update())
     return _show(document, as_json, text.describe_bisection)
 
 
 @cli.command()
 @click.argument("paths", metavar="VERSION...", nargs=-1, required=True, type=_EXISTING)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    default="report.html",
-    show_default=True,
-    help="The page.",
-)
+@click.option("-o", "--output", type=_OUTPUT, default="report.html", show_default=True, help="The page.")
 @_old_input
 @_new_input
 @_threshold
+@_time_threshold
+@_pairing
+@_pattern
+@_ignore
 @json_option
 def report(
     paths: tuple[Path, ...],
     output: Path,
     old_input: Path | None,
     new_input: Path | None,
-    threshold: float,
+    patterns: _Texts,
+    ignore: _Texts,
     as_json: bool,
+    **criteria: Any,
 ) -> int:
     """Draw iterations and residuals in one HTML page.
 
@@ -176,6 +327,7 @@ def report(
     \b
     Examples:
       lqcd-track report history/
+      lqcd-track report chain/ -o chain.html
       lqcd-track report old.log new.log --old-input old.input --new-input new.input -o page.html
     """
     from lqcd.track.report import write_report
@@ -184,9 +336,20 @@ def report(
     if old_input and len(paths) != 2:
         raise InputError("--old-input and --new-input go with exactly two logs")
     with _reading(paths) as bar:
-        document = write_report(paths, output, inputs if old_input else (), threshold, bar.update)
+        reading = Reading(patterns, ignore, histories=True, progress=bar.update)
+        document = write_report(paths, output, inputs if old_input else (), Criteria(**criteria), reading)
     emit(document, as_json, lambda _: printable(f"Wrote {output}."))
     return 0
+
+
+def _refuse(circumstance: str, *names: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name) != click.core.ParameterSource.DEFAULT
+        ):
+            raise InputError(f"{option.opts[0]} does not apply {circumstance}")
 
 
 def _reading(paths: Iterable[Path]) -> "tqdm[Any]":
@@ -206,6 +369,10 @@ def _show_comparison(result: Comparison, as_json: bool) -> int:
 
 
 def main() -> None:
+    # A batch system or a closed terminal must end a search as Ctrl-C does: with its command and its worktree.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # and not under nohup
+            signal.signal(number, signal.default_int_handler)
     run_command(cli, parallel=False)
 
 

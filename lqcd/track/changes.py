@@ -5,11 +5,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lqcd.track.model import Run
+from lqcd.track.settings import MADE_SOURCES, method_name, plugins_in
 
 GROUPS = ("inputs", "code", "environment")
 
 _Differences = dict[str, list[Any]]
-_SOURCE_ORIGINS = {"gauge", "gauge_fingerprint", "tile", "source", "seed", "system", "two_kappa_mubar"}
+_SOURCE_ORIGINS = {
+    "gauge",
+    "gauge_fingerprint",
+    "tile",
+    "source",
+    "source_site",
+    "source_time",
+    "seed",
+    "system",
+    "two_kappa_mubar",
+}
 
 
 @dataclass
@@ -75,11 +86,16 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> _Differences
 
 def _input_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> _Differences:
     differences = _differences(old, new)
-    if "shifts" in differences and _same_items(*differences["shifts"]):
-        del differences["shifts"]
+    for name in ("shifts", "two_kappa_mu"):
+        if name in differences and _same_items(*differences[name]):
+            del differences[name]
+    if old.get("plugin_hash") and "plugin_hash" not in differences:
+        for name in plugins_in(old).keys() & differences.keys():
+            if method_name(old[name]) == method_name(new.get(name)):
+                del differences[name]
     for name in ("gauge", "source"):
         fingerprint = f"{name}_fingerprint"
-        named = {old.get(name), new.get(name)} & {"noise", "point"} if name in differences else set()
+        named = name in differences and any(value in MADE_SOURCES for value in differences[name])
         if old.get(fingerprint) and fingerprint not in differences and not named:
             differences.pop(name, None)  # the same content under another path
     # A fingerprint is worth listing only when nothing else accounts for it.

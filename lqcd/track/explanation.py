@@ -11,20 +11,14 @@ from lqcd.problems.problem import Problem
 from lqcd.problems.run import check_fingerprints, run
 from lqcd.records import read_record
 from lqcd.track.changes import changes_between
-from lqcd.track.comparison import THRESHOLD, Comparison, Pair, require_threshold
+from lqcd.track.comparison import Comparison
+from lqcd.track.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Unit, find_culprits
 from lqcd.track.model import Run
-from lqcd.track.sources import record_run
+from lqcd.track.pairs import THRESHOLD, Criteria, Pair
+from lqcd.track.recorded import record_run
+from lqcd.track.settings import CG_INPUTS, DERIVED_INPUTS, plugins_in, replayable
 
-# Every input moves a count a little, so culprits answer for most of a regression rather than all of it.
-_REPRODUCED = 0.5
-_CURED = 0.2
-
-_FLAVOUR_INPUTS = ("two_kappa_mu", "rho", "two_kappa_mubar", "two_kappa_epsbar", "stilde_max")
-_FINGERPRINTS = {"gauge_fingerprint": None, "source_fingerprint": None}
-
-Unit = tuple[str, ...]
-"""Inputs that can only be swapped together."""
-Experiment = dict[str, Any]
+_FLAVOUR_INPUTS = ("two_kappa_mubar", "two_kappa_epsbar", "two_kappa_mu", "rho", "stilde_max")
 
 
 def explain(
@@ -33,29 +27,19 @@ def explain(
     threshold: float = THRESHOLD,
     backend: str | None = None,
     progress: Callable[[Experiment], object] = lambda experiment: None,
+    *,
+    time_threshold: float | None = None,
+    plugins: Collection[Path] = (),
 ) -> dict[str, Any]:
     """The document of `compare` for two records, with `culprits`, `experiments` and a `conclusion`."""
-    require_threshold(threshold)
-    lab = _Lab(Path(old), Path(new), threshold, backend, progress)
+    lab = _Lab(Path(old), Path(new), Criteria(threshold, time_threshold), backend, plugins, progress)
     if not lab.pair.matches:
         raise InputError(f"{old} and {new} have no solve in common")
     document = Comparison([lab.pair]).document() | {"culprits": [], "experiments": lab.experiments}
     if not lab.pair.regressed:
-        return document | {"conclusion": "There is no regression to explain."}
+        return document | {"conclusion": NOTHING_TO_EXPLAIN}
     lab.check_fingerprints()
     return document | lab.findings()
-
-
-def smallest_set(units: Collection[Unit], accounts: Callable[[frozenset[Unit]], bool]) -> frozenset[Unit]:
-    """One unit that accounts for the regression, or else a set from which none can be dropped."""
-    for unit in units:
-        if accounts(frozenset([unit])):
-            return frozenset([unit])
-    kept = frozenset(units)
-    for unit in units:
-        if len(kept) > 2 and accounts(kept - {unit}):
-            kept -= {unit}
-    return kept
 
 
 class _Lab:
@@ -65,102 +49,93 @@ class _Lab:
         self,
         old: Path,
         new: Path,
-        threshold: float,
+        criteria: Criteria,
         backend: str | None,
+        plugins: Collection[Path],
         progress: Callable[[Experiment], object],
     ) -> None:
-        self.threshold, self.progress = threshold, progress
+        self.criteria, self.progress = criteria, progress
         for path in (old, new):
             if path.is_dir():
                 raise InputError(f"{path} is a folder: explain takes two records")
         before, after = read_record(old), read_record(new)
-        self.pair = Pair.of(record_run(before, old), record_run(after, new), threshold)
-        self.old_inputs, self.new_inputs = dict(before["inputs"]), after["inputs"]
+        self.pair = Pair(record_run(before, old), record_run(after, new), criteria)
+        self.old_inputs, self.new_inputs = replayable(before, old, plugins), replayable(after, new, plugins)
         for name in ("gauge", "source"):
             if name not in self.pair.changes.inputs:  # the file may have moved since the old record
                 self.old_inputs[name] = self.new_inputs.get(name)
         self.given = {"backend": backend or self.new_inputs.get("backend")}
         self.units = _units(self.pair.changes.inputs)
         self.experiments: list[Experiment] = []
-        self.results: dict[Problem, Run] = {}
+        self.results: dict[str, Pair] = {}
 
     def check_fingerprints(self) -> None:
         for side, inputs in ((self.pair.old, self.old_inputs), (self.pair.new, self.new_inputs)):
             try:
-                check_fingerprints(Problem.resolve(self.given, inputs))
+                check_fingerprints(self.problem(inputs | {"plugin_hash": None}))
             except InputError as error:
                 raise InputError(f"cannot replay {side.path}: {error}") from None
 
     def findings(self) -> dict[str, Any]:
         old_today, new_today = self.mixture(()), self.mixture(self.units)
-        if self.against_old(old_today).regressed:
-            return _blame_elsewhere(self.pair.old, old_today, "The old inputs regress under today's code too")
-        target = self.against_old(new_today)
-        if not target.regressed:
+        if old_today.regressed:
             return _blame_elsewhere(
-                self.pair.new, new_today, "The new inputs do not regress under today's code"
+                self.pair.old, old_today.new, "The old inputs regress under today's code too"
             )
+        if not new_today.regressed:
+            return _blame_elsewhere(
+                self.pair.new, new_today.new, "The new inputs do not regress under today's code"
+            )
+        if not self.units:
+            return _blame_elsewhere(self.pair.new, new_today.new, "The inputs are the same")
+        return find_culprits(self.units, new_today, self.tried_mixture)
 
-        def accounts(units: frozenset[Unit]) -> bool:
-            """These inputs bring the regression about, and without them it goes away."""
-            try:
-                if self.share(self.mixture(units), target) < _REPRODUCED:
-                    return False
-                return self.share(self.mixture(set(self.units) - units), target) <= _CURED
-            except InputError:  # inputs that cannot be combined
-                return False
+    def problem(self, inputs: Mapping[str, Any]) -> Problem:
+        """A plug-in here is one that the user has named, so it counts as given."""
+        return Problem.resolve(self.given | plugins_in(inputs), inputs)
 
-        culprits = sorted(name for unit in smallest_set(self.units, accounts) for name in unit)
-        listed = " and ".join(culprits) + (" together account" if len(culprits) > 1 else " accounts")
-        return {"cause": "inputs", "culprits": culprits, "conclusion": f"{listed} for the regression."}
+    def tried_mixture(self, units: Collection[Unit]) -> Pair:
+        try:
+            return self.mixture(units)
+        except InputError:
+            raise Inconclusive from None
 
-    def against_old(self, result: Run) -> Pair:
-        return Pair.of(self.pair.old, result, self.threshold)
-
-    def share(self, result: Run, target: Pair) -> float:
-        """How much of the target's regression a result shows."""
-        pair = self.against_old(result)
-        if _failures(target):
-            return float(_failures(pair) > 0)
-        return 1.0 if _failures(pair) else _extra_iterations(pair) / _extra_iterations(target)
-
-    def mixture(self, units: Collection[Unit]) -> Run:
-        swapped = {name: self.new_inputs.get(name) for unit in self.units if unit in units for name in unit}
-        problem = Problem.resolve(self.given, self.old_inputs | swapped | _FINGERPRINTS)
-        if problem not in self.results:
+    def mixture(self, units: Collection[Unit]) -> Pair:
+        swapped = {name: self.new_inputs.get(name) for unit in units for name in unit}
+        problem = self.problem(self.old_inputs | swapped | dict.fromkeys(DERIVED_INPUTS))
+        if (mark := repr(problem.inputs())) not in self.results:
             record = run(problem).record
-            result = self.results[problem] = record_run(record, self.pair.new.path)
-            experiment = {
-                "changed_inputs": changes_between(self.pair.old, result).inputs,
-                "iterations": record["iterations"],
-                "converged": record["converged"],
-                "regressed": self.against_old(result).regressed,
-            }
-            self.experiments.append(experiment)
-            self.progress(experiment)
-        return self.results[problem]
+            pair = self.results[mark] = Pair(
+                self.pair.old, record_run(record, self.pair.new.path), self.criteria
+            )
+            outcome = {name: record[name] for name in ("iterations", "converged")}
+            self.experiments.append(
+                {"changed_inputs": pair.changes.inputs, **outcome, "regressed": pair.regressed}
+            )
+            self.progress(self.experiments[-1])
+        return self.results[mark]
 
 
 def _units(changed: Mapping[str, list[Any]]) -> list[Unit]:
-    names = [name for name in changed if name not in _FINGERPRINTS]
-    if None not in changed.get("two_kappa_mubar", ()):
-        return [(name,) for name in names]
-    flavour = tuple(name for name in names if name in _FLAVOUR_INPUTS)  # one flavour against the doublet
-    return [flavour, *((name,) for name in names if name not in flavour)]
+    """A solver takes its options along, and so does the step between one flavour and the doublet."""
+    names = [name for name in changed if name not in DERIVED_INPUTS]
 
+    def leader(name: str) -> str:
+        if name in _FLAVOUR_INPUTS and None in changed.get("two_kappa_mubar", ()):
+            return "two_kappa_mubar"
+        if name in CG_INPUTS and "solver" in changed and None in changed[name]:
+            return "solver"
+        return min((other for other in names if name.startswith(f"{other}.")), key=len, default=name)
 
-def _failures(pair: Pair) -> int:
-    converged = (match.columns("converged") for match in pair.matches)
-    return sum(int((new < old).sum()) for old, new in converged)
-
-
-def _extra_iterations(pair: Pair) -> int:
-    counts = ((*match.columns("iterations"), match.regressed) for match in pair.matches)
-    return sum(int((new - old)[regressed].sum()) for old, new, regressed in counts)
+    leaders = dict.fromkeys(map(leader, names))
+    return [(first, *(name for name in names if name != first == leader(name))) for first in leaders]
 
 
 def _blame_elsewhere(recorded: Run, today: Run, finding: str) -> dict[str, Any]:
-    cause = replace(changes_between(recorded, today), inputs={}).cause
+    changes = changes_between(recorded, today)
+    if "plugin_hash" in changes.inputs:
+        return {"cause": "code", "conclusion": f"{finding}. The plug-in is not the file that was recorded."}
+    cause = replace(changes, inputs={}).cause
     advice = {
         "code": "Only the code differs: lqcd-track bisect finds the commit.",
         "environment": "The environment differs from that of the record.",

@@ -6,6 +6,13 @@ from typing import Any
 from lqcd.io.tmlqcd_input import Block, InputFile
 
 _Settings = dict[str, Any]
+BlockName = tuple[str, int]
+"""A name, and the number among the blocks that share it."""
+
+TYPED_KINDS = ("monomial", "operator", "measurement")
+"""Such a block's type is a setting, named after its kind."""
+
+_MOST_PAIRS = 10_000
 
 # Writing a default out is not a change.
 _GLOBAL_DEFAULTS = {"pipeline": 0, "thetat": 0, "userelativeprecision": False, "measurements": 1}
@@ -22,17 +29,27 @@ _PRECISION_SYNONYMS = {"float": "single", True: "single", False: "double"}
 
 
 def flatten(file: InputFile, like: InputFile | None = None) -> _Settings:
-    """Globals and QUDA's keys go by their own names, and the rest as `block.key`.
-
-    Blocks that share a name are numbered after the ones in `like` that they resemble most.
-    """
+    """Globals and QUDA's keys go by their own names, and the rest as `block.key`."""
     settings: _Settings = _GLOBAL_DEFAULTS | {key: entry.value for key, entry in file.globals.items()}
-    models = _by_name(like) if like else {}
-    for name, blocks in _by_name(file).items():
-        for number, block in _numbered(blocks, models.get(name, [])):
-            prefix = "" if name == "quda" else f"{name}#{number + 1}." if number else f"{name}."
-            settings |= {prefix + key: value for key, value in block.items()}
+    for name, block in named_blocks(file, like).items():
+        settings |= {prefix(name) + key: value for key, value in _block_settings(block).items()}
     return settings
+
+
+def named_blocks(file: InputFile, like: InputFile | None = None) -> dict[BlockName, Block]:
+    """In the file's order. Blocks that share a name are numbered after the most similar ones in `like`."""
+    models = _by_name(like) if like else {}
+    named = [
+        ((name, number), block)
+        for name, blocks in _by_name(file).items()
+        for number, block in zip(_numbers(blocks, models.get(name, [])), blocks, strict=True)
+    ]
+    return dict(sorted(named, key=lambda each: each[1].line))
+
+
+def prefix(block: BlockName) -> str:
+    name, number = block
+    return "" if name == "quda" else f"{name}#{number + 1}." if number else f"{name}."
 
 
 def iteration_limits(file: InputFile) -> dict[tuple[str, str], int]:
@@ -48,18 +65,18 @@ def iteration_limits(file: InputFile) -> dict[tuple[str, str], int]:
     return limits
 
 
-def _by_name(file: InputFile) -> dict[str, list[_Settings]]:
+def _by_name(file: InputFile) -> dict[str, list[Block]]:
     blocks = defaultdict(list)
     for block in file.blocks:
         qualified = block.type and block.kind not in ("monomial", "externalinverter")
         name = f"{block.kind}.{block.name}" if qualified else block.name
-        blocks[name.lower()].append(_block_settings(block))
+        blocks[name.lower()].append(block)
     return blocks
 
 
 def _block_settings(block: Block) -> _Settings:
     settings: _Settings = {}
-    if block.kind in ("monomial", "operator", "measurement"):
+    if block.kind in TYPED_KINDS:
         settings[block.kind] = (block.type or "").lower()
     if block.kind == "monomial" and block.type != "GAUGE":
         settings |= _FERMION_DEFAULTS
@@ -71,17 +88,18 @@ def _block_settings(block: Block) -> _Settings:
     return settings
 
 
-def _numbered(blocks: list[_Settings], models: list[_Settings]) -> list[tuple[int, _Settings]]:
+def _numbers(blocks: list[Block], models: list[Block]) -> list[int]:
+    if len(blocks) * len(models) > _MOST_PAIRS:
+        return list(range(len(blocks)))
+    ours, theirs = ([_block_settings(block).items() for block in each] for each in (blocks, models))
     distances = sorted(
-        (len(block.items() ^ model.items()), index, number)
-        for index, block in enumerate(blocks)
-        for number, model in enumerate(models)
+        (len(block ^ model), index, number)
+        for index, block in enumerate(ours)
+        for number, model in enumerate(theirs)
     )
     numbers: dict[int, int] = {}
     for _, index, number in distances:
         if index not in numbers and number not in numbers.values():
             numbers[index] = number
     spare = iter(range(len(models), len(models) + len(blocks)))
-    return [
-        (numbers[index] if index in numbers else next(spare), block) for index, block in enumerate(blocks)
-    ]
+    return [numbers[index] if index in numbers else next(spare) for index in range(len(blocks))]

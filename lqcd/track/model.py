@@ -2,18 +2,28 @@
 
 import math
 from array import array
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from lqcd.errors import InputError
+from msgspec import Struct
 
+from lqcd.errors import InputError
+from lqcd.records import History
+
+Owner = tuple[str, str]
+"""Monomial and phase."""
 Key = tuple[str, str, str]
-"""Monomial, phase and part. The part is empty, PASS, or the refinement of one shift."""
+"""Monomial, phase and part. The part is empty, PASS, RETRY, the refinement of one shift, or one mass."""
 Part = tuple[str, int, bool]
 """Part, iterations, and whether it converged."""
 
+UNNAMED: Owner = ("", "")
 PASS = "multi-shift pass"
+RETRY = "retry"
+"""A second attempt at a solve that failed. It has no partner: the first attempt is what counts."""
+ABORTED: Part = ("", 0, False)
 NO_TRAJECTORY = -1
 MOST_KEYS = 100_000
 MOST_HISTORY_POINTS = 2_000_000
@@ -23,18 +33,38 @@ def refinement(shift: int | float) -> str:
     return f"shift {shift} refinement"
 
 
-def key_name(key: Key) -> str:
-    return " ".join(filter(None, key)) or "solve"
+def mass(two_kappa_mu: float) -> str:
+    return f"two_kappa_mu={two_kappa_mu:.12g}"
+
+
+def key_name(key: Key, label: str = "") -> str:
+    return " ".join(filter(None, (label, *key))) or "solve"
 
 
 @dataclass(slots=True)
-class Solve:
+class Details:
+    """What is known of only some solves."""
+
+    history: History | None = None
+    right_hand_side: int = 0
+    """Its number among those that were solved together."""
+    check: tuple[float, float] | None = None
+    """The squared residue that the calling program found afterwards, and the squared target or NaN."""
+    method: str = ""
+    applications: int | None = None
+    """Of the fine operator."""
+    refreshes: int = 0
+    """How often a multigrid set-up was made or renewed for it."""
+
+
+class Solve(Struct, gc=False):  # made several times faster than a dataclass
     """One call of a solver. A multi-shift solve has several parts, the pass first."""
 
     parts: list[Part]
-    seconds: float = math.nan
     trajectory: int = NO_TRAJECTORY
-    history: dict[str, Any] | None = None
+    owner: Owner = UNNAMED
+    seconds: float = math.nan
+    details: Details | None = None
 
 
 class Series:
@@ -46,10 +76,31 @@ class Series:
         self.seconds = array("f")
         self.trajectory = array("i")
         self.position = array("i")
-        self.histories: dict[int, dict[str, Any]] = {}
+        # What only some solves have.
+        self.methods: set[str] = set()
+        self.applications = array("q")
+        self.histories: dict[int, tuple[History, int]] = {}
+        """With the number of the right-hand side."""
+        self.refreshed = array("i")
+        """A solve's row, once for each refresh before it."""
+        self.checked = array("i")
+        self.residues = array("f")
+        self.targets = array("f")
 
     def __len__(self) -> int:
         return len(self.iterations)
+
+
+class Curve:
+    """A quantity along an HMC chain."""
+
+    def __init__(self) -> None:
+        self.trajectory = array("i")
+        self.values = array("d")
+
+    def add(self, trajectory: int, value: float) -> None:
+        self.trajectory.append(trajectory)
+        self.values.append(value)
 
 
 @dataclass
@@ -59,33 +110,73 @@ class Run:
     path: Path
     kind: Literal["record", "log", "hmc"]
     label: str = ""
+    problem: str = ""
+    """Its name in a suite."""
     inputs: dict[str, Any] | None = None
     printed: dict[str, set[Any]] = field(default_factory=dict)
     """The few inputs that a log shows, with every value that each took."""
     code: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
     series: dict[Key, Series] = field(default_factory=dict)
-    nameless: Solve | None = None
-    """The last solve of a log that ends before the timer line that would name it."""
+    nameless: list[Solve] = field(default_factory=list)
+    """The last solves of a log that ends before the line that would name them."""
+    error: str | None = None
+    """What it ended in."""
+    curves: dict[tuple[str, str], Curve] = field(default_factory=lambda: defaultdict(Curve))
+    """By quantity and monomial. That of "plaquette" and "dH" is empty."""
+    is_text: bool = True
     notes: list[str] = field(default_factory=list)
     solve_count: int = 0
     history_points: int = 0
 
-    def add(self, monomial: str, phase: str, solve: Solve) -> None:
-        seconds, history = solve.seconds, solve.history
-        for part, iterations, converged in solve.parts:
-            series = self.series.get((monomial, phase, part))
-            if series is None:
-                if len(self.series) == MOST_KEYS:
-                    raise InputError(f"{self.path} has more than {MOST_KEYS} different names of solves")
-                series = self.series[monomial, phase, part] = Series()
-            if history and self.history_points < MOST_HISTORY_POINTS:
-                series.histories[len(series)] = history
-                self.history_points += len(history["iterations"])
-            series.iterations.append(iterations)
-            series.converged.append(converged)
-            series.seconds.append(seconds)
-            series.trajectory.append(solve.trajectory)
-            series.position.append(self.solve_count)
-            seconds, history = math.nan, None  # they cover the whole solve, and go with its first part
-        self.solve_count += 1
+    def add(self, *solves: Solve) -> None:
+        for position, solve in enumerate(solves, self.solve_count):
+            (monomial, phase), seconds, details = solve.owner, solve.seconds, solve.details
+            for part, iterations, converged in solve.parts:
+                try:
+                    series = self.series[monomial, phase, part]
+                except KeyError:
+                    series = self._new_series((monomial, phase, part))
+                if details:
+                    self._add_details(series, details)
+                series.iterations.append(iterations)
+                series.converged.append(converged)
+                series.seconds.append(seconds)
+                series.trajectory.append(solve.trajectory)
+                series.position.append(position)
+                seconds, details = math.nan, None  # they cover the whole solve, and go with its first part
+        self.solve_count += len(solves)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.series and not self.nameless
+
+    @property
+    def iterations(self) -> int:
+        named = sum(sum(series.iterations) for series in self.series.values())
+        return named + sum(iterations for solve in self.nameless for _, iterations, _ in solve.parts)
+
+    @property
+    def failed_solves(self) -> int:
+        named = sum(series.converged.count(False) for series in self.series.values())
+        return named + sum(not converged for solve in self.nameless for *_, converged in solve.parts)
+
+    def _new_series(self, key: Key) -> Series:
+        if len(self.series) == MOST_KEYS:
+            raise InputError(f"{self.path} has more than {MOST_KEYS} different names of solves")
+        return self.series.setdefault(key, Series())
+
+    def _add_details(self, series: Series, details: Details) -> None:
+        if details.history and self.history_points < MOST_HISTORY_POINTS:
+            series.histories[len(series)] = (details.history, details.right_hand_side)
+            self.history_points += len(details.history.iterations)
+        if details.check:
+            series.checked.append(len(series))
+            series.residues.append(details.check[0])
+            series.targets.append(details.check[1])
+        if details.method:
+            series.methods.add(details.method)
+        if details.applications is not None:
+            series.applications.append(details.applications)
+        if details.refreshes:
+            series.refreshed.extend([len(series)] * details.refreshes)

@@ -3,19 +3,26 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from lqcd.records import History
+
+_Data = TypeVar("_Data")
 
 _MOST_POINTS = 1500
 _MOST_MARKERS = 400
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 56
+_LARGEST_VALUE = 1e100
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "lqcd",
@@ -32,49 +39,80 @@ _STYLE: dict[Any, Any] = {
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
 
 
-def counts_by_version(counts: Mapping[str, Mapping[int, tuple[int, bool]]]) -> str:
-    """A line for each solve, through its iterations and convergence by version number."""
-
-    def draw(axes: Axes) -> list[Any]:
-        lines = []
-        for index, points in enumerate(counts.values()):
-            iterations, converged = zip(*points.values(), strict=True)
-            lines.append(_counts(axes, list(points), iterations, converged, index, marker="o"))
-        return lines
-
-    return _chart("Iterations by version", "version", "iterations", list(counts), draw)
+Line = tuple[NDArray[Any], NDArray[Any]]
 
 
-def counts_by_occurrence(title: str, versions: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> str:
-    """A line for each version, through the iterations and convergence of one kind of solve."""
-
-    def draw(axes: Axes) -> list[Any]:
-        return [
-            _counts(axes, np.arange(1, np.size(counts) + 1), counts, converged, index, marker=".")
-            for index, (counts, converged) in enumerate(versions.values())
-        ]
-
-    return _chart(title, "occurrence", "iterations", list(versions), draw)
+@dataclass
+class Counts:
+    places: NDArray[Any]
+    values: NDArray[Any]
+    converged: NDArray[Any]
+    refreshed: NDArray[Any] = field(default_factory=lambda: np.zeros(0, int))
+    """The indices of the solves that had a new multigrid set-up."""
 
 
-def residual_histories(title: str, versions: Mapping[str, Mapping[str, Any]]) -> str:
-    def draw(axes: Axes) -> list[Any]:
-        lines = []
-        for index, history in enumerate(versions.values()):
-            colour = COLOURS[index % len(COLOURS)]
-            x, y = _logarithmic(list(zip(history["iterations"], history["residuals"], strict=False)))
-            lines += axes.plot(*_thinned(x, y, _MOST_POINTS), color=colour, linewidth=1)
-            x, y = _logarithmic([(u["iteration"], u.get("residual")) for u in history.get("updates") or []])
-            if len(x):
-                x, y = _thinned(x, y, _MOST_MARKERS)
-                axes.plot(
-                    x, y, "o", color=colour, markersize=3.5, markerfacecolor="white", gid=f"updates-{index}"
-                )
+def counts(title: str, x: str, y: str, lines: Mapping[str, Counts]) -> str:
+    def draw(axes: Axes, index: int, line: Counts) -> Line2D:
+        style: dict[str, Any] = _style(index) | {"clip_on": False}
+        marker = "o" if x == "version" else "." if len(line.places) <= 100 else ""
+        (drawn,) = axes.plot(
+            *_thinned(line.places, line.values, _MOST_POINTS), marker=marker, lw=1.2, **style
+        )
+        for rows, shape, size, name in (
+            (line.converged == 0, "x", 11, "failed"),
+            (line.refreshed, "v", 6, "refreshed"),
+        ):
+            if len(places := line.places[rows]):
+                points = _thinned(places, line.values[rows], _MOST_MARKERS)
+                axes.plot(*points, shape, markersize=size, gid=f"{name}-{index}", **style)
+        axes.update_datalim([(line.places[0], 0)])
+        drawn.sticky_edges.y.append(0)
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        return drawn
+
+    return _chart(title, x, y, lines, draw)
+
+
+def along_chain(
+    title: str, y: str, lines: Mapping[str, Line | None], dashed: Mapping[str, Line | None] | None = None
+) -> str:
+    """A quantity by trajectory. With dashed lines, which lie far above, the scale is logarithmic."""
+
+    def draw(axes: Axes, index: int, line: Line) -> Line2D:
+        if dashed:
+            axes.set_yscale("log")
+            if above := list(dashed.values())[index]:
+                axes.plot(*_plottable(above, least=1e-100), "--", lw=1, **_style(index))
+        elif line[1].dtype.kind == "i":
+            axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        points = _plottable(line, least=1e-100 if dashed else -_LARGEST_VALUE)
+        return axes.plot(*points, marker="." if len(line[0]) <= 100 else "", lw=1.2, **_style(index))[0]
+
+    return _chart(title, "trajectory", y, lines, draw)
+
+
+def residual_histories(title: str, versions: Mapping[str, History | None]) -> str:
+    def draw(axes: Axes, index: int, history: History) -> Line2D:
+        x, y = _logarithmic(list(zip(history.iterations, history.residuals, strict=False)))
+        (line,) = axes.plot(*_thinned(x, y, _MOST_POINTS), linewidth=1, **_style(index))
+        x, y = _logarithmic([(update.iteration, update.residual) for update in history.updates or []])
+        if len(x):
+            ring: dict[str, Any] = {"markersize": 3.5, "markerfacecolor": "white", "gid": f"updates-{index}"}
+            axes.plot(*_thinned(x, y, _MOST_MARKERS), "o", **ring, **_style(index))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(lambda exponent, _: f"1e{exponent:g}")
-        return lines
+        return line
 
-    return _chart(title, "iteration", "relative residual", list(versions), draw)
+    return _chart(title, "iteration", "relative residual", versions, draw)
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "in_layout": False}
+
+
+def _plottable(line: Line, least: float) -> Line:
+    shown = (line[1] >= least) & (line[1] <= _LARGEST_VALUE)
+    return _thinned(line[0][shown], line[1][shown], _MOST_POINTS)
 
 
 def _logarithmic(points: Sequence[tuple[int, float | None]]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -83,36 +121,27 @@ def _logarithmic(points: Sequence[tuple[int, float | None]]) -> tuple[NDArray[An
     return x[shown], np.log10(y[shown])
 
 
-def _counts(
-    axes: Axes, x: ArrayLike, counts: ArrayLike, converged: ArrayLike, index: int, marker: str
-) -> Any:
-    x, counts, failed = np.asarray(x), np.asarray(counts), ~np.asarray(converged, bool)
-    style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "clip_on": False, "in_layout": False}
-    (line,) = axes.plot(
-        *_thinned(x, counts, _MOST_POINTS), marker=marker if len(x) <= 100 else "", lw=1.2, **style
-    )
-    axes.plot(*_thinned(x[failed], counts[failed], _MOST_MARKERS), "x", markersize=11, **style)
-    axes.update_datalim([(x[0], 0)])
-    line.sticky_edges.y.append(0)
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    return line
-
-
 def _thinned(x: NDArray[Any], y: NDArray[Any], most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The highest point of each stretch and the two ends, so that thinning hides no outlier."""
+    """The extremes of each stretch and the two ends, so that thinning hides no outlier."""
     if len(x) <= most:
         return x, y
-    edges = np.linspace(0, len(x), most + 1).astype(int)
-    kept = np.unique([0, len(x) - 1, *(a + y[a:b].argmax() for a, b in pairwise(edges))])
+    edges = np.linspace(0, len(x), most // 2 + 1).astype(int)
+    extremes = [a + row for a, b in pairwise(edges) for row in (y[a:b].argmin(), y[a:b].argmax())]
+    kept = np.unique([0, len(x) - 1, *extremes])
     return x[kept], y[kept]
 
 
-def _chart(title: str, x: str, y: str, labels: Sequence[str], draw: Callable[[Axes], list[Any]]) -> str:
+def _chart(
+    title: str, x: str, y: str, data: Mapping[str, _Data | None], draw: Callable[[Axes, int, _Data], Line2D]
+) -> str:
+    """A line for each label that has data. It keeps its colour where others have none."""
+    labels = [label for label in data if data[label] is not None]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Data has no positive")
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with fonts of its own
         figure = Figure(figsize=(5.6, 3.1 + 0.18 * len(labels)), layout="constrained")
         axes = figure.subplots()
-        lines = draw(axes)
+        lines = [draw(axes, index, each) for index, each in enumerate(data.values()) if each is not None]
         axes.set_title(_label(title), loc="left", fontweight="bold")
         axes.set(xlabel=x, ylabel=y)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=8, min_n_ticks=1, steps=[1, 2, 5, 10]))

@@ -1,35 +1,72 @@
-"""A suite of problems, and the check of their counts against a committed baseline."""
+"""A suite: problems for lqcd or for any other program, in a TOML file."""
 
-import os
+import io
+import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from lqcd.errors import InputError
-from lqcd.files import require_writable, strict_json, write_text
+from lqcd.io.tmlqcd_input import InputFile, read_input
 from lqcd.problems.problem import Problem
-from lqcd.problems.run import run
-from lqcd.records import OUTCOME_LAYOUT, SETTING_LAYOUT, read_document, require_format, require_layout
-from lqcd.track.comparison import THRESHOLD, Comparison, Pair, require_threshold
-from lqcd.track.sources import record_run
+from lqcd.records import DEEPEST, checked, read_bytes, require_format
+from lqcd.track.commands import INPUT, Command
+from lqcd.track.logs import Reading
+from lqcd.track.pairs import THRESHOLD, Criteria
+from lqcd.track.settings import OPTION, names_a_file
 
-SUITE_FORMAT = 1
-BASELINE_FORMAT = 1
+FORMAT = 1
 
-_SUITE_LAYOUT = {"problems": dict, "common?": dict}
-_KEPT_OF_RECORD = ("converged", "iterations", "shifts", "inputs", "code", "environment")
-_KEPT_OF_SHIFT = ("shift", "converged", "iterations", "refinement_iterations")
+_LARGEST_BYTES = 2**20
+# tomllib's memory grows as the square of the dots in a key.
+_DEEP_KEY = re.compile(
+    rf"""^[ \t\[]*+(?:(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}""", re.M
+)
+
+
+class _Suite(Struct):
+    problems: dict[str, dict[str, Any]]
+    common: dict[str, Any] = {}
+
+
+class _Judging(Struct):
+    threshold: float = THRESHOLD
+    time_threshold: float | None = None
+
+
+class _Running(Struct):
+    run: str
+    input: str | None = None
+    timeout: float | None = None
+    pattern: str | list[str] = []
+    ignore: str | list[str] = []
+    pairing: str = "auto"
+
+
+class _Solving(Struct):
+    set: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
 class Case:
-    """A problem stated by its flags alone, so that a changed default changes it."""
+    """A problem stated by its flags alone, so that a changed default changes it; or else a command."""
 
     name: str
     flags: dict[str, Any]
-    threshold: float
+    criteria: Criteria
+    command: Command | None = None
+    input_file: InputFile | None = None
+    folder: Path | None = None
+    """Of its suite."""
+
+    def judged_by(self, threshold: float | None, time_threshold: float | None) -> "Case":
+        given = {"threshold": threshold, "time_threshold": time_threshold}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        return replace(self, criteria=replace(self.criteria, **changes))
 
 
 def default_suite() -> Path:
@@ -41,112 +78,80 @@ def default_suite() -> Path:
 
 
 def read_suite(path: Path, only: Collection[str] = ()) -> list[Case]:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not a suite: {error}") from None
-    require_format(document, str(path), "suite", SUITE_FORMAT)
-    require_layout(document, _SUITE_LAYOUT, f"{path} is not a suite")
+    document = _read_toml(path)
+    require_format(document, str(path), "suite", FORMAT)
     if strays := sorted(document.keys() - {"format", "common", "problems"}):
         raise InputError(f"{path}: {strays[0]} belongs under [common] or [problems.NAME]")
-    problems = document["problems"]
-    if not problems:
+    suite = checked(document, _Suite, f"{path} is not a suite")
+    if not suite.problems:
         raise InputError(f"{path} has no problems")
-    if missing := sorted(set(only) - problems.keys()):
-        raise InputError(f"{path} has no problem {missing[0]!r}; it has {', '.join(problems)}")
-    common = document.get("common", {})
-    return [_case(path, name, common, table) for name, table in problems.items() if not only or name in only]
+    if missing := sorted(set(only) - suite.problems.keys()):
+        raise InputError(f"{path} has no problem {missing[0]!r}; it has {', '.join(suite.problems)}")
+    cases = []
+    for name in (name for name in suite.problems if not only or name in only):
+        try:
+            cases.append(_case(name, _spelled(suite.common), _spelled(suite.problems[name]), path.parent))
+        except InputError as error:
+            raise InputError(f"{path}, problem {name}: {error}") from None
+    return cases
 
 
-def _case(path: Path, name: str, common: Mapping[str, Any], table: Any) -> Case:
-    require_layout(table, {"threshold?": float}, f"{path}, problem {name}")
-    require_layout(common, {"threshold?": float}, f"{path}, [common]")
-    flags = {key.replace("-", "_"): value for key, value in (*common.items(), *table.items())}
-    threshold = flags.pop("threshold", THRESHOLD)
-    for key in _file_keys(flags):
-        flags[key] = str((path.parent / str(flags[key])).absolute())
+def _read_toml(path: Path) -> dict[str, Any]:
+    content = io.BytesIO(read_bytes(path, "suite", _LARGEST_BYTES))
+    text = io.TextIOWrapper(content, "utf-8-sig", "replace").read()
+    too_deep = InputError(f"{path} is not a suite: it is nested more than {DEEPEST} deep")
+    if _DEEP_KEY.search(text):
+        raise too_deep
     try:
-        require_threshold(threshold, "threshold")
-        Problem.resolve(flags)
-    except InputError as error:
-        raise InputError(f"{path}, problem {name}: {error}") from None
-    return Case(name, flags, threshold)
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        reason = "it is not UTF-8 text" if "\0" in text else error
+        raise InputError(f"{path} is not a suite: {reason}") from None
 
 
-def _file_keys(flags: Mapping[str, Any]) -> list[str]:
-    return [key for key in ("gauge", "source") if flags.get(key) not in (None, "noise", "point")]
+def _spelled(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
 
 
-def baseline_path(suite: Path) -> Path:
-    return suite.with_suffix(".baseline.json")
+def _case(name: str, common: dict[str, Any], own: dict[str, Any], folder: Path) -> Case:
+    """[common] may hold the settings of both kinds of problem, and each takes its own."""
+    table = common | own
+    judging = checked(table, _Judging, "a threshold is wrong")
+    criteria = Criteria(judging.threshold, judging.time_threshold)
+    if "run" in table:
+        if strays := sorted(own.keys() - {*_Judging.__struct_fields__, *_Running.__struct_fields__}):
+            raise InputError(f"{strays[0]} does not apply to a command")
+        return _command_case(name, checked(table, _Running, "a setting is wrong"), criteria, folder)
+    others = {
+        *_Judging.__struct_fields__,
+        *_Solving.__struct_fields__,
+        *(_Running.__struct_fields__ - own.keys()),
+    }
+    flags = {key: value for key, value in table.items() if key not in others}
+    # Common options belong to the common solver.
+    same_solver = table.get("solver") == common.get("solver") or "solver" not in common
+    for each in (common, own) if same_solver else (own,):
+        flags |= _options(checked(each, _Solving, "a setting is wrong").set, OPTION)
+    for key, value in flags.items():
+        if names_a_file(key, value):
+            flags[key] = str((folder / value).absolute())
+    Problem.resolve(flags)
+    return Case(name, flags, criteria)
 
 
-def check(
-    suite: Path, only: Collection[str] = (), progress: Callable[[str], object] = lambda name: None
-) -> Comparison:
-    """Solve the suite's problems and compare them with its baseline."""
-    cases, baseline = read_suite(suite, only), _read_baseline(suite)
-    if missing := [case.name for case in cases if case.name not in baseline]:
-        raise InputError(f"{baseline_path(suite)} has no count for {missing[0]}: add it with --update")
-    pairs = []
-    for case in cases:
-        old, new = baseline[case.name], _solve(case, progress)
-        pair = Pair.of(record_run(old, suite, case.name), record_run(new, suite, case.name), case.threshold)
-        if pair.old.series.keys() != pair.new.series.keys():
-            raise InputError(f"{case.name} has other shifts than its baseline: accept that with --update")
-        pairs.append(pair)
-    return Comparison(pairs, always_label=True)
+def _options(table: Mapping[str, Any], start: str) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _options(value, f"{start}{key}.") if isinstance(value, dict) else [(start + key, value)]
 
 
-def update_baseline(
-    suite: Path, only: Collection[str] = (), progress: Callable[[str], object] = lambda name: None
-) -> dict[str, Any]:
-    """Accept today's counts. Returns each problem's old and new iterations."""
-    cases, path = read_suite(suite, only), baseline_path(suite)
-    require_writable(path)
-    old = _read_baseline(suite)
-    new = dict(old) if only else {}
-    for case in cases:
-        record = _solve(case, progress)
-        if not record["converged"]:
-            raise InputError(
-                f"{case.name} does not converge, so it cannot be a baseline; {path} is unchanged"
-            )
-        new[case.name] = _baseline_entry(record, suite.parent)
-    write_text(path, strict_json({"format": BASELINE_FORMAT, "problems": new}) + "\n")
-    counts = [
-        {
-            "name": case.name,
-            "old": old.get(case.name, {}).get("iterations"),
-            "new": new[case.name]["iterations"],
-        }
-        for case in cases
-    ]
-    return {"baseline": str(path), "problems": counts}
-
-
-def _solve(case: Case, progress: Callable[[str], object]) -> dict[str, Any]:
-    record = run(Problem.resolve(case.flags)).record
-    progress(case.name)
-    return record
-
-
-def _read_baseline(suite: Path) -> dict[str, Any]:
-    path = baseline_path(suite)
-    if not path.exists():
-        return {}
-    problems = read_document(path, "baseline", BASELINE_FORMAT, {"problems": dict})["problems"]
-    for name, entry in problems.items():
-        require_layout(entry, OUTCOME_LAYOUT | SETTING_LAYOUT, f"{path} is damaged at {name}")
-    return problems
-
-
-def _baseline_entry(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """What a verdict and its cause need: no times, and no path that is true of one checkout only."""
-    entry = {key: record[key] for key in _KEPT_OF_RECORD}
-    inputs = record["inputs"]
-    entry["inputs"] = inputs | {key: os.path.relpath(inputs[key], folder) for key in _file_keys(inputs)}
-    entry["shifts"] = record["shifts"] and [
-        {key: shift[key] for key in _KEPT_OF_SHIFT} for shift in record["shifts"]
-    ]
-    return entry
+def _command_case(name: str, running: _Running, criteria: Criteria, folder: Path) -> Case:
+    if INPUT in running.run and running.input is None:
+        raise InputError(f"its command has {INPUT}, so it needs an input")
+    patterns, ignore = (
+        [each] if isinstance(each, str) else each for each in (running.pattern, running.ignore)
+    )
+    command = Command(running.run, running.timeout, Reading(patterns, ignore))
+    input_file = None if running.input is None else read_input((folder / running.input).absolute())
+    return Case(name, {}, replace(criteria, pairing=running.pairing), command, input_file, folder)

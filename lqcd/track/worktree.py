@@ -1,95 +1,63 @@
-"""A temporary git worktree, and running the lqcd that is checked out in it."""
+"""A git worktree of our own, so that the user's files, branch and index stay as they are."""
 
-import json
 import os
+import shutil
 import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
 
 # The user's hooks are meant for their own checkouts.
-GIT = ("git", "-c", f"core.hooksPath={os.devnull}")
-
+_GIT = ("git", "--no-optional-locks", "-c", f"core.hooksPath={os.devnull}")
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
-class DoesNotRun(Exception):
-    """The commit gives no verdict."""
-
-
-def environment(code: Path) -> dict[str, str]:
-    """For a process that must import lqcd from `code`, whichever one is installed."""
-    kept = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
-    search_path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
-    # Bytecode is keyed by size and whole seconds, which two commits checked out in a row can share.
-    return kept | {"PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+def outside_git() -> dict[str, str]:
+    """The environment, less what would lead git back to the user's checkout."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
 def git(folder: Path, *arguments: str) -> str:
     result = subprocess.run(
-        [*GIT, "-C", str(folder), *arguments],
+        [*_GIT, "-C", str(folder), *arguments],
         capture_output=True,
         text=True,
-        errors="replace",
-        env=environment(folder),
+        errors="surrogateescape",
+        env=outside_git(),
     )
     if result.returncode:
-        raise InputError(f"git {arguments[0]} failed in {folder}: {_last_line(result.stderr)}")
+        raise InputError(f"git {arguments[0]} failed in {folder}: {last_line(result.stderr)}")
     return result.stdout.strip()
 
 
+def commit_state(folder: Path) -> dict[str, Any]:
+    """For a record's `code`. Empty outside a repository."""
+    try:
+        changes = git(folder, "status", "--porcelain", "--untracked-files=no")
+        return {"commit": git(folder, "rev-parse", "HEAD"), "dirty": bool(changes)}
+    except (InputError, OSError):
+        return {}
+
+
 @contextmanager
-def temporary_worktree(repository: Path, commit: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="lqcd-bisect-") as scratch:
-        path = Path(scratch) / "tree"
-        git(repository, "worktree", "add", "--detach", str(path), commit)
-        try:
-            yield path
-        finally:
-            git(repository, "worktree", "remove", "--force", str(path))
+def worktree(repository: Path, path: Path, commit: str) -> Iterator[Path]:
+    """It takes the place of one that a killed search left at `path`."""
+    shutil.rmtree(path, ignore_errors=True)
+    git(repository, "worktree", "add", "--force", "--detach", "--no-checkout", str(path), commit)
+    try:
+        yield path
+    finally:
+        git(repository, "worktree", "remove", "--force", str(path))
 
 
-@dataclass(frozen=True)
-class Checkout:
-    root: Path
-    timeout: float
-
-    def solve(self, flags: Mapping[str, Any]) -> dict[str, Any]:
-        """The record of this checkout's lqcd-solve, converged or not."""
-        arguments = [
-            f"--{name.replace('_', '-')}={','.join(map(str, value)) if isinstance(value, list) else value}"
-            for name, value in flags.items()
-        ]
-        return self.python("-m", "lqcd.cli.solve", *arguments, "--json")
-
-    def python(self, *arguments: str) -> Any:
-        """The JSON that a Python program prints."""
-        for package in ("lqcd", "solvers"):
-            if not (self.root / package / "__init__.py").exists():  # the installed one would stand in
-                raise DoesNotRun(f"it has no package {package}")
-        try:
-            result = subprocess.run(
-                [sys.executable, *arguments],
-                cwd=self.root,
-                env=environment(self.root),
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=self.timeout,
-            )
-        except subprocess.TimeoutExpired:
-            raise DoesNotRun(f"it took more than {self.timeout:g} s") from None
-        try:
-            return json.loads(result.stdout)
-        except ValueError:
-            raise DoesNotRun(_last_line(result.stderr)) from None
+def switch(root: Path, commit: str) -> None:
+    """Nothing of the last commit's build stays, since it would stand in for a build that fails."""
+    git(root, "checkout", "--force", "--detach", commit)
+    git(root, "clean", "-ffdxq")
 
 
-def _last_line(text: str) -> str:
+def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2] or "it gave no reason"

@@ -57,7 +57,7 @@ def test_format_1_opens_and_is_drawn(tmp_path):
         ("[]", "not a saved"),
         ("", "not a saved"),
         ('{"format": 2}', "format 2"),
-        ('{"format": 1, "environment": {"device": "one"}}', "results is missing"),
+        ('{"format": 1, "environment": {"device": "one"}}', "missing required field `results`"),
         (SAVED.read_text().replace('"seconds": ', '"seconds": -'), "not positive"),
     ],
     ids=["a list", "empty", "newer", "no results", "negative"],

@@ -10,6 +10,7 @@ from support import ROOT, SMALL, assert_refused, command, document
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.track import suite
+from lqcd.track.baseline import Checker, baseline_path
 from lqcd.track.bisection import bisect
 from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 
@@ -24,6 +25,10 @@ backend = "cpu"
 tol = 1e-8
 [problems.defaults]
 """
+
+
+def checker(path, only=()):
+    return Checker(path, suite.read_suite(path, only))
 
 
 class Repository:
@@ -171,18 +176,18 @@ def test_updating_one_problem_keeps_the_others_and_stores_no_absolute_path(tmp_p
     shutil.copy(SMALL, tmp_path / "field.lime")
     path = write("mine.toml", SUITE)
     with pytest.raises(InputError, match="no count for fixed"):
-        suite.check(path)
-    suite.update_baseline(path)
+        checker(path).check()
+    checker(path).update()
     write("mine.toml", SUITE.replace("1e-8", "1e-12"))
-    assert suite.check(path).cause == "inputs"
-    suite.update_baseline(path, only=["fixed"])
-    assert not suite.check(path).regressed
-    baseline = suite.baseline_path(path).read_text()
+    assert checker(path).check().cause == "inputs"
+    checker(path, ["fixed"]).update(keep_others=True)
+    assert not checker(path).check().regressed
+    baseline = baseline_path(path).read_text()
     assert str(tmp_path) not in baseline
     write("mine.toml", SUITE + "maxiter = 5")
     with pytest.raises(InputError, match="defaults does not converge"):
-        suite.update_baseline(path)
-    assert suite.baseline_path(path).read_text() == baseline
+        checker(path).update()
+    assert baseline_path(path).read_text() == baseline
 
 
 @pytest.mark.parametrize(
@@ -194,6 +199,15 @@ def test_updating_one_problem_keeps_the_others_and_stores_no_absolute_path(tmp_p
         (SUITE + "pipeline = yes", "line 11"),
         ("tol = 1e-9\n" + SUITE, "tol belongs under"),
         ("format = 1\n[problems]", "no problems"),
+        (SUITE + "timeout = 5", "unknown setting 'timeout'"),
+        (SUITE + "run = 'a'\nkappa = 0.1", "kappa does not apply to a command"),
+        (SUITE + "run = 'a {input}'", "needs an input"),
+        (SUITE + "run = ['a']", "Expected `str`"),
+        (SUITE + "run = 'a'\npattern = '('", "not a regular expression"),
+        pytest.param(SUITE + "tol = " + "[" * 100_000, "nested", id="deep array"),
+        pytest.param(SUITE + "set = " + "{a = " * 100 + "1" + "}" * 100, "nested", id="deep table"),
+        pytest.param(SUITE + "a." * 400_000 + "a = 1", "nested", id="deep key"),
+        pytest.param(SUITE + "maxiter = " + "9" * 5000, "not a suite", id="long number"),
     ],
 )
 def test_a_faulty_suite_is_refused(write, text, message):
@@ -201,8 +215,15 @@ def test_a_faulty_suite_is_refused(write, text, message):
         suite.read_suite(write("suite.toml", text))
 
 
+def test_a_huge_file_is_refused_as_a_suite_unread(write, monkeypatch):
+    os.truncate(path := write("conf.0100", ""), 2**31)
+    monkeypatch.delattr("pathlib.Path.open")
+    with pytest.raises(InputError, match="not a suite: it is larger than 1 MiB"):
+        suite.read_suite(path)
+
+
 def test_a_suite_and_a_baseline_of_format_1_can_be_read():
-    result = suite.check(ROOT / "tests/fixtures/suite-format-1.toml")
+    result = checker(ROOT / "tests/fixtures/suite-format-1.toml").check()
     assert [solve["name"] for solve in result.solves()] == ["clover"]
     assert not result.regressed
 
@@ -217,6 +238,4 @@ def test_the_projects_suite_covers_every_operator_and_solver():
     assert {p.precision for p in problems} == {p.precision for p in problems if p.shifts} == set(PRECISIONS)
     assert {p.recurrence for p in problems} == {None, *recurrences()}
     assert {p.updates for p in problems} == set(UPDATES)
-    assert list(json.loads(suite.baseline_path(path).read_text())["problems"]) == [
-        case.name for case in cases
-    ]
+    assert list(json.loads(baseline_path(path).read_text())["problems"]) == [case.name for case in cases]

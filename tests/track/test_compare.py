@@ -132,7 +132,7 @@ def test_hmc_folders_with_a_last_line_cut_off(hmc):
     [
         ("run.json", '"format": 1', '"format": 2', "format 2"),
         ("solves.jsonl", '"iterations": 62,', '"iter', "line 3 is damaged"),
-        ("solves.jsonl", '"iterations": 62,', "", "line 3 is damaged: iterations is missing"),
+        ("solves.jsonl", '"iterations": 62,', "", "line 3 is damaged: .*missing .*`iterations`"),
         ("solves.jsonl", '"iterations": 62', '"iterations": 9999999999', "damaged"),
     ],
 )

@@ -279,7 +279,7 @@ def test_nothing_to_compare_is_never_a_pass(write, text, message):
 
 @pytest.mark.parametrize("unit", [done(10), solve("a", 10), "x" * 70], ids=["nameless", "named", "one line"])
 def test_memory_is_a_few_bytes_per_solve(write, monkeypatch, unit):
-    monkeypatch.setattr(logs, "_CHUNK_CHARACTERS", 2**12)
+    monkeypatch.setattr(logs.reader, "_CHUNK_CHARACTERS", 2**12)
     path = write("long.log", unit * 10_000)
     tracemalloc.start()
     run = logs.read_log(path)

@@ -40,6 +40,11 @@ def test_a_number_that_is_not_finite_is_stored_as_null(tmp_path, record):
     assert read_record(path)["true_residual"] is None
 
 
+def test_keys_that_a_later_version_adds_are_kept(tmp_path, record):
+    later = record(**{"solver.smoother.steps": 4}) | {"spectrum": {"lowest": [0.1]}}
+    assert read_record(add_record(tmp_path, later)) == later
+
+
 def test_a_file_is_no_history_folder(write, record):
     with pytest.raises(InputError, match="not a folder"):
         add_record(write("history", ""), record())
@@ -56,12 +61,14 @@ def test_a_record_saved_on_windows(tmp_path, record, encoding):
     [
         ({"format": FORMAT + 1, "inputs": 0}, f"a.json is a record of format {FORMAT + 1}"),
         ({"format": "1"}, "no format number"),
-        ({"iterations": None}, "iterations is missing"),
-        ({"iterations": -1}, "iterations cannot be -1"),
-        ({"iterations": True}, "iterations cannot be true"),
-        ({"inputs": []}, r"inputs cannot be \[\]"),
-        ({"shifts": [{"shift": 0.1}]}, "shifts.converged is missing"),
+        ({"iterations": None}, r"got `null` - at `\$.iterations`"),
+        ({"iterations": -1}, r">= 0 - at `\$.iterations`"),
+        ({"iterations": True}, r"got `bool` - at `\$.iterations`"),
+        ({"inputs": []}, r"got `array` - at `\$.inputs`"),
+        ({"shifts": [{"shift": 0.1}]}, r"missing required field `converged` - at `\$.shifts\[0\]`"),
         ({"history": {"iterations": [1], "residuals": ["x"]}}, "history.residuals"),
+        ({"masses": [{"two_kappa_mu": "x"}]}, "masses"),
+        ({"inputs": {"tol": json.loads("[" * 500 + "]" * 500)}}, "nested more than 32 deep"),
     ],
 )
 def test_a_faulty_record_is_refused_by_name(write, record, change, message):

@@ -1,0 +1,97 @@
+"""What the tracker needs to know about the inputs of lqcd's records and the flags of lqcd-solve."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from lqcd.errors import InputError
+
+IMPLIED: dict[str, Any] = {
+    "solver": "cg",
+    "theta_x": 0.0,
+    "theta_y": 0.0,
+    "theta_z": 0.0,
+    "source_site": [0, 0, 0, 0],
+}
+"""What a record means that dates from before these inputs."""
+MACHINE_INPUTS = ("backend", "grid", "transport")
+"""They say where a solve runs, and so count as its environment."""
+CG_INPUTS = ("pipeline", "recurrence", "updates", "delta")
+DERIVED_INPUTS = ("gauge_fingerprint", "source_fingerprint", "plugin_hash")
+MADE_SOURCES = ("noise", "point", "z2", "z4")
+OPTION = "solver."
+"""Begins the name of a solver's own option."""
+
+_SOLVER_INPUTS = (*CG_INPUTS, "precision", "tol", "maxiter", "solver", "plugin_hash", "guess")
+_DATA = ("gauge", "source", "guess")
+_PLAIN_NAME = re.compile(r"[\w-]+")
+_PLUGIN = re.compile(r"(?:.*/)?([^/]+?\.py)(:\w+)?")
+
+
+def is_solver_input(name: str) -> bool:
+    """Whether it says how a system is solved, as against which system."""
+    return name in _SOLVER_INPUTS or name.startswith(OPTION)
+
+
+def stated(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's inputs without those that say nothing: unset, implied, or a flag of CG's repeated."""
+    is_cg = method_name(inputs.get("solver")) == "cg"
+    return {
+        name: value
+        for name, value in inputs.items()
+        if value not in (None, IMPLIED.get(name))
+        and not (is_cg and name.startswith(OPTION) and name.removeprefix(OPTION) in inputs)
+    }
+
+
+def names_a_file(name: str, value: Any) -> bool:
+    if not isinstance(value, str) or (name == "source" and value in MADE_SOURCES):
+        return False
+    return name in _DATA or names_a_plugin(name, value)
+
+
+def names_a_plugin(name: str, value: Any) -> bool:
+    """As in FILE.py or FILE.py:NAME. It errs towards yes, since a plug-in is code."""
+    if name in ("solver", "recurrence") and value is not None:
+        return not _PLAIN_NAME.fullmatch(str(value))
+    return name not in _DATA and ".py" in str(value).lower()
+
+
+def method_name(solver: Any) -> str:
+    """The same for a plug-in wherever its file lies."""
+    return Path(str(solver or IMPLIED["solver"])).name
+
+
+def replayable(record: Mapping[str, Any], path: Path, plugins: Collection[Path]) -> dict[str, Any]:
+    """A record's inputs, in which each plug-in is the one of `plugins` that has its file name."""
+    if record.get("logged") is not None:
+        raise InputError(f"{path} is the record of a command, and a record never runs one: use --run")
+    inputs, allowed = stated(record["inputs"]), {plugin.name: plugin.absolute() for plugin in plugins}
+    for name, value in plugins_in(inputs).items():
+        if not (found := _PLUGIN.fullmatch(str(value))):
+            raise InputError(f"{path} is damaged: its {name} is neither a name nor FILE.py:NAME")
+        if found[1] not in allowed:
+            raise InputError(
+                f"{path} was solved with the plug-in {value}, and a record never runs one: "
+                f"if you trust {found[1]}, name it with --plugin"
+            )
+        inputs[name] = f"{allowed[found[1]]}{found[2] or ''}"
+    return inputs
+
+
+def plugins_in(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in inputs.items() if names_a_plugin(name, value)}
+
+
+def command_line(flags: Mapping[str, Any]) -> list[str]:
+    """The arguments of lqcd-solve."""
+    arguments = []
+    for name, value in flags.items():
+        text = ("x" if name == "lattice" else ",").join(map(str, value)) if isinstance(value, list) else value
+        text = json.dumps(text) if isinstance(text, bool) else text
+        is_option = name.startswith(OPTION)
+        flag = f"set={name.removeprefix(OPTION)}" if is_option else name.replace("_", "-")
+        arguments.append(f"--{flag}={text}")
+    return arguments

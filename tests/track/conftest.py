@@ -3,6 +3,9 @@ import json
 import pytest
 from support import ROOT
 
+from lqcd.cli.track import cli
+from lqcd.track import compare
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -30,3 +33,26 @@ def record():
         return result
 
     return build
+
+
+@pytest.fixture
+def parsed(write):
+    """The name, count and convergence of each solve in a log."""
+
+    def parse(text, **options):
+        path = write("a.log", text)
+        return [(s["name"], s["new"], s["converged"][1]) for s in compare(path, path, **options).solves()]
+
+    return parse
+
+
+@pytest.fixture
+def track(capsys):
+    """The exit code and the output of lqcd-track, run in this process. Bad input raises."""
+
+    def run(*arguments):
+        code = cli.main(list(map(str, arguments)), standalone_mode=False)
+        output = capsys.readouterr().out
+        return code, json.loads(output) if "--json" in arguments else output
+
+    return run

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support import ROOT, SMALL, assert_refused, command, document
+from track.repositories import Repository
 
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
@@ -31,11 +32,10 @@ def checker(path, only=()):
     return Checker(path, suite.read_suite(path, only))
 
 
-class Repository:
+class Checkout(Repository):
     """A copy of the packages with a history of its own, in which regressions are planted."""
 
     def __init__(self, root):
-        self.root, self.commits = root, {}
         for package in ("lqcd", "solvers"):
             shutil.copytree(
                 ROOT / package, root / package, ignore=shutil.ignore_patterns("__pycache__", "data")
@@ -43,21 +43,12 @@ class Repository:
         (root / "runs").mkdir()
         shutil.copy(SMALL, root / "runs/field.lime")
         (root / "runs/suite.toml").write_text(SUITE)
-        self.git("init")
-
-    def git(self, *arguments):
-        settings = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-        return subprocess.check_output(["git", *settings, *arguments], cwd=self.root, text=True).strip()
+        super().__init__(root)
 
     def edit(self, file, old, new):
         text = (self.root / file).read_text()
         assert text.count(old) == 1
         (self.root / file).write_text(text.replace(old, new))
-
-    def commit(self, name):
-        self.git("add", "-A")
-        self.git("commit", "--allow-empty", "-m", name)
-        self.commits[name] = self.git("rev-parse", "HEAD")
 
     def run(self, name, *arguments):
         return subprocess.run(
@@ -77,7 +68,7 @@ class Repository:
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    repo = Repository(folder / "a checkout")
+    repo = Checkout(folder / "a checkout")
     document(repo.run("track", "check", "--update", "--json"))
     repo.commit("start")
     repo.old_record = repo.record(folder / "old.json")
@@ -123,15 +114,14 @@ def test_bisect_finds_a_changed_default_from_a_record_of_either_end(repo, record
 
 def test_bisect_skips_what_does_not_run_and_leaves_the_checkout_alone(repo):
     (repo.root / "notes.txt").write_text("work in progress")
-    queries = [("status", "--porcelain", "-b"), ("worktree", "list"), ("for-each-ref",), ("reflog",)]
-    before = [repo.git(*query) for query in queries]
+    before = repo.state()
     result = command(
         "track", "bisect", "runs/suite.toml", "--good", "HEAD~7", "--repo", repo.root, "--json", cwd=repo.root
     )
     result = document(result, code=1)
     assert (result["problem"], result["commit"]) == ("fixed", None)
     assert result["candidates"] == [repo.commits["no package"], repo.commits["code"]]
-    assert [repo.git(*query) for query in queries] == before
+    assert repo.state() == before
 
 
 def test_bisect_between_neighbours(repo):

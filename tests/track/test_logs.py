@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 from support import ROOT, shared
+from track.log_lines import done, solve, summary, timer
 
 from lqcd.errors import InputError
 from lqcd.track import compare, logs
@@ -25,33 +26,6 @@ def sample(name):
 
 def verdicts(*paths):
     return sorted((s["name"], s["old"], s["new"], s["regressed"]) for s in compare(*paths).solves())
-
-
-def summary(count, true="9.000000e-11", requested=" (requested = 1.000000e-10)"):
-    residuals = f"iterated = 9.000000e-11, true = {true}{requested}"
-    return f"# QUDA: CG: Convergence at {count} iterations, L2 relative residual: {residuals}\n"
-
-
-def timer(monomial, name="invertQuda", rank=0):
-    path = f"/HMC/{monomial}:det_derivative/solve_degenerate/{name}"
-    return f"# TM_QUDA: Time for {name} 1.000000e+00 s level: 4 proc_id: {rank} {path}\n"
-
-
-def done(count):
-    return f"# TM_QUDA: QpQm solve done: {count} iter / 0.5 secs = 100 Gflops\n"
-
-
-def solve(monomial, count):
-    return summary(count) + timer(monomial) + done(count)
-
-
-@pytest.fixture
-def parsed(write):
-    def parse(text):
-        path = write("a.log", text)
-        return [(s["name"], s["new"], s["converged"][1]) for s in compare(path, path).solves()]
-
-    return parse
 
 
 def test_pipeline_sample_is_confounded():

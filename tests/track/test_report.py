@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from support import ROOT, assert_refused, command, document
 
+from lqcd.track import plots
 from lqcd.track.report import write_report
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -58,6 +59,25 @@ def test_a_verbose_log_has_residual_histories(tmp_path, write):
     chart = (tmp_path / "page.html").read_text().partition('class="history"')[2]
     assert "Residual: solve" in chart
     assert ">1e-8<" in chart
+
+
+def test_each_right_hand_side_has_a_history(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(plots, "residual_histories", lambda title, versions: drawn.append(versions.values()))
+    write_report([FIXTURES / f"logs/multi-rhs/{name}.log" for name in ("old", "new")], tmp_path / "page.html")
+    assert [[len(history.residuals) for history in chart] for chart in drawn] == [[13, 21]] * 3
+    residuals = [history.residuals for chart in drawn for history in chart]
+    assert all(each == sorted(each, reverse=True) for each in residuals)
+    assert len(set(map(tuple, residuals))) == 6
+
+
+@pytest.mark.parametrize("converged", [[False], [False, False], [True, False], [False, True]], ids=str)
+def test_the_banner_is_green_only_if_the_latest_version_converged(tmp_path, write, record, converged):
+    for number, outcome in enumerate(converged):
+        write(f"history/{number}.json", record(converged=outcome))
+    write_report([tmp_path / "history"], tmp_path / "page.html")
+    (banner,) = re.findall(r'<p class="(verdict[^"]*)"', (tmp_path / "page.html").read_text())
+    assert (banner == "verdict") if converged[-1] else ("regressed" in banner)
 
 
 def test_bad_input_writes_no_page(tmp_path, write):

@@ -1,0 +1,129 @@
+"""Records of other methods than CG, of plug-ins and of several masses; and time."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from lqcd.errors import InputError
+from lqcd.track import compare, explanation
+from lqcd.track.settings import command_line, replayable
+
+CG_ONLY = dict.fromkeys(("pipeline", "recurrence", "updates", "delta"))
+MG = CG_ONLY | {"solver": "mg", "solver.blocks": "4x4x4x4,2x2x2x2", "solver.verify": False, "solver.mu": None}
+
+
+@pytest.fixture
+def compared(write):
+    return lambda old, new, **options: compare(
+        write("a.json", old), write("b.json", new), **options
+    ).document()
+
+
+def test_a_record_of_the_first_release_has_the_inputs_of_the_same_solve_today(compared, record):
+    today = record(
+        solver="cg", plugin_hash=None, theta_x=0.0, theta_y=0.0, theta_z=0.0, **{"solver.pipeline": 0}
+    )
+    today |= {"applications": [203], "solver_setup_seconds": 0.0, "masses": None, "correlators": None}
+    for result in (compared(record(), today), compared(today, record())):
+        assert (result["regressed"], result["changed_inputs"]) == (False, {})
+    assert compared(record(), record(theta_x=0.5))["changed_inputs"] == {"theta_x": [0, 0.5]}
+
+
+@pytest.mark.parametrize(("applications", "regressed"), [(150, False), (900, True)])
+def test_different_methods_are_judged_by_their_applications(compared, record, applications, regressed):
+    result = compared(record(100), record(20, **MG) | {"applications": [applications, 5000]})
+    assert (result["regressed"], result["solves"][0]["applications"]) == (regressed, [200, applications])
+    assert result["changed_inputs"]["solver"] == ["cg", "mg"]
+
+
+def test_the_same_method_is_judged_by_its_iterations(compared, record):
+    old, new = (record(count, **MG) | {"applications": [300]} for count in (20, 30))
+    assert compared(old, new)["regressed"]
+
+
+def test_masses_are_matched_by_value(compared, record):
+    def of(counts):
+        masses = [{"two_kappa_mu": mu, "converged": True, "iterations": n} for mu, n in counts.items()]
+        return record(sum(counts.values()), two_kappa_mu=list(counts)) | {"masses": masses}
+
+    result = compared(of({0.1: 50, 0.01: 300}), of({0.01: 300, 0.1: 80}))
+    assert [(s["old"], s["new"], s["regressed"]) for s in result["solves"]] == [
+        (50, 80, True),
+        (300, 300, False),
+    ]
+    assert result["changed_inputs"] == {}
+
+
+def test_time_is_judged_only_on_request_and_on_the_same_device(compared, record):
+    old, new = record() | {"seconds": 1.0}, record() | {"seconds": 1.3}
+    verdicts = [compared(old, new, time_threshold=ratio)["regressed"] for ratio in (None, 1.2, 1.4)]
+    assert verdicts == [False, True, False]
+    result = compared(old, record(environment={"device": "another"}) | {"seconds": 9.0}, time_threshold=1.2)
+    assert (result["regressed"], result["notes"]) == (
+        False,
+        ["time is not judged, since the runs differ in device"],
+    )
+
+
+@pytest.fixture
+def replayed(monkeypatch, record):
+    """The inputs of each solve that explain asks for. Only few vectors make one longer."""
+    solves = []
+
+    def resolve(given, recorded):
+        inputs = {name: value for name, value in (recorded | given).items() if value is not None}
+        return SimpleNamespace(inputs=lambda: dict(sorted(inputs.items())))
+
+    def run(problem):
+        solves.append(inputs := problem.inputs())
+        return SimpleNamespace(
+            record=record(60 if inputs["solver.vectors"] == "8,8" else 20) | {"inputs": inputs}
+        )
+
+    monkeypatch.setattr(explanation, "Problem", SimpleNamespace(resolve=resolve))
+    monkeypatch.setattr(explanation, "run", run)
+    monkeypatch.setattr(explanation, "check_fingerprints", lambda problem: None)
+    return solves
+
+
+def test_explain_swaps_a_solvers_options_one_at_a_time(write, record, replayed):
+    old = record(20, **MG, **{"solver.vectors": "24,24"})
+    new = record(60, **MG | {"solver.vectors": "8,8", "solver.blocks": "2x2x2x2", "solver.verify": True})
+    assert explanation.explain(write("a.json", old), write("b.json", new))["culprits"] == ["solver.vectors"]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"solver": "FILE:Mine"},
+        {"recurrence": "FILE", "pipeline": 1},
+        {"solver.smoother": "FILE:Mine"},
+        {"solver": ["FILE:Mine"]},
+        {"set": ["smoother=FILE:Mine"]},
+        {"solver": "trusted.py:Mine,FILE:Mine"},
+    ],
+    ids=str,
+)
+def test_a_record_alone_never_runs_a_plugin(track, write, record, inputs):
+    plugin = write("other.py", "raise SystemExit('it ran')")
+    path = write("a.json", record(**inputs))
+    path.write_text(path.read_text().replace("FILE", str(plugin)))
+    for arguments in (["explain", path, path], ["bisect", path, "--good", "HEAD~1"]):
+        with pytest.raises(InputError, match=r"never runs one|is damaged"):
+            track(*arguments, "--plugin", write("trusted.py", ""))
+
+
+def test_the_plugin_that_runs_is_the_file_that_the_user_named(record):
+    recorded = record(solver="/elsewhere/mine.py:Mine")
+    assert replayable(recorded, Path("a.json"), [Path("/here/mine.py")])["solver"] == "/here/mine.py:Mine"
+
+
+def test_options_reach_another_commit_as_flags():
+    flags = {"solver": "mg", "solver.blocks": "4x4x4x4,2x2x2x2", "solver.verify": False, "theta_x": 0.5}
+    assert command_line(flags) == [
+        "--solver=mg",
+        "--set=blocks=4x4x4x4,2x2x2x2",
+        "--set=verify=false",
+        "--theta-x=0.5",
+    ]

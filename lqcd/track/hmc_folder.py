@@ -54,10 +54,10 @@ def read_hmc_folder(folder: Path, reading: Reading) -> Run:
     document = read_document(folder / "run.json", "run description", FORMAT, _Description)
     describe(run, _with_implied(document["inputs"]), document.get("code"), document.get("environment"))
     _read_solves(run, reading)
-    if not run.series:
-        raise InputError(f"{folder} has no solves")
     if (folder / "output.data").exists():
         _read_rows(run)
+    if not run.series and not run.curves:  # a pure gauge chain still has something to draw
+        raise InputError(f"{folder} has no solves")
     if reading.histories and (folder / "forces.jsonl").exists():
         for force in _entries(run, "forces.jsonl", _Force, reading.progress):
             for name, value in (("average force", force.average), ("largest force", force.largest)):

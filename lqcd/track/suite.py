@@ -24,7 +24,8 @@ FORMAT = 1
 _LARGEST_BYTES = 2**20
 # tomllib's memory grows as the square of the dots in a key.
 _DEEP_KEY = re.compile(
-    rf"""^[ \t\[]*+(?:(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}""", re.M
+    rf"""(?:^|[{{,])[ \t\[]*+(?:(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}""",
+    re.M,
 )
 
 

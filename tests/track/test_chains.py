@@ -112,6 +112,13 @@ def test_the_report_draws_a_chain(multigrid, tmp_path, monkeypatch):
     assert 'id="refreshed-0"' in page
 
 
+def test_a_pure_gauge_chain_has_a_report(multigrid, tmp_path):
+    chain = multigrid("chain", (0, 20, {}), (1, 20, {}))
+    (chain / "solves.jsonl").write_text("")
+    write_report([chain], tmp_path / "page.html")
+    assert re.findall(r'<figure class="(\w+)"', (tmp_path / "page.html").read_text()) == ["chain"] * 3
+
+
 def test_the_report_of_a_real_chain_leads_with_its_force_solves(chains, tmp_path):
     write_report([chains / "first"], tmp_path / "page.html")
     titles = re.findall(r">((?:heavy|light) \w+|dH|plaquette)<", (tmp_path / "page.html").read_text())

@@ -197,6 +197,7 @@ def test_updating_one_problem_keeps_the_others_and_stores_no_absolute_path(tmp_p
         pytest.param(SUITE + "tol = " + "[" * 100_000, "nested", id="deep array"),
         pytest.param(SUITE + "set = " + "{a = " * 100 + "1" + "}" * 100, "nested", id="deep table"),
         pytest.param(SUITE + "a." * 400_000 + "a = 1", "nested", id="deep key"),
+        pytest.param(SUITE + "set = {" + "a." * 400_000 + "a = 1}", "nested", id="deep inline key"),
         pytest.param(SUITE + "maxiter = " + "9" * 5000, "not a suite", id="long number"),
     ],
 )

@@ -162,7 +162,7 @@ def _execute(text: str, folder: Path, log: Path, timeout: float | None) -> int |
     log.unlink(missing_ok=True)  # the orphan of a search that was killed may still write to it
     with log.open("ab") as output:
         process = subprocess.Popen(
-            text,
+            text.encode(errors="surrogateescape"),  # a suite is UTF-8 in any locale
             shell=True,
             cwd=folder,
             env=outside_git(),

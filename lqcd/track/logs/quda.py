@@ -62,6 +62,7 @@ class Quda(Dialect):
             "Using device": self.environment,
             " version = ": self.environment,
             "QUDA ": self.banner,
+            " secs = ": None,  # on every solve, and no parameter
             " = ": self.parameters,
         }
 

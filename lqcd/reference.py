@@ -45,6 +45,9 @@ class Reference:
     two_kappa_epsbar: float = 0.0
     stilde_max: float = 1.0
     theta_t: float = 1.0
+    theta_x: float = 0.0
+    theta_y: float = 0.0
+    theta_z: float = 0.0
 
     @cached_property
     def odd(self) -> Array:
@@ -69,7 +72,8 @@ class Reference:
         return product
 
     def phase(self, mu: int) -> complex:
-        return np.exp(1j * np.pi * self.theta_t / self.odd.shape[0]) if mu == 3 else 1.0
+        theta = (self.theta_x, self.theta_y, self.theta_z, self.theta_t)[mu]
+        return np.exp(1j * np.pi * theta / self.odd.shape[3 - mu])
 
     def hopping(self, psi: Array) -> Array:
         total = np.zeros(psi.shape, complex)

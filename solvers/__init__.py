@@ -1,8 +1,40 @@
-"""Krylov methods. This package knows vectors and operators, and nothing of lattices."""
+"""Krylov methods. This package knows vectors and operators, and nothing of lattices.
+
+The names below are the whole public interface. The modules behind them may change.
+"""
 
 from solvers.arrays import solve
-from solvers.cg.options import CG
+from solvers.bicgstab import BiCGstab
+from solvers.cg.recurrence import Recurrence, Step
+from solvers.cg.solver import CG
+from solvers.deflation import DeflatedCG
+from solvers.gcr import GCR
+from solvers.krylov import Krylov
+from solvers.mr import MR
+from solvers.polynomial import Polynomial
 from solvers.result import NotConverged
-from solvers.steps import Recurrence, Step, dot, ratio, where
+from solvers.solver import Solver
+from solvers.steps import combination, dot, fused, inner, overlaps, quotient, ratio, where
 
-__all__ = ["CG", "NotConverged", "Recurrence", "Step", "dot", "ratio", "solve", "where"]
+__all__ = [
+    "CG",
+    "GCR",
+    "MR",
+    "BiCGstab",
+    "DeflatedCG",
+    "Krylov",
+    "NotConverged",
+    "Polynomial",
+    "Recurrence",
+    "Solver",
+    "Step",
+    "combination",
+    "dot",
+    "fused",
+    "inner",
+    "overlaps",
+    "quotient",
+    "ratio",
+    "solve",
+    "where",
+]

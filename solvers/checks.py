@@ -24,6 +24,17 @@ def number(name: str, value: Any, *, above: float = -math.inf, below: float = ma
     return float(value)
 
 
+def fraction(name: str, value: Any) -> float:
+    return number(name, value, above=0, below=1)
+
+
+def numbers(name: str, values: Any, most: int) -> tuple[float, ...]:
+    listed = tuple(values) if isinstance(values, Iterable) else ()
+    if not 1 <= len(listed) <= most:
+        raise InputError(f"{name} must be a list of 1 to {most} numbers, not of {len(listed)}")
+    return tuple(number(f"each of {name}", value) for value in listed)
+
+
 def integer(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
     if not (_is_real(value) and isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be an integer from {least} to {most}, not {value!r}")

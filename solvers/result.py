@@ -1,12 +1,17 @@
 """How a solve went."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from solvers.steps import Vector
+
+Later = TypeVar("Later", bound="Report")
 
 ADVICE = {
     "maxiter": "the iteration limit was reached; raise maxiter",
-    "stagnated": "the true residual stopped falling; loosen tol, or try another precision or recurrence",
-    "breakdown": "the iteration broke down; use a higher precision or another recurrence, and check that the "
+    "stagnated": "the true residual stopped falling; loosen tol, or try another precision or method",
+    "breakdown": "the iteration broke down; use a higher precision or another method, and for CG check that the "
     "operator is positive definite",
 }
 
@@ -70,7 +75,16 @@ class Report:
         """The worst."""
         return max((o.true_residual for o in self.outcomes), key=lambda r: (r != r, r))
 
-    def followed_by(self, later: "Report") -> "Report":
+    @property
+    def longest(self) -> int:
+        """The iterations of the right-hand side that took most."""
+        return max(outcome.iterations for outcome in self.outcomes)
+
+    def summary(self) -> dict[str, Any]:
+        """The fields of a Report, to build something that has more."""
+        return {each.name: getattr(self, each.name) for each in fields(Report)}
+
+    def followed_by(self, later: Later) -> Later:
         """This solve and its continuation as one."""
         history = History(list(self.history.iterated), list(self.history.updates))
         history.extend(later.history, self.outcomes[0].iterations)
@@ -78,7 +92,18 @@ class Report:
         outcomes = tuple(
             replace(last, iterations=first.iterations + last.iterations) for first, last in pairs
         )
-        return Report(outcomes=outcomes, iterations=self.iterations + later.iterations, history=history)
+        return replace(later, outcomes=outcomes, iterations=self.iterations + later.iterations, history=history)
+
+    def continuing(self, progress: Callable[[int, float], None] | None) -> Callable[[int, float], None] | None:
+        """The progress of a continuation, which counts on from here."""
+        done = self.longest
+        return progress and (lambda iterations, residual: progress(done + iterations, residual))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Report):
+    x: Vector = field(repr=False)
+    """After a failure, the last iterate."""
 
 
 class NotConverged(RuntimeError):
@@ -93,7 +118,3 @@ class NotConverged(RuntimeError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.solution,), vars(self)
-
-
-class Indefinite(ValueError):
-    """A negative shift reaches into the spectrum."""

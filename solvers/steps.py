@@ -1,31 +1,97 @@
-"""What a recurrence may use: vectors, real scalars, `A @ v`, and the functions here.
+"""The algebra in which methods are written: vectors, scalars, `A @ v`, and the functions here.
 
-A recurrence is called with plain arrays and numbers, or once with symbols that are then compiled into
-fused kernels. So it cannot branch on a scalar with `if`; it chooses with `where`.
+A vector is a stack of one or more right-hand sides, so a scalar is an array with one number for each.
+Inside a `fused` function or a recurrence both are symbols, which are compiled into kernels. Such code
+cannot branch on a scalar with `if`; it chooses with `where`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from solvers.spaces import Space
+
 Scalar = Any
-"""A real number or a symbol for one: + - * /, comparisons, and & | on their results."""
+"""Real or complex. It has + - * /, `real`, `imag` and `conjugate()`; a real one compares, with & and |."""
 
-State = Any
-"""The vectors and scalars that outlive an iteration, as attributes. Assigning a vector stores it."""
+WORKING_EXPONENT = 16
+"""Sources are scaled to about 2 to this power. Residuals down to 1e-17 |b| then have squares that a float holds."""
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-class Vector(Protocol):
+class Vector(ABC):
+    """It never changes: every operation makes a new one. A sum has the higher storage of its terms."""
+
+    space: "Space"
+    storage: str
+    """double, single or half."""
+    count: int
+    """The right-hand sides in the stack."""
+
+    is_symbol = False
+    """It only stands for a vector, while a function is being compiled."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `scalar * vector` to the vector
+
+    @abstractmethod
     def __add__(self, other: Self, /) -> Self: ...
+
+    @abstractmethod
     def __sub__(self, other: Self, /) -> Self: ...
+
+    @abstractmethod
     def __rmul__(self, factor: Scalar, /) -> Self: ...
+
+    def __mul__(self, factor: Scalar, /) -> Self:
+        return self.__rmul__(factor)
+
+    def __truediv__(self, divisor: Scalar, /) -> Self:
+        return self.__rmul__(1 / divisor)
+
+    def __neg__(self) -> Self:
+        return self.__rmul__(-1.0)
+
+    @abstractmethod
+    def at(self, storage: str) -> Self:
+        """Rounded or widened to another storage."""
+
+    @abstractmethod
     def dot(self, other: Self, /) -> Scalar: ...
 
+    @abstractmethod
+    def inner(self, other: Self, /) -> Scalar: ...
 
-class Operator(Protocol):
-    def __matmul__(self, vector: Any, /) -> Any: ...
+    def overlaps(self, basis: Sequence[Self]) -> Sequence[Scalar]:
+        return [vector.inner(self) for vector in basis]
+
+    def combined(self, weights: Sequence[Scalar], basis: Sequence[Self], added: bool) -> Self:
+        """sum_k weight_k basis_k, shaped like this vector, and if `added` on top of it."""
+        first, *others = [self] * added + [w * vector for w, vector in zip(weights, basis, strict=True)]
+        return sum(others, first)
+
+    def run(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
+        """Call a fused function, among whose arguments this is the first vector."""
+        return function(*arguments)
+
+
+def fused(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile a function of vectors and scalars into as few kernels as it allows.
+
+    It is traced once for each set of its other arguments, such as operators and integers, which must be
+    hashable. It returns a vector, a scalar, or a tuple of those.
+    """
+
+    @wraps(function)
+    def call(*arguments: Any) -> T:
+        return next(each for each in arguments if isinstance(each, Vector)).run(function, arguments)
+
+    return call  # type: ignore[return-value]
 
 
 def dot(a: Vector, b: Vector) -> Scalar:
@@ -33,10 +99,27 @@ def dot(a: Vector, b: Vector) -> Scalar:
     return a.dot(b)
 
 
+def inner(a: Vector, b: Vector) -> Scalar:
+    """(a, b), which is linear in b."""
+    return a.inner(b)
+
+
+def overlaps(basis: Sequence[Vector], v: Vector) -> Sequence[Scalar]:
+    """inner(u, v) for each u of a basis, in one sweep. Single vectors serve every source of a stack."""
+    return v.overlaps(basis) if basis else []
+
+
+def combination(weights: Sequence[Scalar], basis: Sequence[Vector], start: Vector | None = None) -> Vector:
+    """start + sum_k weight_k basis_k, in one sweep."""
+    if start is None:
+        return basis[0].combined(weights, basis, added=False)
+    return start.combined(weights, basis, added=True) if basis else start
+
+
 def where(condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
     if hasattr(condition, "select"):
         return condition.select(yes, no)
-    return np.float64(yes if condition else no)  # which, like a kernel, may be divided by zero
+    return 1.0 * np.where(condition, yes, no)[()]  # NumPy's floats, like a kernel's, may be divided by zero
 
 
 def maximum(a: Scalar, b: Scalar) -> Scalar:
@@ -44,41 +127,12 @@ def maximum(a: Scalar, b: Scalar) -> Scalar:
 
 
 def ratio(numerator: Scalar, denominator: Scalar) -> Scalar:
-    """A quotient whose denominator ought to be positive, or 0 where it is not. alpha = 0 means breakdown."""
-    return where(denominator > 0, numerator / denominator, 0.0)
+    """A quotient whose denominator ought to be positive, or 0 where it is not."""
+    with np.errstate(all="ignore"):
+        return where(denominator > 0, numerator / denominator, 0.0)
 
 
-class Step(NamedTuple):
-    """What one iteration tells the convergence control."""
-
-    alpha: Scalar
-    beta: Scalar
-    rr: Scalar
-    """The latest |r|^2. The next iteration finds it in `s.rr`."""
-
-
-def keep_direction(A: Operator, s: State, residual: Vector, keep: Scalar) -> None:
-    """Continue from the true residual with the old direction, made orthogonal to it.
-
-    `keep` corrects the last beta from the iterated residual to the true one, or is 0 for a restart.
-    """
-    s.p = s.p - s.r
-    s.r = residual
-    overlap = ratio(dot(s.r, s.p), dot(residual, residual))
-    s.p = s.r + keep * (s.p - overlap * s.r)
-
-
-@dataclass(frozen=True)
-class Recurrence:
-    """A variant of CG. A module of this package that defines `RECURRENCE` is offered under its file name.
-
-    The state has the vectors x, r and p, the scalars rr and since_update, and whatever is declared here.
-    All of it starts at zero, and `resume` runs before the first step.
-    """
-
-    step: Callable[[Operator, State], Step]
-    resume: Callable[[Operator, State, Vector, Scalar], None] = keep_direction
-    vectors: tuple[str, ...] = ()
-    scalars: tuple[str, ...] = ()
-    error_growth: float = 1.0
-    """How much faster than in classic CG its residual drifts from the true one."""
+def quotient(numerator: Scalar, denominator: Scalar) -> Scalar:
+    """Of complex numbers, or 0 where the denominator is."""
+    conjugate = denominator.conjugate()
+    return ratio(numerator * conjugate, (denominator * conjugate).real)

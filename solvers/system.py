@@ -1,10 +1,10 @@
-"""The contract between a method and whatever holds its vectors: plain arrays, or the lattice's kernels."""
+"""The contract of a method that decides on the device, such as CG, with whatever holds its vectors."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Protocol
 
-from solvers.steps import Operator, State
+from solvers.steps import Vector
 
 PERIOD = 16
 """Iterations in a cycle. Routine updates wait for the end of one, so a GPU runs it with no decision."""
@@ -12,6 +12,9 @@ PERIOD = 16
 LOG_LENGTH = 64
 LOGS = ("iterated_log", "true_log")
 """Rings in the state, indexed by iteration modulo LOG_LENGTH, which must outlast a cycle."""
+
+BUILT_IN_SCALARS = ("status", "last_reduction_ran", "pending_steps", "shift")
+"""What every state has, beside the scalars of its method."""
 
 
 class Status(IntEnum):
@@ -23,6 +26,9 @@ class Status(IntEnum):
     BREAKDOWN = 5
 
 
+State = Any
+"""The vectors and scalars that outlive an iteration, as attributes. Assigning a vector stores it."""
+
 Snapshot = Mapping[str, Any]
 """The scalars and logs of one right-hand side."""
 
@@ -30,8 +36,9 @@ Snapshot = Mapping[str, Any]
 class Method(Protocol):
     """A hashable description of an iteration. Its state also has b and x in double, `status` and the LOGS.
 
-    With shifts, x is the first of several solutions, and `s.fan_out(r, zetas, betas, alphas)` does
-    p_k = zeta_k r + beta_k p_k and x_k += alpha_k p_k for every k whose alpha is not 0.
+    It counts its `iterations` and `updates`. With shifts, x is the first of several solutions, and
+    `s.update_shifted(r, zetas, betas, alphas)` does p_k = zeta_k r + beta_k p_k and x_k += alpha_k p_k for
+    every k whose alpha is not 0.
     """
 
     def __hash__(self) -> int: ...
@@ -42,15 +49,15 @@ class Method(Protocol):
     @property
     def shift_count(self) -> int: ...
 
-    def step(self, A: Operator, s: State) -> None:
+    def step(self, A: Any, s: State) -> None:
         """One iteration in the working precision. It runs while the status is ITERATING."""
 
-    def update(self, A: Operator, exact: Operator, s: State) -> None:
+    def update(self, A: Any, exact: Any, s: State) -> None:
         """A reliable update. It runs while the status is UPDATE_DUE."""
 
 
 class System(Protocol):
-    """(A + shift) x = b for one or more right-hand sides, with solutions that start at zero."""
+    """(A + shift) x = b for a stack of right-hand sides, or for one with several shifts."""
 
     def cycles(
         self,
@@ -62,6 +69,9 @@ class System(Protocol):
     ) -> Iterator[Sequence[Snapshot]]:
         """Yield the state after each cycle of PERIOD steps and an update, for as long as the caller asks.
 
-        `start` has the first scalars of each right-hand side; all else starts at zero, and an update
+        `start` has the first scalars of each right-hand side; all else but x starts at zero, and an update
         comes first. With shifts, `solution` says which one to go on with as x; otherwise it is None.
         """
+
+    def solutions(self) -> list[Vector]:
+        """One, or one for each shift. This ends the use of the system."""

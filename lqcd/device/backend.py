@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,9 @@ def cache_folder() -> Path:
 
 class Launch(ABC):
     """A kernel with its arguments. It compiles in the background, and a call enqueues it."""
+
+    is_ready = False
+    """Whether its kernel was compiled when it was made."""
 
     @abstractmethod
     def prepare(self) -> None:
@@ -78,6 +82,11 @@ class Backend(ABC):
     """Whether a launch returns before the kernel has run."""
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
+    has_graphs = False
+    team = 1
+    """The threads that can share the work on one item, as in octets.h."""
+    rehearsal = False
+    """It only counts memory, and runs nothing."""
     stages_batches = False
     """Whether the sources of a batch can share decoded coefficients, as in staging.h."""
 
@@ -87,6 +96,7 @@ class Backend(ABC):
     def __init__(self, debug: bool) -> None:
         self.debug = debug
         """Fill new buffers with NaN and wait after every kernel."""
+        self.lock = threading.RLock()
 
     @abstractmethod
     def describe(self) -> dict[str, str | None]:
@@ -101,7 +111,7 @@ class Backend(ABC):
         self,
         name: str,
         text: str,
-        arguments: bytes,
+        arguments: bytearray,
         tiles: int,
         owners: Mapping[str, Any],
         staging_warps: int,
@@ -109,7 +119,7 @@ class Backend(ABC):
 
     @abstractmethod
     def _scalar_launch(
-        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: Mapping[str, Any]
+        self, name: str, text: str, arguments: bytearray, systems: int, terms: int, owners: Mapping[str, Any]
     ) -> Launch: ...
 
     @abstractmethod
@@ -139,6 +149,10 @@ class Backend(ABC):
         """What a kernel needs in order to call kernels/NAME.cu. One that inlines it needs these very ones."""
         return constants, arguments
 
+    def release_cached_memory(self) -> None:
+        """Give back the freed blocks of a set-up, whose sizes a solve would not ask for again."""
+        return
+
     def release_stacks(self) -> None:
         """Give back what set-up kernels reserved for their threads' stacks."""
         return
@@ -152,6 +166,12 @@ class Backend(ABC):
         if self.debug:
             buffer.fill(0xFF)
         return buffer
+
+    def empty(self, shape: Sequence[int], dtype: type) -> Array:
+        return self.allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+    def to_device(self, array: Array) -> Array:
+        return self.xp.ascontiguousarray(self.xp.asarray(array))
 
     def to_host(self, array: Array) -> NDArray[Any]:
         return array if isinstance(array, np.ndarray) else array.get()

@@ -38,7 +38,7 @@ def _first_core() -> int:
 
 
 class _Closure(np.ndarray[Any, Any]):
-    """The bytes that `call_routine` reads. The routine's address comes first, once it is compiled."""
+    """What `call_routine` reads: the routine's address, once it is compiled, and that of its arguments."""
 
     compiling: "Future[Any]"
     owners: object
@@ -49,9 +49,10 @@ class _Closure(np.ndarray[Any, Any]):
 
 class _CpuLaunch(Launch):
     def __init__(
-        self, function: "Future[Any]", arguments: bytes, count: int, owners: Mapping[str, Any]
+        self, function: "Future[Any]", arguments: bytearray, count: int, owners: Mapping[str, Any]
     ) -> None:
-        self._compiling, self._arguments, self._count, self._owners = function, arguments, count, owners
+        self._compiling, self._count, self._owners, self.is_ready = function, count, owners, function.done()
+        self._arguments = (ctypes.c_char * len(arguments)).from_buffer(arguments)
         self._function: Any = None
 
     def prepare(self) -> None:
@@ -111,15 +112,15 @@ class Cpu(Backend):
         """Compiled once for all its callers: the hopping term is three quarters of a kernel's compilation."""
         signature, packed = kernels.pack_arguments(arguments)
         text = kernels.assemble(kernels.read(f"{name}.cu"), tuple(constants.items()), signature, "")
-        closure = np.frombuffer(bytearray(_POINTER_BYTES) + packed, np.uint8).view(_Closure)
-        closure.compiling, closure.owners = self._function(name, text), arguments
+        closure = np.array([0, kernels.address(np.frombuffer(packed, np.uint8))], np.uintp).view(_Closure)
+        closure.compiling, closure.owners = self._function(name, text), (arguments, packed)
         return {"CALLS_ROUTINE": True}, {"routine": closure}
 
     def _site_launch(
         self,
         name: str,
         text: str,
-        arguments: bytes,
+        arguments: bytearray,
         tiles: int,
         owners: Mapping[str, Any],
         staging_warps: int,
@@ -128,7 +129,7 @@ class Cpu(Backend):
         return _CpuLaunch(self._function(name, text), arguments, threads, owners)
 
     def _scalar_launch(
-        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: Mapping[str, Any]
+        self, name: str, text: str, arguments: bytearray, systems: int, terms: int, owners: Mapping[str, Any]
     ) -> Launch:
         return _CpuLaunch(self._function(name, text), arguments, systems, owners)
 

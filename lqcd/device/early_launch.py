@@ -33,10 +33,11 @@ def _launcher() -> Any:
 class EarlyLaunch:
     """All but the stream is laid out once, which also makes a launch from the host quicker than CuPy's."""
 
-    def __init__(self, function: int, blocks: int, threads: int, arguments: bytes) -> None:
+    def __init__(self, function: int, blocks: int, threads: int, arguments: bytearray) -> None:
         attribute = _Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,))
         self._config = _Config((blocks, 1, 1), (threads, 1, 1), 0, None, ctypes.pointer(attribute), 1)
-        parameters = (ctypes.c_char_p * 1)(arguments)
+        self._arguments = (ctypes.c_char * len(arguments)).from_buffer(arguments)  # they may change in place
+        parameters = (ctypes.c_void_p * 1)(ctypes.addressof(self._arguments))
         self._launch = partial(
             _launcher(), ctypes.byref(self._config), ctypes.c_void_p(function), parameters, None
         )

@@ -21,13 +21,14 @@ _SCALAR_BLOCK = 1024
 
 class _GpuLaunch(Launch):
     def __init__(
-        self, gpu: "Gpu", kernel: "Future[Any]", blocks: int, threads: int, arguments: bytes, owners: object
+        self, gpu: "Gpu", kernel: "Future[Any]", blocks: int, threads: int, arguments: bytearray, owners: object
     ) -> None:
         self._gpu, self._compiling, self._owners = gpu, kernel, owners
         self._blocks, self._threads, self._arguments = blocks, threads, arguments
         self._for_cupy = (blocks,), (threads,), (np.frombuffer(arguments, f"V{len(arguments)}"),)
         self._kernel: Any = None
         self._early: EarlyLaunch | None = None
+        self.is_ready = kernel.done()
 
     def prepare(self) -> None:
         self._kernel = self._compiling.result()
@@ -72,6 +73,7 @@ class Gpu(Backend):
     asynchronous = True
     compresses_links = True
     stages_batches = True
+    team = TILE
 
     def __init__(self, world: World, device: int, debug: bool = False) -> None:
         super().__init__(debug)
@@ -81,6 +83,7 @@ class Gpu(Backend):
         self.launches_early = (
             not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
         )
+        self.has_graphs = not runtime.is_hip  # CuPy can neither capture nor upload one there
         self.cache_bytes = 0.4 * self._properties["l2CacheSize"]  # the vectors need the rest
         self.block: int | None = None
         """Threads in a block, if not those that suit the lattice. It changes no result."""
@@ -113,6 +116,9 @@ class Gpu(Backend):
         event.record()
         return event.synchronize
 
+    def release_cached_memory(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
     def release_stacks(self) -> None:
         if not runtime.is_hip:
             runtime.deviceSetLimit(runtime.cudaLimitStackSize, self._stack_bytes)
@@ -124,8 +130,6 @@ class Gpu(Backend):
         return _SideStream()
 
     def record(self, tasks: Sequence[Task]) -> Task | None:
-        if self.debug:
-            return None
         prepare(tasks)
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
@@ -136,7 +140,7 @@ class Gpu(Backend):
         return graph.launch
 
     def _site_launch(
-        self, name: str, text: str, arguments: bytes, tiles: int, owners: object, staging_warps: int
+        self, name: str, text: str, arguments: bytearray, tiles: int, owners: object, staging_warps: int
     ) -> Launch:
         # Single warps spread a small lattice over all the multiprocessors.
         small = tiles * TILE < 2 * _BLOCK * self._properties["multiProcessorCount"]
@@ -145,7 +149,7 @@ class Gpu(Backend):
         return _GpuLaunch(self, self._kernel(name, text), blocks, threads, arguments, owners)
 
     def _scalar_launch(
-        self, name: str, text: str, arguments: bytes, systems: int, terms: int, owners: object
+        self, name: str, text: str, arguments: bytearray, systems: int, terms: int, owners: object
     ) -> Launch:
         threads = min(_SCALAR_BLOCK, max(1, -(-terms // (4 * TILE))) * TILE)
         return _GpuLaunch(self, self._kernel(name, text), systems, threads, arguments, owners)

@@ -23,6 +23,10 @@ class Word64(int):
     """An argument that is an unsigned 64-bit integer."""
 
 
+_CODES = ((Word64, "Q"), (int, "i"), (float, "d"))
+_POINTER = struct.Struct("P")
+
+
 def padded(sites: int) -> int:
     return -(-sites // TILE) * TILE
 
@@ -51,25 +55,36 @@ def address(array: Any) -> int:
     return array.data.ptr if hasattr(array.data, "ptr") else array.ctypes.data
 
 
-def pack_arguments(arguments: Mapping[str, Any]) -> tuple[Signature, bytes]:
+class Address:
+    """An argument that points at another array from one launch to the next."""
+
+    def __init__(self) -> None:
+        self.uses: list[tuple[bytearray, int]] = []
+
+    def point_at(self, array: Any) -> None:
+        pointer = address(array)
+        for packed, offset in self.uses:
+            _POINTER.pack_into(packed, offset, pointer)
+
+
+def pack_arguments(arguments: Mapping[str, Any]) -> tuple[Signature, bytearray]:
     """The fields of `struct Args`, and its bytes. An array becomes a char*, and a tuple a C array."""
-    signature = []
+    signature: list[tuple[str, str]] = []
     flat: list[float] = []
+    layout, late = "", []
     for name, value in arguments.items():
         items = value if isinstance(value, tuple) else (value,)
-        first = items[0]
-        code = (
-            "Q"
-            if isinstance(first, Word64)
-            else "i"
-            if isinstance(first, int)
-            else "d"
-            if isinstance(first, float)
-            else "P"
-        )
+        code = next((code for kind, code in _CODES if isinstance(items[0], kind)), "P")
         signature.append((name, f"{len(items)}{code}" if items is value else code))
-        flat += map(address, items) if code == "P" else items
-    return tuple(signature), struct.pack("".join(code for _, code in signature) + "0d", *flat)
+        for item in items:
+            layout += code
+            if isinstance(item, Address):
+                late.append((item, struct.calcsize(layout) - _POINTER.size))
+            flat.append(item if code != "P" else 0 if isinstance(item, Address) else address(item))
+    packed = bytearray(struct.pack(layout + "0d", *flat))
+    for item, offset in late:
+        item.uses.append((packed, offset))
+    return tuple(signature), packed
 
 
 @cache

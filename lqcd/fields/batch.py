@@ -8,6 +8,8 @@ from dataclasses import dataclass
 class Batch:
     sources: int
     flavours: int
+    can_stage: bool
+    """Whether the backend lets sources share decoded coefficients, as in staging.h."""
 
     @property
     def per_thread(self) -> int:
@@ -24,8 +26,8 @@ class Batch:
         return self.columns // self.flavours
 
     def is_staged(self, storage: str) -> bool:
-        """Whether its hops share decoded coefficients, on a backend that can."""
-        return storage == "half" and self.flavours == 1 and self.sources > 1
+        """Whether its hops share decoded coefficients."""
+        return self.can_stage and storage == "half" and self.flavours == 1 and self.sources > 1
 
     @property
     def staging_warps(self) -> int:

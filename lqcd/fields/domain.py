@@ -1,6 +1,7 @@
 """A rank's block of the lattice as the kernels see it: sites by parity, faces, and fields."""
 
-import threading
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,7 +12,12 @@ from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import TILE, padded, site_bytes
 from lqcd.device.transport import HALOS, Exchange, choose_transport
 from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField
+from lqcd.fields.sites import Sites
 from lqcd.geometry.lattice import Extents, Lattice, show
+
+EVEN, ODD = 0, 1
+GAUGE_SITE_BYTES = 576
 
 
 def require_even_extents(dims: Extents) -> None:
@@ -30,18 +36,6 @@ def face_sites(lattice: Lattice) -> Extents:
 
 
 @dataclass(frozen=True)
-class Field:
-    """Spinors of one parity: [slot, column, site]."""
-
-    buffer: Array
-    storage: str
-    slot_bytes: int
-
-    def slot(self, index: int) -> Array:
-        return self.buffer[index * self.slot_bytes : (index + 1) * self.slot_bytes]
-
-
-@dataclass(frozen=True)
 class SiteLists:
     """The sites of one parity, sorted by their need of other ranks. These are arrays of int32."""
 
@@ -51,39 +45,37 @@ class SiteLists:
     """For each halo, the sites that it is made from, padded with -1."""
 
 
-class Domain:
+class Domain(Sites):
     def __init__(self, lattice: Lattice, backend: Backend, transport: str) -> None:
         require_even_extents(lattice.dims)
-        self.lattice, self.backend = lattice, backend
-        self.transport = choose_transport(lattice, backend, transport)
-        self.is_split = bool(lattice.split_directions)
-        self.sites = lattice.local_volume // 2
-        self.padded = padded(self.sites)
-        self.face_sites = face_sites(lattice)
-        self.sum_tiles = self.padded // TILE + self.is_split  # the interior and the boundary each round up
+        super().__init__(backend, lattice.world, lattice.local_volume // 2, bool(lattice.split_directions))
+        self.lattice, self.face_sites = lattice, face_sites(lattice)
+        self.transport = "cuda-aware" if backend.rehearsal else choose_transport(lattice, backend, transport)
         self.lists = [self._lists(parity) for parity in (0, 1)] if self.is_split else []
         self.halo_queue = backend.side_queue()
         self.geometry = [self._geometry(parity) for parity in (0, 1)]
         """The arguments of geometry.h for the even and the odd sites."""
-        self.lock = threading.RLock()
-        """Its operators share buffers, so threads take turns."""
-        self._exchanges: dict[tuple[str, int], Exchange] = {}
+        self._exchanges: dict[object, Exchange] = {}
 
     def local_parity(self, parity: int) -> int:
         """Of the local coordinates of the sites that have this global one."""
         return (parity + sum(self.lattice.origin)) % 2
 
-    def field(self, storage: str, columns: int, slots: int = 1) -> Field:
-        slot_bytes = columns * self.padded * site_bytes(storage)
-        return Field(self.backend.allocate(slots * slot_bytes), storage, slot_bytes)
+    def extended_links(self, gauge: GaugeField) -> Array:
+        """On the device, with a layer of the neighbouring ranks' sites."""
+        backend, lattice = self.backend, self.lattice
+        if backend.rehearsal:  # a CPU reads an unsplit field where it lies
+            sites = math.prod(n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True))
+            return backend.allocate(GAUGE_SITE_BYTES * sites * (backend.asynchronous or self.is_split))
+        return backend.to_device(lattice.extend(gauge.links if backend.asynchronous else backend.to_host(gauge.links)))
 
-    def exchange(self, storage: str, columns: int) -> Exchange:
-        if (storage, columns) not in self._exchanges:
+    def exchange(self, sizes: Mapping[int, int]) -> Exchange:
+        """For halos of so many bytes. Collective."""
+        key = tuple(sizes.items())
+        if key not in self._exchanges:
             assert self.transport is not None
-            sizes = {halo: columns * self.face_sites[halo // 2] * site_bytes(storage, 12) for halo in HALOS}
-            used = {halo: size for halo, size in sizes.items() if size}
-            self._exchanges[storage, columns] = Exchange(self.lattice, self.backend, self.transport, used)
-        return self._exchanges[storage, columns]
+            self._exchanges[key] = Exchange(self.lattice, self.backend, self.transport, sizes)
+        return self._exchanges[key]
 
     def _geometry(self, parity: int) -> dict[str, Any]:
         x, y, z, t = self.lattice.local_dims
@@ -101,6 +93,9 @@ class Domain:
 
     def _lists(self, parity: int) -> SiteLists:
         lattice, xp = self.lattice, self.backend.xp
+        if self.backend.rehearsal:
+            table = self.backend.allocate(2 * self.sites).view(np.int32)
+            return SiteLists(table, table.view(), (table,) * len(HALOS))
         numbers = np.arange(lattice.local_volume, dtype=np.int32).reshape(lattice.shape) // 2
         numbers[lattice.odd_sites() != parity] = -1
         on_boundary = np.zeros(self.sites, bool)

@@ -1,6 +1,7 @@
 """A gauge field that cannot change, so that nothing derived from it can go stale."""
 
 import sys
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,8 @@ class GaugeField:
 
     links: Any
     lattice: Lattice
+    identity: object
+    """Tells it from any other field, without keeping its links alive."""
 
     def __init__(self, links: Any, lattice: Lattice | None = None) -> None:
         cupy = sys.modules.get("cupy")
@@ -58,7 +61,7 @@ class GaugeField:
     def _own(self, links: Any, lattice: Lattice) -> None:
         if isinstance(links, np.ndarray):
             links.flags.writeable = False
-        vars(self).update(links=links, lattice=lattice)
+        vars(self).update(links=links, lattice=lattice, identity=uuid.uuid4())
 
     def __repr__(self) -> str:
         return f"<GaugeField {show(self.lattice.dims)} on the grid {show(self.lattice.grid)}>"

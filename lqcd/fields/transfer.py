@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from lqcd.device.backend import Array, Launch, Task
-from lqcd.fields.domain import Domain, Field
+from lqcd.fields.domain import Domain
 
 _THREADED_BYTES = 1 << 22  # below this, handing work to threads costs more than it saves
 _HOST_THREADS = 16  # a strided copy waits for memory, and one thread gets about 2 GB/s
@@ -39,63 +39,58 @@ def zeros_in_background(shape: Sequence[int]) -> Callable[[], Array]:
 
 
 class Transfer:
-    """`staging` is device memory for one column in double."""
+    """A field is the buffer of a vector in double."""
 
-    def __init__(self, domain: Domain, staging: Array) -> None:
+    def __init__(self, domain: Domain) -> None:
         self._domain, backend = domain, domain.backend
         t, z, y, x = domain.lattice.shape
-        size, shape = 192 * domain.sites, (t, z, y, x // 2, 4, 3)
-        self._device = staging[:size].view(np.complex128).reshape(shape)
-        self._host = (
-            backend.allocate_visible(size).view(np.complex128).reshape(shape)
-            if backend.asynchronous
-            else self._device
-        )
-        for launch in [self._reorder(self._device, 0, None, outward, 1.0) for outward in (False, True)]:
+        self._shape = (t, z, y, x // 2, 4, 3)
+        if backend.asynchronous:
+            self._pinned = backend.allocate_visible(192 * domain.sites).view(np.complex128).reshape(self._shape)
+        for launch in [self._reorder(None, 0, None, 0, outward, 1.0) for outward in (False, True)]:
             launch.prepare()
 
-    def load(self, spinor: Array, parity: int, field: Field, column: int) -> None:
+    def load(self, spinor: Array, parity: int, field: Array, column: int) -> None:
         backend = self._domain.backend
         if not backend.asynchronous:
             spinor = backend.to_host(spinor)
-        if self._kernels_reach(spinor):
-            self._reorder(spinor, parity, self._column(field, column), False, 1.0)()
+        if self._kernels_reach(spinor, field):
+            self._reorder(spinor, parity, field, column, False, 1.0, both_parities=True)()
             return
+        packed = backend.empty(self._shape, np.complex128)
         if isinstance(spinor, np.ndarray) and backend.asynchronous:
             backend.synchronise()  # the last column may still be on its way
-            self._copy(spinor, self._host, parity, outward=False)
-            backend.copy(self._device, self._host)
+            self._copy(spinor, self._pinned, parity, outward=False)
+            backend.copy(packed, self._pinned)
         else:
-            self._copy(spinor, self._device, parity, outward=False)
-        self._reorder(self._device, parity, self._column(field, column), False, 1.0)()
+            self._copy(spinor, packed, parity, outward=False)
+        self._reorder(packed, parity, field, column, False, 1.0)()
 
-    def save(self, field: Field, column: int, factor: float, spinor: Array, parity: int) -> None:
+    def save(self, field: Array, column: int, factor: float, spinor: Array, parity: int) -> None:
         backend = self._domain.backend
-        if self._kernels_reach(spinor):
-            self._reorder(spinor, parity, self._column(field, column), True, factor)()
+        if self._kernels_reach(spinor, field):
+            self._reorder(spinor, parity, field, column, True, factor, both_parities=True)()
             return
-        self._reorder(self._device, parity, self._column(field, column), True, factor)()
+        packed = backend.empty(self._shape, np.complex128)
+        self._reorder(packed, parity, field, column, True, factor)()
         if isinstance(spinor, np.ndarray) and backend.asynchronous:
-            backend.copy(self._host, self._device)
+            backend.copy(self._pinned, packed)
             backend.synchronise()
-            self._copy(spinor, self._host, parity, outward=True)
-        else:
-            self._copy(spinor, self._device, parity, outward=True)
+            packed = self._pinned
+        self._copy(spinor, packed, parity, outward=True)
 
-    def _column(self, field: Field, column: int) -> Array:
-        return field.buffer[192 * self._domain.padded * column :]
-
-    def _kernels_reach(self, spinor: Array) -> bool:
+    def _kernels_reach(self, spinor: Array, field: Array) -> bool:
         """One launch then does the work of nine, which an HMC's many short transfers need."""
-        here = isinstance(spinor, self._domain.backend.xp.ndarray) and spinor.device == self._device.device
+        here = isinstance(spinor, self._domain.backend.xp.ndarray) and spinor.device == field.device
         return here and spinor.dtype == np.complex128 and spinor.flags.c_contiguous
 
-    def _reorder(self, plain: Array, parity: int, column: Array, outward: bool, factor: float) -> Launch:
-        arguments = {"plain": plain, "both_parities": plain is not self._device, "column": column}
-        arguments |= {"factor": factor, **self._domain.geometry[parity]}
-        return self._domain.backend.site_kernel(
-            "reorder", arguments, self._domain.sites, constants={"OUTWARD": outward}
-        )
+    def _reorder(
+        self, plain: Array, parity: int, field: Array, column: int, outward: bool, factor: float, both_parities: bool = False
+    ) -> Launch:
+        domain = self._domain
+        arguments = {"plain": plain, "both_parities": both_parities, "factor": factor, **domain.geometry[parity]}
+        arguments["column"] = None if field is None else field[192 * domain.padded * column :]
+        return domain.backend.site_kernel("reorder", arguments, domain.sites, constants={"OUTWARD": outward})
 
     def _copy(self, spinor: Array, packed: Array, parity: int, outward: bool) -> None:
         """The parities of t, z and y fix that of x, so eight strided copies take all the sites."""

@@ -1,10 +1,13 @@
 """The scalars of a solve, which stay on the device while the host only looks on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lqcd.device.backend import Backend
+from lqcd.device.backend import Backend, Task
 from lqcd.fusion.scalar_text import StateLayout
 from solvers.system import LOG_LENGTH, LOGS, Snapshot
 
@@ -13,26 +16,46 @@ class DeviceState:
     """The scalars of every system, on the device, and two host copies so that one can be in flight."""
 
     def __init__(self, backend: Backend, layout: StateLayout, size: int, systems: int) -> None:
-        self.layout, self.size, self._backend = layout, size, backend
+        self.layout, self.size, self.backend = layout, size, backend
         self.buffer = backend.allocate(8 * size * systems)
         self._first, *self._copies = (
             backend.allocate_visible(self.buffer.size).view(np.float64).reshape(systems, size)
             for _ in range(3)
         )
+        self._await_last_write: Task = lambda: None
 
     def write(self, scalars: Sequence[Mapping[str, float]]) -> None:
-        """Set these and zero the rest. The device must have taken the last write, as it has after a read."""
+        """Set these by name, for each system in turn, and zero the rest."""
+        with self._writing() as rows:
+            for row, values in zip(rows, scalars, strict=False):
+                row[[self.layout.slots[name] for name in values]] = list(values.values())
+
+    def write_slots(self, columns: Mapping[int, Any], count: int) -> None:
+        """Set each of these slots in the first `count` systems, and zero the rest."""
+        with self._writing() as rows:
+            for slot, values in columns.items():
+                rows[:count, slot] = values
+
+    @contextmanager
+    def _writing(self) -> Iterator[NDArray[np.float64]]:
+        self._await_last_write()
         self._first.fill(0)
-        for row, values in zip(self._first, scalars, strict=False):
-            row[[self.layout.slots[name] for name in values]] = list(values.values())
-        self._backend.copy(self.buffer, self._first)
+        yield self._first
+        self.backend.copy(self.buffer, self._first)
+        self._await_last_write = self.backend.mark()
+
+    def read(self) -> NDArray[np.float64]:
+        """[system, slot], once the device has done all that it was given."""
+        self.backend.copy(self._copies[0], self.buffer)
+        self.backend.synchronise()
+        return self._copies[0].copy()
 
     def request(self) -> Callable[[], list[Snapshot]]:
         """Enqueue a copy of the state. Returns a function that waits for it."""
         self._copies.reverse()
         copy = self._copies[0]
-        self._backend.copy(copy, self.buffer)
-        arrived = self._backend.mark()
+        self.backend.copy(copy, self.buffer)
+        arrived = self.backend.mark()
 
         def read() -> list[Snapshot]:
             arrived()

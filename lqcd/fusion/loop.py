@@ -5,23 +5,25 @@ does not depend on how far the host runs ahead.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from typing import Any
 
 import numpy as np
 
-from lqcd.device.backend import Task, prepare
+from lqcd.device.backend import Array, Task, prepare
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.fields.batch import Batch
-from lqcd.fields.domain import Field
+from lqcd.fields.sites import Sites
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.plan import Plan, make_plan
 from lqcd.fusion.program import Program
 from lqcd.fusion.scalar_text import StateLayout
-from lqcd.fusion.trace import TracedState
-from lqcd.wilson.operators import Normal
-from lqcd.wilson.stencil import Stencil
+from lqcd.fusion.scalars import TraceError
+from lqcd.fusion.site_text import Access
+from lqcd.fusion.traced_state import Assignments, TracedState
+from solvers.spaces import Operator
 from solvers.system import PERIOD, Method, Snapshot, Status
 
 RING_DEPTH = {"half": 16, "single": 8, "double": 4}
@@ -32,60 +34,76 @@ CYCLES_BEFORE_RUNNING_AHEAD = 4
 
 
 @dataclass(frozen=True)
+class Field:
+    """Vectors at a fixed address, in equal slots."""
+
+    buffer: Array
+    slot_bytes: int
+
+    def slot(self, index: int) -> Array:
+        return self.buffer[index * self.slot_bytes : (index + 1) * self.slot_bytes]
+
+
+@dataclass(frozen=True)
 class MethodPlans:
     layout: StateLayout
+    storage: str
     step: Plan
     update: Plan
+    ring: str | None
+    """The vector whose past values are kept for the deferred updates of x."""
+    ring_offset: int
 
-    def slots(self, name: str, storage: str) -> int:
-        return RING_DEPTH[storage] + 1 if name == self.step.ring else 1
+    def slots(self, name: str) -> int:
+        return RING_DEPTH[self.storage] + 1 if name == self.ring else 1
 
 
-@cache
-def plan_method(method: Method, shifted: bool) -> MethodPlans:
+def plan_method(method: Method, A: Operator, storage: str, count: int = 1, shifted: bool = False) -> MethodPlans:
     layout = StateLayout(method.scalars, 3 * method.shift_count or 1)
-    vectors = {"b": True, "x": True} | dict.fromkeys(method.vectors, False)
+    storages = {"b": "double", "x": "double"} | dict.fromkeys(method.vectors, storage)
+    step, update = (Assignments(A.space, count, storages, layout, defers) for defers in (True, False))
 
-    def operator(s: TracedState, exact: bool) -> Normal:
-        return Normal(exact, s.shift if shifted else None)
+    def operator(done: Assignments, at: str) -> Operator:
+        return A.at(at).shifted(done.scalars["shift"]) if shifted else A.at(at)
 
-    return MethodPlans(
-        layout,
-        make_plan(lambda s: method.step(operator(s, False), s), vectors, layout, defers=True),
-        make_plan(lambda s: method.update(operator(s, False), operator(s, True), s), vectors, layout),
-    )
+    method.step(operator(step, storage), TracedState(step))
+    method.update(operator(update, storage), operator(update, "double"), TracedState(update))
+    plans = [make_plan(done.trace, done.commit(), layout) for done in (step, update)]
+    ring, offset = step.ring()
+    if ring and any(access.buffer.name == "x" for sweep in plans[0].sweeps for access in sweep.fields):
+        raise TraceError("a step may only add to x, once: its value is not known until the next update")
+    return MethodPlans(layout, storage, plans[0], plans[1], ring, offset)
 
 
 class Loop:
-    """`fields` has b, x, the method's vectors and, with shifts, their directions."""
+    """`fields` has b, x, the method's vectors, the plans' temporaries and, with shifts, their directions."""
 
     def __init__(
-        self,
-        method: Method,
-        plans: MethodPlans,
-        stencil: Stencil,
-        batch: Batch,
-        storage: str,
-        fields: Mapping[str, Field],
-        temporary: Callable[[str, int], Field],
+        self, method: Method, plans: MethodPlans, domain: Sites, batch: Batch, fields: Mapping[Any, Field]
     ) -> None:
-        self._domain = domain = stencil.domain
-        backend, depth = domain.backend, RING_DEPTH[storage]
+        self._domain, self._applications = domain, (plans.step.applications, plans.update.applications)
+        backend, depth = domain.backend, RING_DEPTH[plans.storage]
         self._state = DeviceState(
             backend, plans.layout, max(plans.step.state_size, plans.update.state_size), batch.systems
         )
         self._cleared = [fields[name].slot(0) for name in method.vectors]
         self._cleared += [fields["directions"].buffer] if method.shift_count else []
-        step, update = (
-            Program(plan, stencil, batch, storage, fields, temporary, self._state, when)
-            for plan, when in ((plans.step, Status.ITERATING), (plans.update, Status.UPDATE_DUE))
-        )
+
+        def program(plan: Plan, when: Status, ring: str | None) -> Program:
+            def buffer_of(access: Access, slot: int) -> Array:
+                field = fields[plan.temporaries.get(access.buffer, access.buffer.name)]
+                return field.slot(slot + access.renewed if access.buffer.name == ring else 0)
+
+            return Program(plan, batch, buffer_of, self._state, when)
+
+        step = program(plans.step, Status.ITERATING, plans.ring)
+        update = program(plans.update, Status.UPDATE_DUE, None)
         # MPI calls cannot be part of a graph, so on a split lattice the host issues each step.
-        replays = backend.asynchronous and not domain.is_split and not backend.debug
+        replays = backend.has_graphs and not domain.is_split and not backend.debug
         self._seen = backend.allocate_visible(8 * depth * batch.systems).view(np.float64).reshape(depth, -1)
         self._steps = [step.tasks(slot, None if replays else self._seen[slot]) for slot in range(depth)]
         self._update = update.tasks()
-        self._flush = self._flush_tasks(plans, batch, storage, fields, method.shift_count)
+        self._flush = self._flush_tasks(plans, batch, fields, method.shift_count)
         run = [*itertools.chain(*self._steps), *self._flush]
         prepare([*run, *self._update])
         self._graph = backend.record(run * (PERIOD // depth) + self._update) if replays else None
@@ -97,6 +115,8 @@ class Loop:
         for buffer in self._cleared:
             self._domain.backend.zero(buffer)
         self._state.write(start)
+        if self._domain.backend.rehearsal:
+            yield [state | {"status": Status.CONVERGED, "iterations": 0} for state in self._state.request()()]
         _run(self._update)
         yield self._state.request()()
         cycle = self._graph or self._issue_cycle
@@ -110,10 +130,17 @@ class Loop:
             previous, waiting = waiting, self._state.request()
             yield previous()
 
+    def applications(self, ends: Sequence[Snapshot]) -> Counter[int]:
+        total: Counter[int] = Counter()
+        for name, each_time in zip(("iterations", "updates"), self._applications, strict=True):
+            times = int(sum(end[name] for end in ends))
+            total.update({level: times * count for level, count in each_time.items()})
+        return total
+
     def _issue_cycle(self) -> None:
         backend = self._domain.backend
-        # By the time a GPU's halos have been exchanged for one step, it has finished the step before.
-        lag = backend.asynchronous and not backend.debug
+        # A GPU reports each step late. Once it has exchanged halos for one, it has finished the one before.
+        lag = 0 if backend.debug or not backend.asynchronous else 1 if self._domain.is_split else PERIOD
         for _ in range(PERIOD // len(self._steps)):
             for slot, step in enumerate(self._steps):
                 _run(step)
@@ -128,21 +155,21 @@ class Loop:
             _run(self._update)
 
     def _flush_tasks(
-        self, plans: MethodPlans, batch: Batch, storage: str, fields: Mapping[str, Field], shifts: int
+        self, plans: MethodPlans, batch: Batch, fields: Mapping[Any, Field], shifts: int
     ) -> list[Task]:
-        if plans.step.ring is None:
+        if plans.ring is None:
             return []
-        domain, ring = self._domain, fields[plans.step.ring]
-        constants: dict[str, int | str] = {"Store": STORAGE_TYPES[storage], "FLAVOURS": batch.flavours}
+        domain, ring = self._domain, fields[plans.ring]
+        constants: dict[str, int | str] = {"Store": STORAGE_TYPES[plans.storage], "FLAVOURS": batch.flavours}
         arguments = {
             "ring": ring.buffer,
             "padded": domain.padded,
             "state": self._state.buffer,
             "state_size": self._state.size,
-            "pending": plans.layout.slots["pending"],
+            "pending": plans.layout.slots["pending_steps"],
         }
         accumulated = arguments | {
-            "ring": ring.buffer[plans.step.ring_offset * ring.slot_bytes :],
+            "ring": ring.buffer[plans.ring_offset * ring.slot_bytes :],
             "x": fields["x"].buffer,
             "directions": fields["directions"].buffer if shifts else None,
             "weights": plans.layout.weights,

@@ -1,33 +1,35 @@
-"""From a trace to the kernels that carry it out: what each loads and stores, and where sums are finished.
+"""From a trace to the kernels that carry it out: what each loads and stores, and where sums are finished."""
 
-A plan knows no precision, lattice or address, so it is made once per process.
-"""
-
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from lqcd.fusion.scalar_text import Commit, StateLayout, scalar_text
-from lqcd.fusion.scalars import Stored, Symbol, TraceError, ancestry
+from lqcd.fusion.scalars import Stored, Symbol, ancestry
 from lqcd.fusion.site_text import Access, SiteText
-from lqcd.fusion.trace import Home, Hop, Pass, Sum, Trace, TracedState
-from solvers.system import LOGS
+from lqcd.fusion.trace import Buffer, Launcher, Stencil, Sum, Trace
+from solvers.spaces import Space
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """A kernel over the sites."""
+    """A kernel over the sites, or a launcher's own kernels."""
 
+    space: Space
     text: str
-    hop: Hop | None
-    neighbours: Access | None
+    stencil: Stencil | None
+    launcher: Launcher | None
+    inputs: tuple[Access, ...]
     fields: tuple[Access, ...]
     """In the text they are f0, f1 and so on."""
     reads: int
     """How many of the fields are read; the others are written."""
     factor_slots: tuple[int, ...]
+    constants: tuple[float, ...]
     sums: int
-    latched: bool
-    """The status has moved on by the time it runs, so it asks whether the last reduction ran."""
+    follows_last_reduction: bool
+    """That reduction may have changed the status, so the sweep asks instead whether it ran."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +49,10 @@ class Reduction:
 class Plan:
     sweeps: tuple[Sweep, ...]
     reductions: tuple[Reduction, ...]
-    temporaries: Mapping[Home, int]
-    """The buffer that each temporary takes among those of its precision."""
+    temporaries: Mapping[Buffer, Buffer]
+    """Those whose lives do not overlap share memory: each maps to a number among those of its kind."""
     state_size: int
-    ring: str | None
-    """The vector whose past values the deferred updates need."""
-    ring_offset: int
+    applications: Counter[int]
 
 
 @dataclass
@@ -62,33 +62,17 @@ class _Pending:
     factors: list[tuple[int, Symbol]] = field(default_factory=list)
 
 
-def make_plan(
-    function: Callable[[TracedState], None],
-    vectors: Mapping[str, bool],
-    layout: StateLayout,
-    defers: bool = False,
-) -> Plan:
-    """`vectors` names the fields, and says which are in double. With `defers`, updates of x may wait."""
-    trace = Trace(vectors, layout.slots, defers)
-    function(TracedState(trace, LOGS))
-    commit = Commit(
-        [
-            (layout.slots[name], value)
-            for name, value in trace.scalars.items()
-            if _changed(value, layout.slots[name])
-        ],
-        trace.logged,
-        None if trace.deferred is None else trace.deferred.weights,
-    )
+def make_plan(trace: Trace, commit: Commit, layout: StateLayout, results: Collection[Buffer] = ()) -> Plan:
+    """`results` are temporaries that must last to the end."""
     texts = _site_texts(trace, commit)
-    ring, ring_offset = _ring(trace, texts.values())
     scratch = iter(range(layout.scratch, 2**31))
     groups, factor_slots = _group_sums(texts, commit, scratch)
     last = groups[-1].before if groups else len(trace.passes)
     sweeps = {
         index: Sweep(
-            *(text.text(), text.source.hop, text.neighbours, text.fields, len(text.loads)),
-            *(factor_slots[index], len(text.sums), index >= last),
+            *(text.source.space, text.text(), text.source.stencil, text.source.launcher),
+            *(text.inputs, text.fields, len(text.loads), factor_slots[index], tuple(text.constants)),
+            *(len(text.sums), index >= last),
         )
         for index, text in texts.items()
     }
@@ -109,24 +93,20 @@ def make_plan(
         for group in groups
     )
     ordered = tuple(sweeps.values())
-    return Plan(ordered, reductions, _share_temporaries(ordered), next(scratch), ring, ring_offset)
-
-
-def _changed(value: Symbol, slot: int) -> bool:
-    return not (isinstance(value, Stored) and value.slot == slot)
+    return Plan(ordered, reductions, _share_temporaries(ordered, results), next(scratch), trace.applications)
 
 
 def _site_texts(trace: Trace, commit: Commit) -> dict[int, SiteText]:
     """Last pass first, since a pass decides which sums and results of earlier ones are needed at all."""
+    live: set[int] = set()
     wanted = list(commit.symbols())
     texts: dict[int, SiteText] = {}
-    for index in reversed(range(len(trace.passes))):
-        source: Pass = trace.passes[index]
-        live = {id(node) for node in ancestry(wanted)}
+    for index, source in reversed(list(enumerate(trace.passes))):
+        list(ancestry(wanted, live))
         sums = [total for total in source.sums if id(total) in live]
         if sums or source.stores:
             texts[index] = SiteText(trace, index, sums)
-            wanted += texts[index].factors
+            wanted = texts[index].factors
     return dict(reversed(texts.items()))
 
 
@@ -140,7 +120,8 @@ def _group_sums(
     for index, text in texts.items():
         needs_sums = any(waiting and factor.ready >= waiting[0].ready for factor in text.factors)
         needs_arithmetic = not groups and not all(isinstance(factor, Stored) for factor in text.factors)
-        if needs_sums or needs_arithmetic:
+        changes_space = waiting and text.sums and waiting[0].pair[0].space.layout != text.source.space.layout
+        if needs_sums or needs_arithmetic or changes_space:
             groups.append(_Pending(waiting, index))
             waiting = []
         if groups:
@@ -155,37 +136,18 @@ def _group_sums(
     return groups, factor_slots
 
 
-def _ring(trace: Trace, texts: Iterable[SiteText]) -> tuple[str | None, int]:
-    if trace.deferred is None:
-        return None, 0
-    vector = trace.deferred.vector
-    assert vector.home is not None
-    name = str(vector.home.name)
-    final = trace.vectors.get(name)
-    if (
-        vector.home.exact
-        or final is None
-        or final.written < 0
-        or (vector.written >= 0 and vector is not final)
-    ):
-        raise TraceError(
-            "x must grow by the first or the last value of a working vector that each step renews"
-        )
-    if any(access.home.name == "x" for text in texts for access in text.fields):
-        raise TraceError("a step may only add to x, once: its value is not known until the next update")
-    return name, int(vector is final)
-
-
-def _share_temporaries(sweeps: Iterable[Sweep]) -> dict[Home, int]:
-    spans: dict[Home, list[int]] = {}
+def _share_temporaries(sweeps: Iterable[Sweep], results: Collection[Buffer]) -> dict[Buffer, Buffer]:
+    first_use: dict[Buffer, int] = {}
+    last_use: dict[Buffer, float] = {}
     for index, sweep in enumerate(sweeps):
-        for access in (*sweep.fields, sweep.neighbours):
-            if access is not None and isinstance(access.home.name, int):
-                spans.setdefault(access.home, []).append(index)
-    buffers: dict[Home, int] = {}
-    for home, uses in spans.items():
-        busy = {
-            n for other, n in buffers.items() if other.exact == home.exact and spans[other][-1] >= uses[0]
-        }
-        buffers[home] = min(set(range(len(busy) + 1)) - busy)
-    return buffers
+        for buffer, _ in (*sweep.fields, *sweep.inputs):
+            if isinstance(buffer.name, int):
+                first_use.setdefault(buffer, index)
+                last_use[buffer] = math.inf if buffer in results else index
+    shared: dict[Buffer, Buffer] = {}
+    busy_until: dict[Buffer, float] = {}
+    for buffer, start in first_use.items():
+        candidates = (Buffer(number, buffer.space, buffer.storage) for number in range(len(first_use)))
+        shared[buffer] = free = next(each for each in candidates if busy_until.get(each, -1) < start)
+        busy_until[free] = last_use[buffer]
+    return shared

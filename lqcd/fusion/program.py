@@ -1,6 +1,6 @@
-"""A plan bound to fields, a precision and an operator: the launches that carry it out."""
+"""A plan bound to buffers: the launches that carry it out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,20 +11,23 @@ from lqcd.device import kernels
 from lqcd.device.backend import Array, Backend, Launch, Partials, SideQueue, Task
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.fields.batch import Batch
-from lqcd.fields.domain import Field
+from lqcd.fields.sites import SiteKernel, Sites
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.plan import Plan, Reduction, Sweep
 from lqcd.fusion.site_text import Access
-from lqcd.wilson.stencil import SiteKernel, Stencil
+
+
+def _sites(sweep: Sweep) -> Sites:
+    return sweep.space.sites  # type: ignore[attr-defined]
 
 
 class _GlobalSum:
     """A reduction over ranks. Every rank adds all the shares in the same order, so all decide alike."""
 
     def __init__(self, backend: Backend, comm: Any, count: int) -> None:
-        self._backend, self._comm = backend, comm
+        self._backend, self._comm, self.ranks = backend, comm, comm.Get_size()
         self.share = backend.allocate_visible(8 * count).view(np.float64)
-        self.shares = backend.allocate_visible(8 * count * comm.Get_size()).view(np.float64)
+        self.shares = backend.allocate_visible(8 * count * self.ranks).view(np.float64)
         self._request: Any = None
 
     def mark(self) -> None:
@@ -61,29 +64,26 @@ class Program:
     def __init__(
         self,
         plan: Plan,
-        stencil: Stencil,
         batch: Batch,
-        working: str,
-        fields: Mapping[str, Field],
-        temporary: Callable[[str, int], Field],
+        buffer_of: Callable[[Access, int], Array],
         state: DeviceState,
         when: int = 0,
     ) -> None:
-        """It does nothing for a system whose status is not `when`."""
-        self._plan, self._stencil, self._batch, self._working = plan, stencil, batch, working
-        self._fields, self._temporary, self._state, self._when = fields, temporary, state, float(when)
-        self._domain = domain = stencil.domain
+        """`buffer_of` also gets the slot of the ring. Nothing is done for a system whose status is not `when`."""
+        self._plan, self._batch, self._buffer, self._state, self._when = plan, batch, buffer_of, state, float(when)
+        self._backend = backend = state.backend
+        self._in_half = any(access.buffer.storage == "half" for sweep in plan.sweeps for access in sweep.fields)
         self._partials = {}
         for sweep in plan.sweeps:
             if sweep.sums:
-                buffer = domain.backend.allocate(8 * batch.systems * sweep.sums * domain.sum_tiles)
-                domain.backend.zero(buffer)
-                self._partials[sweep] = Partials(buffer, domain.sum_tiles)
-        comm = domain.lattice.world.comm
+                tiles = _sites(sweep).sum_tiles
+                buffer = backend.allocate(8 * batch.systems * sweep.sums * tiles)
+                backend.zero(buffer)
+                self._partials[sweep] = Partials(buffer, tiles)
         self._global_sums = {
-            reduction: _GlobalSum(domain.backend, comm, batch.systems * len(reduction.terms))
+            reduction: _GlobalSum(backend, sites.world.comm, batch.systems * len(reduction.terms))
             for reduction in plan.reductions
-            if reduction.terms and domain.is_split and comm is not None
+            if reduction.terms and (sites := _sites(reduction.terms[0][0])).is_split and sites.world.comm is not None
         }
 
     def tasks(self, slot: int = 0, seen: Array = None) -> list[Task]:
@@ -102,34 +102,22 @@ class Program:
                     for reduction, total in self._global_sums.items()
                     if reduction.after < index < reduction.before
                 ]
-                tasks.append(self._sweep(plan.sweeps[index], slot, backwards, sends))
+                tasks += self._sweep(plan.sweeps[index], slot, backwards, sends)
         return tasks
 
     @cached_property
     def _side(self) -> SideQueue:
-        return self._domain.backend.side_queue()
+        return self._backend.side_queue()
 
-    def _storage(self, exact: bool) -> str:
-        return "double" if exact else self._working
-
-    def _buffer(self, access: Access, slot: int) -> Array:
-        home = access.home
-        if isinstance(home.name, int):
-            number = self._plan.temporaries[home]
-            if not home.exact and self._working == "double":  # both kinds then draw on the same buffers
-                number += len({n for other, n in self._plan.temporaries.items() if other.exact})
-            return self._temporary(self._storage(home.exact), number).slot(0)
-        return self._fields[home.name].slot(slot + access.renewed if home.name == self._plan.ring else 0)
-
-    def _sweep(self, sweep: Sweep, slot: int, backwards: bool, meanwhile: Sequence[Task]) -> Launch:
-        batch, slots = self._batch, self._state.layout.slots
-        storages = [self._storage(access.home.exact) for access in sweep.fields]
-        hop_storage = self._storage(sweep.hop is not None and sweep.hop.exact)
-        in_double = "double" in (hop_storage, *storages)
-        can_stage = sweep.hop is not None and self._domain.backend.stages_batches
-        staged = can_stage and batch.is_staged(hop_storage)
-        # Its hops in double take one source at a time too, since few are due for an update at once.
-        per_thread = 1 if can_stage and batch.is_staged(self._working) else batch.per_thread
+    def _sweep(self, sweep: Sweep, slot: int, backwards: bool, meanwhile: Sequence[Task]) -> list[Task]:
+        batch, slots, stencil = self._batch, self._state.layout.slots, sweep.stencil
+        inputs, fields = ([self._buffer(access, slot) for access in each] for each in (sweep.inputs, sweep.fields))
+        if sweep.launcher is not None:
+            return sweep.launcher(inputs, fields[0], batch)
+        storages = [access.buffer.storage for access in sweep.fields]
+        in_double = "double" in (stencil and stencil.storage, *storages)
+        # Beside staged hops, those in double take one source at a time too: few are due for an update at once.
+        per_thread = 1 if stencil and self._in_half and batch.is_staged("half") else batch.per_thread
         constants: dict[str, int | str] = {
             "COLUMNS": per_thread,
             "FLAVOURS": batch.flavours,
@@ -138,38 +126,37 @@ class Program:
             **{f"F{number}": STORAGE_TYPES[storage] for number, storage in enumerate(storages)},
         }
         arguments = {
-            **{f"f{number}": self._buffer(access, slot) for number, access in enumerate(sweep.fields)},
-            "padded": self._domain.padded,
+            **{f"f{number}": buffer for number, buffer in enumerate(fields)},
+            "padded": _sites(sweep).padded,
             "state": self._state.buffer,
             "state_size": self._state.size,
-            "gate": slots["latch" if sweep.latched else "status"],
-            "when": 1.0 if sweep.latched else self._when,
+            "gate": slots["last_reduction_ran" if sweep.follows_last_reduction else "status"],
+            "when": 1.0 if sweep.follows_last_reduction else self._when,
             "factors": sweep.factor_slots or (0,),
+            "constants": sweep.constants or (0.0,),
         }
         options = {
             "groups": batch.columns // per_thread,
-            "staging_warps": batch.staging_warps if staged else 0,
+            "staging_warps": batch.staging_warps if stencil and batch.is_staged(stencil.storage) else 0,
             "sums": sweep.sums * per_thread // batch.flavours,
             "backwards": backwards,
         }
-        name = f"hop_{sweep.hop.kind}" if sweep.hop else "combine"
+        name = stencil.name if stencil else "combine"
         kernel = SiteKernel(name, sweep.text, constants, arguments, options, self._partials.get(sweep))
-        if sweep.hop is None:
-            return kernel.on(self._domain)
-        assert sweep.neighbours is not None
-        neighbours = self._buffer(sweep.neighbours, slot)
-        return self._stencil.launch(kernel, sweep.hop, hop_storage, neighbours, meanwhile)
+        return [stencil.launch(kernel, inputs[0], meanwhile) if stencil else kernel.on(_sites(sweep))]
 
     def _reduce(self, reduction: Reduction, slot: int, seen: Array) -> tuple[list[Task], list[Task]]:
         """What to do once its sums are made, and once its scalars are needed."""
-        backend, tiles, systems = self._domain.backend, self._domain.sum_tiles, self._batch.systems
+        backend, systems = self._backend, self._batch.systems
+        sites = _sites(reduction.terms[0][0]) if reduction.terms else None
+        tiles = sites.sum_tiles if sites else 0
         terms: dict[str, Any] = {
             "lists": tuple(
                 self._partials[sweep].buffer[8 * place * tiles :] for sweep, place in reduction.terms
             )
             or (None,),
             "system_strides": tuple(sweep.sums * tiles for sweep, _ in reduction.terms) or (0,),
-            "terms": tiles if reduction.terms else 0,
+            "terms": tiles,
             "term_stride": 1,
         }
         start: list[Task] = []
@@ -182,7 +169,7 @@ class Program:
             terms = {
                 "lists": tuple(total.shares[place:] for place in range(count)),
                 "system_strides": (count,) * count,
-                "terms": self._domain.lattice.world.size,
+                "terms": total.ranks,
                 "term_stride": systems * count,
             }
         own = {
@@ -195,6 +182,6 @@ class Program:
         finish = backend.scalar_kernel(reduction.text, terms | own, systems, terms["terms"])
         # The last reduction changes the status, which the sweeps in between would read.
         has_slack = reduction.after + 1 < reduction.before and reduction is not self._plan.reductions[-1]
-        if has_slack and not self._domain.is_split:
+        if has_slack and sites and not sites.is_split:
             return [_Beside(self._side, finish)], [self._side.join]
         return start, [*wait, finish]

@@ -6,9 +6,7 @@ from functools import cached_property
 
 from lqcd.fusion.scalars import Constant, Stored, Symbol, ancestry
 from lqcd.fusion.trace import Sum
-from solvers.system import LOG_LENGTH, LOGS, PERIOD
-
-_BUILT_IN = ("status", "latch", "pending", "shift")
+from solvers.system import BUILT_IN_SCALARS, LOG_LENGTH, LOGS, PERIOD
 
 
 @dataclass(frozen=True)
@@ -17,10 +15,12 @@ class StateLayout:
 
     scalars: tuple[str, ...]
     weights_per_step: int = 1
+    cycles: bool = True
+    """Whether it has the logs and the weights."""
 
     @cached_property
     def slots(self) -> dict[str, int]:
-        return {name: slot for slot, name in enumerate(dict.fromkeys((*_BUILT_IN, *self.scalars)))}
+        return {name: slot for slot, name in enumerate(dict.fromkeys((*BUILT_IN_SCALARS, *self.scalars)))}
 
     def log(self, name: str) -> int:
         return len(self.slots) + LOG_LENGTH * LOGS.index(name)
@@ -31,7 +31,7 @@ class StateLayout:
 
     @property
     def scratch(self) -> int:
-        return self.weights + PERIOD * self.weights_per_step
+        return self.weights + PERIOD * self.weights_per_step if self.cycles else len(self.slots)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def scalar_text(
             for log, index, value in commit.logged
         ]
         epilogue = [
-            f"state[{layout.slots['latch']}] = live;",
+            f"state[{layout.slots['last_reduction_ran']}] = live;",
             f"if (a.seen) ((double*)a.seen)[system] = state[{layout.slots['status']}];",
         ]
         if commit.weights is not None:
@@ -89,7 +89,7 @@ def scalar_text(
                 f"state[{layout.weights + k} + {layout.weights_per_step} * a.slot] = {names[id(weight)]};"
                 for k, weight in enumerate(commit.weights)
             ]
-            epilogue.append(f"if (live || a.slot == 0) state[{layout.slots['pending']}] = a.slot + live;")
+            epilogue.append(f"if (live || a.slot == 0) state[{layout.slots['pending_steps']}] = a.slot + live;")
     lines = [
         "double* state = (double*)a.state + system * a.state_size;",
         f"const bool live = state[{layout.slots['status']}] == a.when;",

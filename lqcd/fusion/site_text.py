@@ -1,21 +1,21 @@
-"""The C++ of one pass. GaugeAlgebra, factors and registers are numbered, so like passes share a kernel."""
+"""The C++ of one pass. Fields, factors and registers are numbered, so like passes share a kernel."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from lqcd.fusion.scalars import Constant, Symbol, TraceError
-from lqcd.fusion.trace import Home, Sum, Trace, Value
+from lqcd.fusion.trace import Buffer, Sum, Trace, Value
 
 
 class Access(NamedTuple):
-    home: Home
+    buffer: Buffer
     renewed: bool
     """It concerns a value that this function stored, which in a ring lies one slot further on."""
 
 
 def _access(value: Value) -> Access:
-    assert value.home is not None
-    return Access(value.home, value.written >= 0)
+    assert value.buffer is not None
+    return Access(value.buffer, value.written >= 0)
 
 
 class SiteText:
@@ -24,19 +24,12 @@ class SiteText:
         self.source, self.sums = trace.passes[index], sums
         self.loads: list[Access] = []
         self.factors: list[Symbol] = []
+        self.constants: list[float] = []
         self._lines: list[str] = []
         self._registers: dict[int, str] = {}
-        self.neighbours = None if self.source.neighbours is None else _access(self.source.neighbours)
-        if self.source.hop is not None:
-            self._stencil()
-        for place, total in enumerate(sums):
-            a, b = map(self._register, total.pair)
-            self._lines.append(
-                f"EACH_COLUMN sums[c / FLAVOURS * {len(sums)} + {place}] += dot({a}[c], {b}[c]);"
-            )
-        stored = [self._register(value) for value in self.source.stores.values()]
-        for number, register in enumerate(stored, len(self.loads)):  # after every load, which they might undo
-            self._lines.append(f"store_columns<F{number}>(a, a.f{number}, site, group, {register});")
+        self.inputs = tuple(map(_access, self.source.inputs))
+        if self.source.launcher is None:
+            self._write_body()
         self.fields = (*self.loads, *map(_access, self.source.stores.values()))
 
     def place_of(self, total: Sum) -> int:
@@ -44,7 +37,7 @@ class SiteText:
 
     def text(self) -> str:
         lines = [
-            *(['#include "stencil.h"'] if self.source.hop else []),
+            *(['#include "stencil.h"'] if self.source.stencil else []),
             '#include "sweep.h"',
             "LQCD_FN void work(const Args& a, Index item, int group, Total* sums) {",
             *(f"  {line}" for line in ("const Index site = site_of(a, item);", *self._lines)),
@@ -52,24 +45,21 @@ class SiteText:
         ]
         return "\n".join(lines)
 
-    def _stencil(self) -> None:
-        assert self.source.hop is not None
-        self._lines += ["Spinor<Work> hopped[COLUMNS];", "hop(a, site, group, hopped);"]
-        if self.source.own is not None:
-            own = self._register(self.source.own)
-            self._lines += ["Spinor<Work> own[COLUMNS];", f"EACH_COLUMN own[c] = convert<Work>({own}[c]);"]
-        if self.source.hop.kind != "inverse":
-            schur = str(self.source.hop.schur).lower()
-            self._lines.append(
-                f"subtract_from_site_term<(MATRIX_NUMBERS > 0), {schur}>(a, site, own, hopped);"
-            )
-        elif self.source.own is None:
-            self._lines.append("invert_site_term<Inverse(INVERSE)>(a, site, kappa(a), hopped);")
-        else:
-            self._lines.append("EACH_COLUMN hopped[c] = own[c] + kappa(a) * hopped[c];")
-            self._lines.append("invert_site_term<Inverse(INVERSE)>(a, site, 1, hopped);")
-        assert self.source.result is not None
-        self._define(self.source.result, "convert<R>(hopped[c])")
+    def _write_body(self) -> None:
+        source = self.source
+        if source.stencil is not None:
+            assert source.result is not None
+            self._lines += ["Spinor<Work> hopped[COLUMNS];", "hop(a, site, group, hopped);"]
+            own = None if source.own is None else self._register(source.own)
+            self._lines += source.stencil.code(own)
+            self._define(source.result, "convert<R>(hopped[c])")
+        for place, total in enumerate(self.sums):
+            a, b = (f"{self._register(value)}[c]" for value in total.pair)
+            term = f"dot(times_i({a}), {b})" if total.imaginary else f"dot({a}, {b})"
+            self._lines.append(f"EACH_COLUMN sums[c / FLAVOURS * {len(self.sums)} + {place}] += {term};")
+        stored = [self._register(value) for value in source.stores.values()]
+        for number, register in enumerate(stored, len(self.loads)):  # after every load, which they might undo
+            self._lines.append(f"store_columns<F{number}>(a, a.f{number}, site, group, {register});")
 
     def _define(self, value: Value, formula: str) -> str:
         register = self._registers[id(value)] = f"v{len(self._registers)}"
@@ -79,22 +69,23 @@ class SiteText:
     def _register(self, value: Value) -> str:
         if id(value) in self._registers:
             return self._registers[id(value)]
-        if value.home is None and not value.terms:
+        if value.buffer is None and value.computed_in is not None and value.computed_in < self._index:
             self._trace.keep(value)
-        if value.at_home(self._index):
+        if value.is_stored_for(self._index):
             number = len(self.loads)
             self.loads.append(_access(value))
             return self._define(value, f"load_column<F{number}>(a, a.f{number}, site, group, c)")
         if not value.terms:
-            assert value.home is not None
-            raise TraceError(
-                f"the old {value.home.name} is used after an earlier kernel replaced it: keep a copy"
-            )
-        terms = [self._factor(factor) + self._register(term) + "[c]" for factor, term in value.terms]
-        return self._define(value, " + ".join(terms))
+            assert value.buffer is not None
+            raise TraceError(f"the old {value.buffer.name} is used after an earlier kernel replaced it: keep a copy")
+        total = " + ".join(self._factor(factor) + self._register(term) + "[c]" for factor, term in value.terms)
+        return self._define(value, f"{value.site_map}({total})" if value.site_map else total)
 
     def _factor(self, factor: Symbol) -> str:
-        if isinstance(factor, Constant):
-            return "" if factor.value == 1 else f"R{factor.template} * "
-        self.factors.append(factor)
-        return f"factor(a, a.factors[{len(self.factors) - 1}], group, c) * "
+        if not isinstance(factor, Constant):
+            self.factors.append(factor)
+            return f"factor(a, a.factors[{len(self.factors) - 1}], group, c) * "
+        if abs(factor.value) == 1:
+            return "" if factor.value == 1 else "R(-1) * "
+        self.constants.append(factor.value)  # an argument, so that the steps of a polynomial share a kernel
+        return f"R(a.constants[{len(self.constants) - 1}]) * "

@@ -1,196 +1,225 @@
-"""Run a function of vectors once with symbols, and sort what it does into passes over the lattice.
+"""Run a function of vectors once with symbols, and sort what it does into passes.
 
 A pass is one kernel: perhaps a stencil, then site-wise sums, dot products and stores. Statements keep
 their order, and each joins the latest pass unless it needs a sum of that very pass.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Protocol
 
-from lqcd.fusion.scalars import Constant, Stored, Symbol, TraceError, product, symbol
+from lqcd.device.backend import Array, Launch, Task
+from lqcd.fields.batch import Batch
+from lqcd.fields.sites import SiteKernel
+from lqcd.fusion.scalars import ComplexSymbol, Constant, Symbol, TraceError, is_complex, product, symbol
+from solvers.spaces import Space, finest
+from solvers.steps import Vector
 
-EVEN, ODD = 0, 1
+
+class Stencil(Protocol):
+    """An operator that starts a pass: it reads one vector at the neighbours, and perhaps one at the site."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def storage(self) -> str: ...
+
+    def code(self, own: str | None) -> list[str]:
+        """C++ that leaves its result in `hopped`, given the register of the site's own vector."""
+
+    def launch(self, kernel: SiteKernel, neighbours: Array, meanwhile: Sequence[Task]) -> Launch: ...
+
+
+Launcher = Callable[[Sequence[Array], Array, Batch], list[Task]]
+"""An operator with kernels of its own: its launches, from the buffers that it reads and writes."""
 
 
 @dataclass(frozen=True)
-class Hop:
-    """One use of the stencil on a vector of neighbours n and one of the site's own values o."""
-
-    kind: Literal["inverse", "site", "bare"]
-    """B^-1 (o + H n), where o is optional; B o - H n; or o + H n."""
-    parity: int
-    exact: bool
-    """In double, rather than in the working precision."""
-    dagger: bool = False
-    schur: bool = False
-    """With the gamma_5, rho and normalisation of Q."""
-
-
-@dataclass(frozen=True)
-class Home:
-    """A field in memory: a named one, or a numbered temporary."""
+class Buffer:
+    """Where a vector lies in memory: under a name, or as a numbered temporary."""
 
     name: str | int
-    exact: bool
+    space: Space
+    storage: str
 
 
-class Value:
-    """A vector that never changes: a field's first content, a stencil's result, or a sum of such."""
+class Value(Vector):
+    """A symbol for a vector: a buffer's first content, the result of a pass, or a sum of such."""
 
-    __array_ufunc__ = None
+    is_symbol = True
 
-    def __init__(self, trace: "Trace", terms: Sequence[tuple[Symbol, "Value"]] = ()) -> None:
-        self.trace, self.terms = trace, tuple(terms)
+    def __init__(
+        self, trace: "Trace", space: Space, storage: str, terms: Sequence[tuple[Symbol, "Value"]] = (), site_map: str = ""
+    ) -> None:
+        self.trace, self.space, self.storage, self.count = trace, space, storage, trace.count
+        self.terms, self.site_map = tuple(terms), site_map
+        """It is the sum of the terms, to which the C++ function `site_map` is applied if there is one."""
         self.ready: int = max((max(factor.ready, value.ready) for factor, value in terms), default=-1)
-        self.home: Home | None = None
+        self.buffer: Buffer | None = None
         self.written, self.overwritten = -1, math.inf
-        """The passes between which its home holds it."""
-        self.energy: tuple[Value, Symbol] | None = None
-        """For A p: p, and (p, A p) as a norm that is known half an operator earlier."""
+        """The passes between which its buffer holds it."""
+        self.computed_in: int | None = None
+        """A pass that has it in registers, and can store it if a later one needs it."""
+        self.is_whole = False
+        """It is not to be taken apart into its terms, since `at` has said how it is stored."""
+        self.known_dot: tuple[Value, Symbol] | None = None
+        """A vector whose dot product with this one is already known, and that product."""
 
-    def _spread(self) -> tuple[tuple[Symbol, "Value"], ...]:
-        return self.terms if self.terms and self.home is None else ((Constant(1.0), self),)
+    def _as_terms(self) -> tuple[tuple[Symbol, "Value"], ...]:
+        stands_alone = self.buffer or self.site_map or self.is_whole or self.computed_in is not None or not self.terms
+        return ((Constant(1.0), self),) if stands_alone else self.terms
 
-    def __add__(self, other: "Value") -> "Value":
-        return Value(self.trace, self._spread() + other._spread())
+    def _with(self, other: Any) -> "Value":
+        if not (isinstance(other, Value) and other.trace is self.trace):
+            raise TraceError("compiled code can use only the vectors that are passed to it")
+        if other.space.layout != self.space.layout:
+            raise TraceError("the two vectors are of different spaces")
+        return other
 
-    def __sub__(self, other: "Value") -> "Value":
-        return self + -1.0 * other
+    def __add__(self, other: "Value", /) -> "Value":
+        storage = finest(self.storage, self._with(other).storage)
+        return Value(self.trace, self.space, storage, self._as_terms() + other._as_terms())
 
-    def __rmul__(self, factor: Any) -> "Value":
-        return Value(self.trace, [(product(symbol(factor), own), value) for own, value in self._spread()])
+    def __sub__(self, other: "Value", /) -> "Value":
+        return self + -1.0 * self._with(other)
 
-    def dot(self, other: "Value") -> Symbol:
-        for a, b in ((self, other), (other, self)):
-            if a.energy is not None and a.energy[0] is b:
-                return a.energy[1]
+    def __rmul__(self, factor: Any, /) -> "Value":
+        if is_complex(factor):
+            parts = [(symbol(factor.real), self), (symbol(factor.imag), self.mapped("times_i"))]
+        else:
+            parts = [(product(symbol(factor), own), value) for own, value in self._as_terms()]
+        return Value(self.trace, self.space, self.storage, parts)
+
+    def mapped(self, function: str) -> "Value":
+        """With a function of spinor.h applied at each site."""
+        return Value(self.trace, self.space, self.storage, self._as_terms(), function)
+
+    def at(self, storage: str) -> "Value":
+        storage = self.space.stored_as(storage)
+        value = self if storage == self.storage else Value(self.trace, self.space, storage, self._as_terms())
+        value.is_whole = self.trace.keeps_sums
+        return value
+
+    def dot(self, other: "Value", /) -> Symbol:
+        for a, b in ((self, self._with(other)), (other, self)):
+            if a.known_dot is not None and a.known_dot[0] is b:
+                return a.known_dot[1]
         return self.trace.dot(self, other)
 
-    def at_home(self, index: int) -> bool:
-        return self.home is not None and self.written < index <= self.overwritten
+    def inner(self, other: "Value", /) -> ComplexSymbol:
+        return ComplexSymbol(self.dot(other), self.trace.dot(self, other, imaginary=True))
+
+    def is_stored_for(self, index: int) -> bool:
+        return self.buffer is not None and self.written < index <= self.overwritten
 
 
 class Sum(Symbol):
-    def __init__(self, a: Value, b: Value, index: int) -> None:
+    """The real or the imaginary part of an inner product."""
+
+    def __init__(self, a: Value, b: Value, imaginary: bool, index: int) -> None:
         super().__init__("")
-        self.pair, self.ready = (a, b), index
+        self.pair, self.imaginary, self.ready = (a, b), imaginary, index
 
 
 @dataclass(eq=False)
 class Pass:
-    hop: Hop | None = None
-    neighbours: Value | None = None
+    space: Space
+    stencil: Stencil | None = None
+    launcher: Launcher | None = None
+    """With this the pass is that operator's kernels, and nothing joins it."""
+    inputs: tuple[Value, ...] = ()
+    """What the stencil reads at the neighbours, or all that the launcher reads."""
     own: Value | None = None
     result: Value | None = None
-    stores: dict[Home, Value] = field(default_factory=dict)
+    stores: dict[Buffer, Value] = field(default_factory=dict)
     sums: list[Sum] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Deferred:
-    """Updates of the solutions that wait, while the vector they need is kept in a ring."""
-
-    vector: Value
-    weights: tuple[Symbol, ...]
-
-
 class Trace:
-    def __init__(self, vectors: Mapping[str, bool], slots: Mapping[str, int], defers: bool) -> None:
-        self.passes = [Pass()]
-        self.slots, self.defers = slots, defers
-        self.scalars: dict[str, Symbol] = {name: Stored(slot) for name, slot in slots.items()}
-        self.logged: list[tuple[str, Symbol, Symbol]] = []
-        self.deferred: Deferred | None = None
-        self.vectors = {name: Value(self) for name in vectors}
-        for name, value in self.vectors.items():
-            value.home = Home(name, vectors[name])
+    def __init__(self, count: int, keeps_sums: bool) -> None:
+        """With `keeps_sums`, a sum of vectors that is used again is stored. Otherwise it is added up again."""
+        self.count, self.keeps_sums = count, keeps_sums
+        self.passes: list[Pass] = []
+        self.applications: Counter[int] = Counter()
+        """Of the operator of each level."""
+        self._sums: dict[tuple[object, ...], Sum] = {}
         self._temporaries = 0
 
+    def given(self, name: str, space: Space, storage: str) -> Value:
+        value = Value(self, space, storage)
+        value.buffer = Buffer(name, space, storage)
+        return value
+
     def _place(self, *values: Value) -> int:
-        if max(value.ready for value in values) >= len(self.passes) - 1:
-            self.passes.append(Pass())
+        """The pass that computes these."""
+        last = self.passes[-1] if self.passes else None
+        fits = last and last.launcher is None and last.space.layout == values[0].space.layout
+        if not fits or max(value.ready for value in values) >= len(self.passes) - 1:
+            self.passes.append(Pass(values[0].space))
+        for value in values:
+            self._note_computed(value)
         return len(self.passes) - 1
 
-    def dot(self, a: Value, b: Value) -> Symbol:
-        for known in (total for each in self.passes for total in each.sums):
-            if {id(value) for value in known.pair} == {id(a), id(b)}:
-                return known
-        index = self._place(a, b)
-        self.passes[index].sums.append(total := Sum(a, b, index))
-        return total
+    def _note_computed(self, value: Value) -> None:
+        if self.keeps_sums and value.computed_in is None and value.buffer is None:
+            if len(value.terms) > 1 or value.is_whole:
+                value.computed_in = len(self.passes) - 1
+            for _, term in value.terms:
+                self._note_computed(term)
 
-    def _store(self, home: Home, value: Value, old: Value | None = None) -> Value:
-        if old is not None and old is self.passes[-1].neighbours:  # other sites still read it
-            self.passes.append(Pass())
-        stored = 1.0 * value
-        stored.home, stored.written = home, self._place(value)
-        self.passes[stored.written].stores[home] = stored
+    def dot(self, a: Value, b: Value, imaginary: bool = False) -> Symbol:
+        key = (id(a), id(b), True) if imaginary else (*sorted((id(a), id(b))), False)
+        if key not in self._sums:
+            self._sums[key] = total = Sum(a, b, imaginary, self._place(a, b))
+            self.passes[-1].sums.append(total)
+        return self._sums[key]
+
+    def store(self, buffer: Buffer, value: Value, old: Value | None = None) -> Value:
+        """Returns the value as it is stored. `old` is what the buffer held."""
+        if self.passes and any(old is each for each in self.passes[-1].inputs):  # other sites still read it
+            self.passes.append(Pass(buffer.space))
+        stored = Value(self, value.space, buffer.storage, value._as_terms())
+        stored.buffer, stored.written = buffer, self._place(value)
+        self.passes[-1].stores[buffer] = stored
         if old is not None:
             old.overwritten = stored.written
         return stored
 
-    def assign(self, name: str, value: Value) -> None:
-        old = self.vectors[name]
-        assert old.home is not None
-        if name == "x" and self.defers and self.deferred is None and len(value.terms) == 2:
-            (one, x), (alpha, direction) = value.terms
-            if x is old and isinstance(one, Constant) and one.value == 1 and direction.home is not None:
-                self.deferred = Deferred(direction, (alpha,))
-                return
-        self.vectors[name] = self._store(old.home, value, old)
+    def keep(self, value: Value) -> None:
+        """Have the pass that computes it store it, for a later one."""
+        assert value.computed_in is not None
+        value.buffer, value.written = self._temporary(value.space, value.storage), value.computed_in
+        self.passes[value.written].stores[value.buffer] = value
 
-    def temporary(self, exact: bool) -> Home:
-        self._temporaries += 1
-        return Home(self._temporaries, exact)
+    def in_memory(self, value: Value, storage: str) -> Value:
+        """The value in a buffer of this storage, which the next pass can read."""
+        if value.buffer is None and (value.storage == storage or not value.terms):
+            if self.keeps_sums and value.computed_in is None:
+                value.computed_in = self._place(value)
+            if value.computed_in is not None:
+                self.keep(value)
+        if value.buffer and value.buffer.storage == storage and value.is_stored_for(len(self.passes)):
+            return value
+        return self.store(self._temporary(value.space, storage), value)
 
-    def keep(self, result: Value) -> None:
-        """Have the pass of a stencil store its result, which a later pass needs."""
-        index, maker = next((i, each) for i, each in enumerate(self.passes) if each.result is result)
-        assert maker.hop is not None
-        result.home, result.written = self.temporary(maker.hop.exact), index
-        maker.stores[result.home] = result
-
-    def hop(self, hop: Hop, neighbours: Value, own: Value | None = None) -> Value:
-        if neighbours.home is None and not neighbours.terms:
-            self.keep(neighbours)
-        if not (
-            neighbours.home and neighbours.home.exact == hop.exact and neighbours.at_home(len(self.passes))
-        ):
-            neighbours = self._store(self.temporary(hop.exact), neighbours)
-        self.passes.append(Pass(hop, neighbours, own, result := Value(self)))
+    def hop(self, stencil: Stencil, neighbours: Value, own: Value | None = None) -> Value:
+        inputs = (self.in_memory(neighbours, stencil.storage),)
+        result = Value(self, neighbours.space, stencil.storage)
+        self.passes.append(Pass(result.space, stencil, None, inputs, own, result))
+        result.computed_in = len(self.passes) - 1
         return result
 
+    def call(self, launcher: Launcher, inputs: Sequence[Value], space: Space, storage: str) -> Value:
+        """Each input is read in its own storage."""
+        stored = tuple(self.in_memory(value, value.storage) for value in inputs)
+        result = Value(self, space, storage)
+        self.passes.append(Pass(space, None, launcher, stored, None, result))
+        result.computed_in = len(self.passes) - 1
+        self.keep(result)
+        return result
 
-class _Log:
-    def __init__(self, trace: Trace, name: str) -> None:
-        self._trace, self._name = trace, name
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self._trace.logged.append((self._name, symbol(index), symbol(value)))
-
-
-class TracedState:
-    """The `s` of a traced function."""
-
-    _trace: Trace
-
-    def __init__(self, trace: Trace, logs: Sequence[str]) -> None:
-        vars(self).update({name: _Log(trace, name) for name in logs}, _trace=trace)
-
-    def __getattr__(self, name: str) -> Any:
-        for known in (self._trace.vectors, self._trace.scalars):
-            if name in known:
-                return known[name]
-        raise TraceError(f"the state has no {name!r}: declare it in the Recurrence")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(getattr(self, name), Value):
-            self._trace.assign(name, value)
-        else:
-            self._trace.scalars[name] = symbol(value)
-
-    def fan_out(self, r: Value, zetas: Sequence[Any], betas: Sequence[Any], alphas: Sequence[Any]) -> None:
-        weights = (symbol(weight) for triple in zip(alphas, zetas, betas, strict=True) for weight in triple)
-        self._trace.deferred = Deferred(r, tuple(weights))
+    def _temporary(self, space: Space, storage: str) -> Buffer:
+        self._temporaries += 1
+        return Buffer(self._temporaries, space, storage)

@@ -9,7 +9,8 @@ from lqcd.fields.domain import require_even_extents
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import HOT_START, GaugeAlgebra, Stream
 from lqcd.geometry.lattice import Lattice
-from lqcd.solving.memory import GAUGE_SITE_BYTES, require_memory
+from lqcd.fields.domain import GAUGE_SITE_BYTES
+from lqcd.wilson.room import require_memory
 
 MAX_BETA = 1e6
 OVERRELAXATIONS = 3

@@ -133,6 +133,12 @@ class Lattice:
             field = np.concatenate([below, field, above], axis=3 - mu)
         return field
 
+    def shifted(self, field: Any, mu: int, step: int) -> Any:
+        """Such an array with, at each site, what it had one step of +1 or -1 along mu."""
+        first, rest = np.split(field, [step], axis=3 - mu)
+        parts = (rest, self._pass_on(first, mu, -1)) if step > 0 else (self._pass_on(rest, mu, +1), first)
+        return np.concatenate(parts, axis=3 - mu)
+
     def _pass_on(self, layers: Any, mu: int, step: int) -> Any:
         if self.grid[mu] == 1:
             return layers

@@ -6,7 +6,7 @@ import numpy as np
 
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
-from lqcd.fusion.trace import EVEN
+from lqcd.fields.domain import EVEN
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.fermion import Fermion
 

@@ -9,7 +9,8 @@ from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import show
 from lqcd.hmc.settings import GaugeAction, Quarks, Rational, Settings
 from lqcd.io import load_gauge, open_gauge
-from lqcd.solving.memory import GAUGE_SITE_BYTES, Footprint, require_memory
+from lqcd.fields.domain import GAUGE_SITE_BYTES
+from lqcd.wilson.room import require_memory
 from lqcd.wilson.coefficients import Couplings
 
 # Links at the start, now and one step on; momenta; the clover term's insertions.

@@ -1,7 +1,7 @@
-"""Solving with an operator: from the caller's arrays to fields and back, around the methods of `solvers`.
+"""Solving with an operator: from the caller's arrays to vectors and back, around the methods of `solvers`.
 
 `seconds` runs from the source in the caller's memory to the solution there. It leaves out only what a
-second solve of the same kind would not repeat: compiling, allocating fields and capturing graphs.
+second solve of the same kind would not repeat: the solver's set-up, compiling, and capturing graphs.
 """
 
 import time
@@ -13,15 +13,21 @@ import numpy as np
 
 from lqcd.device.backend import Array
 from lqcd.errors import InputError
+from lqcd.fields.domain import EVEN, ODD
 from lqcd.fields.transfer import zeros_in_background
-from lqcd.solving.memory import free_bytes, require_memory
-from lqcd.solving.source_batch import SourceBatch
-from lqcd.wilson.dirac import WilsonOperator, as_spinors, in_kind, workspace_of
-from solvers.cg.request import Request
-from solvers.cg.run import Progress
+from lqcd.solving.even_odd import SYSTEMS, Binding, Parts
+from lqcd.solving.preparing import METHODS, Preparation
+from lqcd.solving.scaling import scale_factors
+from lqcd.wilson.dirac import WilsonOperator
+from lqcd.wilson.spinors import SpinorSpace
+from lqcd.wilson.user_arrays import as_spinors, in_kind
+from solvers import checks
+from solvers.request import Request
 from solvers.result import NotConverged, Report
+from solvers.solver import Progress, Solver
+from solvers.steps import Scalar, ratio
 
-SYSTEMS = ("qpqm", "full")
+_PARITIES = {"qpqm": (ODD,), "full": (EVEN, ODD)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +36,10 @@ class Solution(Report):
     """Shaped like the source, and with shifts after an axis for them."""
     seconds: float
     setup_seconds: float
+    solver_setup_seconds: float = 0.0
+    """The part of `setup_seconds` that went into near-null vectors, coarse operators or eigenvectors."""
+    applications: tuple[int, ...] = ()
+    """How often the even-odd operator of each level was applied to a source, the fine level first."""
 
 
 def solve(
@@ -37,6 +47,8 @@ def solve(
     source: Array,
     *,
     system: str = "qpqm",
+    solver: str | Solver = "cg",
+    guess: Array = None,
     shifts: Iterable[float] | None = None,
     progress: Progress | None = None,
     **settings: Any,
@@ -44,11 +56,12 @@ def solve(
     """Solve (Q Q^dagger + shift) x = b on the odd sites, or with system="full", M x = b on all of them.
 
     `source` is a NumPy or CuPy array of `operator.shape`, or a stack of such, and x is of the same kind.
-    `settings` are the fields of `solvers.CG`; with shifts, `tol` may give one tolerance for each.
-    Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
+    `solver` is a name or an object, and `settings` are its options; with shifts, `tol` may give one tolerance
+    for each. Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
     """
-    with operator._stencil.domain.lock:
-        solution = attempt(operator, source, system=system, shifts=shifts, progress=progress, **settings)
+    solution = attempt(
+        operator, source, system=system, solver=solver, guess=guess, shifts=shifts, progress=progress, **settings
+    )
     if not solution.converged:
         raise NotConverged(solution)
     return solution
@@ -59,74 +72,100 @@ def attempt(
     source: Array,
     *,
     system: str = "qpqm",
+    solver: str | Solver = "cg",
+    guess: Array = None,
     shifts: Iterable[float] | None = None,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Solution:
     """`solve` for callers that report a failure themselves."""
-    start = time.perf_counter()
-    request = Request.checked(shifts, settings)
-    sources = as_spinors(operator, source, batched=True)
+    request = Request.checked(METHODS, solver, shifts, settings)
+    sources = as_spinors(source, operator.shape, may_stack=True)
+    guesses = None if guess is None else as_spinors(guess, operator.shape, may_stack=True)
     stacked = np.ndim(source) > len(operator.shape)
     _check_system(operator, system, request, stacked)
-    count = len(request.shifts or ())
-    planning = time.perf_counter()
-    size = _batch_size(operator, request, len(sources), count, system == "full")
-    setup_seconds = time.perf_counter() - planning
-
-    shape = (count or len(sources), *sources.shape[1:])
-    backend = operator._stencil.domain.backend
-    on_device = backend.asynchronous and not isinstance(sources, np.ndarray)
-    reports = []
-    for first in range(0, len(sources), size):
-        workspace = workspace_of(operator, size, count)
-        setup_seconds -= workspace.setup_seconds
-        batch = SourceBatch(workspace, sources[first : first + size], system == "full")
-        if first == 0:  # not sooner, or clearing it would slow the loading
-            result = (
-                _ready(backend.xp.zeros(shape, np.complex128)) if on_device else zeros_in_background(shape)
-            )
-        reports.append(batch.solve(request, progress))
-        batch.save(request, result()[first:])
-        setup_seconds += workspace.setup_seconds
-    x = in_kind(result().reshape((*shape[: bool(count or stacked)], *operator.shape)), sources)
-    backend.synchronise()
-
+    if guesses is not None and guesses.shape != sources.shape:
+        raise InputError(f"the guess must have the source's shape, {list(np.shape(source))}")
+    space = operator._stencil.space
+    with space.lock:
+        start = time.perf_counter()
+        ready = Preparation(operator, request, system, len(sources), guess is not None)
+        planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
+        rows = len(request.shifts or sources)
+        result, reports = _Result(space, (rows, *sources.shape[1:]), sources), []
+        for first in range(0, len(sources), ready.batch_size):
+            batch = slice(first, first + ready.batch_size)
+            parts = [sources[batch], None if guesses is None else guesses[batch]]
+            reports.append(_solve_batch(space, ready.binding, system, request, parts, result, first, progress))
+        x = in_kind(result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources)
+        space.backend.synchronise()
+        compiled, applied = space.setup_seconds - compiled, space.applications - applied
     return Solution(
         outcomes=tuple(outcome for report in reports for outcome in report.outcomes),
         iterations=sum(report.iterations for report in reports),
         history=reports[0].history,
         x=x,
-        seconds=time.perf_counter() - start - setup_seconds,
-        setup_seconds=setup_seconds,
+        seconds=time.perf_counter() - planned - compiled,
+        setup_seconds=planned - start + compiled,
+        solver_setup_seconds=ready.solver_seconds,
+        applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),
     )
 
 
-def _ready(array: Array) -> Callable[[], Array]:
-    return lambda: array
-
-
 def _check_system(operator: WilsonOperator, system: str, request: Request, stacked: bool) -> None:
-    if system not in SYSTEMS:
-        raise InputError(f"system must be one of {', '.join(SYSTEMS)}, not {system!r}")
+    checks.choice("system", system, SYSTEMS)
     if request.shifts is not None and (system == "full" or stacked):
         raise InputError("shifts apply only to the system qpqm with a single source")
     if system == "full" and operator._stencil.couplings.rho:
         raise InputError("rho applies only to the system qpqm: the full operator does not contain it")
 
 
-def _batch_size(operator: WilsonOperator, request: Request, sources: int, shifts: int, is_full: bool) -> int:
-    """The sources to solve together: all, or the fewest equal batches that fit in memory."""
-    kept = operator._workspace
-    if kept is not None and (kept.batch.sources, kept.shifts) == (sources, shifts):
-        return sources
-    operator._workspace = kept = None
-    backend = operator._stencil.domain.backend
-    free = free_bytes(operator.lattice, backend)
-    for batches in range(1, sources + 1):
-        size = -(-sources // batches)
-        needed = operator._footprint.working_set(request.options, size, shifts, is_full)
-        if needed <= 0.95 * free:
-            return size
-    require_memory(needed, operator.lattice, backend)
-    return 1
+class _Result:
+    """The array for the solutions. On the host it is cleared while the device solves."""
+
+    def __init__(self, space: SpinorSpace, shape: tuple[int, ...], like: Array) -> None:
+        self._backend, self._shape = space.backend, shape
+        self._on_device = space.backend.asynchronous and not isinstance(like, np.ndarray)
+        self.array: Callable[[], Array] = lambda: None
+
+    def begin(self) -> None:
+        if self._on_device:
+            zeros = self._backend.xp.zeros(self._shape, np.complex128)
+            self.array = lambda: zeros
+        else:
+            self.array = zeros_in_background(self._shape)
+
+
+def _solve_batch(
+    space: SpinorSpace,
+    binding: Binding,
+    system: str,
+    request: Request,
+    arrays: list[Array],
+    result: _Result,
+    first: int,
+    progress: Progress | None,
+) -> Report:
+    sources, guesses = arrays
+    b, factors = _load(space, sources, system)
+    for source, factor in zip(sources, factors, strict=True):
+        if factor == 0 and any(space.domain.lattice.world.gather(bool(source.any()))):
+            raise InputError(
+                "a source lies on the even sites alone, which the system qpqm leaves out: solve the system full"
+            )
+    guess = None if guesses is None else _load(space, guesses, system, factors)[0]
+    if first == 0:  # not sooner, or clearing it would slow the loading
+        result.begin()
+    solutions, report = binding.solve(system, request, b, guess, progress)
+    for row, solution in enumerate(solutions, first):
+        for parity, part in zip(_PARITIES[system], solution, strict=True):
+            space.save(part, result.array()[row:], parity, ratio(1.0, factors))
+    return Report(**report.summary())
+
+
+def _load(space: SpinorSpace, spinors: Array, system: str, factors: Scalar = None) -> tuple[Parts, Scalar]:
+    """Scaled by the factors of the sources, which it finds if these are the sources."""
+    parts: list[Any] = [space.load(spinors, parity) for parity in _PARITIES[system]]
+    own = scale_factors(parts, "source" if factors is None else "guess")
+    factors = own if factors is None else factors
+    return [factors * parts.pop(0) for _ in _PARITIES[system]], factors

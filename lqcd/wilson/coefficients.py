@@ -3,7 +3,7 @@
 The double-precision ones are those of the links as given. Lower ones are rounded from them when first needed.
 """
 
-import cmath
+import copy
 import math
 from dataclasses import dataclass
 
@@ -12,8 +12,9 @@ from lqcd.device.kernels import STORAGE_TYPES, site_bytes
 from lqcd.errors import InputError
 from lqcd.fields.domain import Domain
 from lqcd.fields.gauge import GaugeField
-from lqcd.fusion.trace import EVEN, ODD
-from lqcd.wilson.site_inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, Inverse, InverseForm, twisted_form
+from lqcd.fields.domain import EVEN, ODD
+from lqcd.wilson.couplings import Couplings
+from lqcd.wilson.site_inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, SiteInverse, InverseForm, twisted_form
 
 CLOVER_NUMBERS = 54
 
@@ -24,25 +25,6 @@ _SINGULAR_NORM = 1e10
 
 def link_bytes(storage: str, reals: int) -> int:
     return site_bytes(storage, reals) - (4 if (storage, reals) == ("half", 12) else 0)
-
-
-@dataclass(frozen=True)
-class Couplings:
-    """M = A + i twist gamma_5 tau_3 - epsilon tau_1 - H, and Q with rho on the odd sites, times `scale`."""
-
-    kappa: float
-    csw: float
-    theta_t: float
-    flavours: int
-    twist: float
-    epsilon: float = 0.0
-    rho: float = 0.0
-    scale: float = 1.0
-
-    @property
-    def twist_root(self) -> complex:
-        """The twisted terms together have the eigenvalues plus and minus this."""
-        return cmath.sqrt((self.epsilon - self.twist) * (self.epsilon + self.twist))
 
 
 @dataclass(frozen=True)
@@ -61,12 +43,9 @@ class Coefficients:
     def __init__(self, domain: Domain, gauge: GaugeField, couplings: Couplings) -> None:
         self.domain, self._couplings = domain, couplings
         self.link_count = domain.padded + max(domain.face_sites)
-        backend = domain.backend
-        links = gauge.links if backend.asynchronous else backend.to_host(gauge.links)
-        source = {
-            "gauge": backend.xp.ascontiguousarray(backend.xp.asarray(domain.lattice.extend(links))),
-            "margins": domain.lattice.margins(1),
-        }
+        self.field = (gauge.identity, couplings.kappa, couplings.csw, couplings.theta_space, couplings.theta_t)
+        """Equal for operators that differ only in their masses."""
+        source = {"gauge": domain.extended_links(gauge), "margins": domain.lattice.margins(1)}
         self._clover: dict[tuple[str, int], Array] = {}
         if couplings.csw:
             self._build_clover(source)
@@ -76,7 +55,15 @@ class Coefficients:
         self.log_det_even = 0.0
         """log det (A^2 - T^2) over all even sites: the even block of two flavours, degenerate or not."""
         self._inverses = {"double": self._invert()}
-        self._whole_inverses: dict[tuple[str, bool], Inverse] = {}
+        self._whole_inverses: dict[tuple[str, bool], SiteInverse] = {}
+
+    def at_mass(self, couplings: Couplings) -> "Coefficients":
+        """With the same links and clover term."""
+        other = copy.copy(self)
+        other._couplings, other._whole_inverses = couplings, {}
+        other._inverses = {"double": other._invert()}
+        self.domain.backend.release_stacks()
+        return other
 
     def links(self, storage: str) -> Links:
         if storage not in self._links:
@@ -102,13 +89,13 @@ class Coefficients:
             )
         return self._clover[storage, parity]
 
-    def inverse(self, storage: str) -> Inverse:
+    def inverse(self, storage: str) -> SiteInverse:
         if storage not in self._inverses:
             exact = self._inverses["double"]
             form = exact.form
             if form == InverseForm.BOTH:
                 form = twisted_form(storage, *self._errors, self.domain.backend.compresses_links)
-            self._inverses[storage] = Inverse(
+            self._inverses[storage] = SiteInverse(
                 form,
                 self._rounded(exact.first, storage, INVERSE_NUMBERS),
                 self._rounded(exact.second if form == InverseForm.BOTH else None, storage, INVERSE_NUMBERS),
@@ -116,7 +103,7 @@ class Coefficients:
             )
         return self._inverses[storage]
 
-    def whole_inverse(self, storage: str, dagger: bool) -> Inverse:
+    def whole_inverse(self, storage: str, dagger: bool) -> SiteInverse:
         """For one flavour, as a single matrix: less arithmetic for more bytes, which suits a batch."""
         exact = self._inverses["double"]
         if exact.form != InverseForm.BOTH:
@@ -131,7 +118,7 @@ class Coefficients:
             self.domain.backend.site_kernel(
                 "join_inverse", arguments, self.domain.sites, constants={"Store": STORAGE_TYPES[storage]}
             )()
-            self._whole_inverses[storage, dagger] = Inverse(InverseForm.WHOLE, arguments["to"])
+            self._whole_inverses[storage, dagger] = SiteInverse(InverseForm.WHOLE, arguments["to"])
         return self._whole_inverses[storage, dagger]
 
     def renew(self, gauge: GaugeField) -> bool:
@@ -212,7 +199,7 @@ class Coefficients:
             backend.site_kernel("pack_links", arguments, self.domain.sites, constants={"LINK_REALS": reals})()
         return links
 
-    def _invert(self) -> Inverse:
+    def _invert(self) -> SiteInverse:
         domain, couplings, root = self.domain, self._couplings, self._couplings.twist_root
         twist = math.hypot(couplings.twist, couplings.epsilon)
         if not couplings.csw:
@@ -222,7 +209,7 @@ class Coefficients:
                     "the even-site block is singular: 1 + mubar^2 - epsbar^2 is 0, in units of 2 kappa"
                 )
             self.log_det_even = 6 * domain.lattice.volume * math.log(abs(determinant))
-            return Inverse(InverseForm.SCALAR, scale=1 / determinant)
+            return SiteInverse(InverseForm.SCALAR, scale=1 / determinant)
         first, second = (self._matrices("double", INVERSE_NUMBERS) for _ in range(2))
         arguments = {
             "clover": self._clover["double", EVEN],
@@ -244,4 +231,4 @@ class Coefficients:
             twist * math.sqrt(squaring_error2 / size2),
             twist * abs(root) ** 2 * math.sqrt(series_error2 / size2),
         )
-        return Inverse(InverseForm.BOTH, first, second) if twist else Inverse(InverseForm.UNTWISTED, first)
+        return SiteInverse(InverseForm.BOTH, first, second) if twist else SiteInverse(InverseForm.UNTWISTED, first)

@@ -1,12 +1,10 @@
 """The Wilson twisted-clover operators for one flavour and the doublet, as in docs/conventions.md."""
 
-import copy
 import math
 import time
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,12 +15,16 @@ from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.errors import InputError
 from lqcd.fields.domain import domain_of
 from lqcd.fields.gauge import GaugeField
-from lqcd.fusion.trace import EVEN, ODD, TracedState
-from lqcd.fusion.workspace import Function, Workspace
-from lqcd.solving.memory import Footprint, require_memory
-from lqcd.wilson.coefficients import Coefficients, Couplings
-from lqcd.wilson.operators import Normal, even_part, full, schur
+from lqcd.wilson.by_name import FULL_KINDS, apply_by_name
+from lqcd.wilson.coefficients import Coefficients
+from lqcd.wilson.couplings import Couplings
+from lqcd.wilson.operators import Schur
+from lqcd.wilson.room import require_room_to_build
 from lqcd.wilson.stencil import Stencil
+from lqcd.wilson.user_arrays import as_spinors
+from solvers import checks
+
+_LARGEST_COUPLING = 1e30  # its fifth power enters the errors of the clover term's inverse
 
 
 class WilsonOperator:
@@ -34,19 +36,33 @@ class WilsonOperator:
         self, gauge: GaugeField, couplings: Couplings, backend: str | Backend, transport: str
     ) -> None:
         start = time.perf_counter()
-        if couplings.kappa <= 0:
-            raise InputError(f"kappa must be positive, not {couplings.kappa}")
         self.lattice = gauge.lattice
         chosen = choose_backend(backend, self.lattice.world)
-        domain = domain_of(self.lattice, chosen, transport)
-        self._footprint = Footprint(self.lattice, couplings, chosen.compresses_links)
-        require_memory(self._footprint.building(), self.lattice, chosen)
-        self._stencil = Stencil(Coefficients(domain, gauge, couplings), couplings)
-        self._workspace: Workspace | None = None
-        chosen.synchronise()
-        chosen.release_stacks()
+        with chosen.lock:
+            domain = domain_of(self.lattice, chosen, transport)
+            require_room_to_build(domain, couplings)
+            self._adopt(Coefficients(domain, gauge, couplings), couplings)
+            chosen.synchronise()
+            chosen.release_stacks()
+            chosen.release_cached_memory()
         self.setup_seconds = time.perf_counter() - start
         """The time that building it took."""
+
+    def _adopt(self, coefficients: Coefficients, couplings: Couplings) -> Self:
+        self._stencil = Stencil(coefficients, couplings)
+        self._binding: Any = None
+        """The set-up of the last solver that had one."""
+        weakref.finalize(self, self._stencil.space.release).atexit = False
+        return self
+
+    def __copy__(self) -> Self:
+        """It shares the coefficients, and has fields of its own to solve with."""
+        return self._like(self._stencil.coefficients, self._stencil.couplings)
+
+    def _like(self, coefficients: Coefficients, couplings: Couplings) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other._adopt(coefficients, couplings)
 
     @property
     def backend(self) -> str:
@@ -67,27 +83,51 @@ class WilsonOperator:
         """Of this rank's part of a spinor: [t, z, y, x, spin, colour]. The doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
 
+    kappa = property(lambda self: self._stencil.couplings.kappa)
+    csw = property(lambda self: self._stencil.couplings.csw)
+    theta_x = property(lambda self: self._stencil.couplings.theta_space[0])
+    theta_y = property(lambda self: self._stencil.couplings.theta_space[1])
+    theta_z = property(lambda self: self._stencil.couplings.theta_space[2])
+    theta_t = property(lambda self: self._stencil.couplings.theta_t)
+
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
         """Apply an operator by name to a NumPy or CuPy array, with fields stored in double, single or half.
 
         The even-odd operators read the odd sites, and their result is zero on the even ones.
         """
-        if name not in self._NAMES:
-            raise InputError(f"the operator must be one of {', '.join(self._NAMES)}, not {name!r}")
-        if precision not in STORAGE_TYPES:
-            raise InputError(f"precision must be one of {', '.join(STORAGE_TYPES)}, not {precision!r}")
-        with self._stencil.domain.lock:
-            return apply_chain(self, self._NAMES[name], spinor, precision)
+        kind = self._NAMES[checks.choice("the operator", name, self._NAMES)]
+        return apply_chain(self, kind, spinor, checks.choice("precision", precision, STORAGE_TYPES))
+
+    def linear_operator(self, name: str = "M") -> Any:
+        """An operator by name as a SciPy LinearOperator, with its adjoint.
+
+        It acts on `spinor.ravel()`, or for an even-odd operator on the odd sites of that alone.
+        """
+        from scipy.sparse.linalg import LinearOperator
+
+        kind = self._NAMES[checks.choice("the operator", name, self._NAMES)]
+        if self.lattice.world.size > 1:
+            raise InputError("SciPy's methods know nothing of ranks, so linear_operator needs a single one")
+        adjoint = kind if kind == "normal" else kind.removesuffix("_dagger") if "_" in kind else f"{kind}_dagger"
+        sites = np.broadcast_to(self.lattice.odd_sites()[..., None, None] | (kind in FULL_KINDS), self.shape)
+
+        def product(kind: str, flat: Array) -> Array:
+            spinor = np.zeros(self.shape, np.complex128)
+            spinor[sites] = np.ravel(flat)
+            return apply_chain(self, kind, spinor)[sites]
+
+        size = int(sites.sum())
+        return LinearOperator((size, size), lambda v: product(kind, v), lambda v: product(adjoint, v), dtype=complex)
 
 
 class Dirac(WilsonOperator):
-    """One flavour: M = A + i m gamma_5 - H, and the odd-site Qp, Qm and QpQm.
+    """One flavour: M = A + i m gamma_5 - H and its adjoint Mdag, and the odd-site Qp, Qm and QpQm.
 
     Give the twisted mass as `mu` (a mu) or as `two_kappa_mu` (m). `rho` adds to m on the odd sites of Qp
     and Qm. `theta_t` = 1 makes time antiperiodic. `transport` says how halos travel between GPUs.
     """
 
-    _NAMES: ClassVar = {"M": "full", "Qp": "schur", "Qm": "schur_dagger", "QpQm": "normal"}
+    _NAMES: ClassVar = {"M": "full", "Mdag": "full_dagger", "Qp": "schur", "Qm": "schur_dagger", "QpQm": "normal"}
 
     def __init__(
         self,
@@ -98,31 +138,39 @@ class Dirac(WilsonOperator):
         mu: float | None = None,
         two_kappa_mu: float | None = None,
         rho: float = 0.0,
+        theta_x: float = 0.0,
+        theta_y: float = 0.0,
+        theta_z: float = 0.0,
         theta_t: float = 1.0,
         backend: str | Backend = "auto",
         transport: str = "auto",
     ) -> None:
-        numbers = _finite(kappa=kappa, csw=csw, theta_t=theta_t, rho=rho)
+        common = _common(kappa, csw, theta_x, theta_y, theta_z, theta_t)
         twist = _mass("mu", mu, two_kappa_mu, kappa)
-        super().__init__(gauge, Couplings(**numbers, flavours=1, twist=twist), backend, transport)
+        super().__init__(gauge, replace(common, twist=twist, rho=_coupling("rho", rho)), backend, transport)
+
+    two_kappa_mu = property(lambda self: self._stencil.couplings.twist)
+    mu = property(lambda self: self.two_kappa_mu / (2 * self.kappa))
+    rho = property(lambda self: self._stencil.couplings.rho)
 
     def with_rho(self, rho: float) -> Self:
         """The same operator at another rho. The two share their links and clover term."""
-        other = copy.copy(self)
-        other._stencil = replace(
-            self._stencil, couplings=replace(self._stencil.couplings, **_finite(rho=rho))
-        )
-        other._workspace = None
-        return other
+        return self._like(self._stencil.coefficients, replace(self._stencil.couplings, rho=_coupling("rho", rho)))
+
+    def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
+        """The same at another twisted mass, with which it also shares them."""
+        couplings = replace(self._stencil.couplings, twist=_mass("mu", mu, two_kappa_mu, self.kappa))
+        with self._stencil.domain.backend.lock:
+            return self._like(self._stencil.coefficients.at_mass(couplings), couplings)
 
 
 class Doublet(WilsonOperator):
-    """Two flavours: M = A + i mb gamma_5 tau_3 - eb tau_1 - H, and the odd-site Q, Qdag and QQdag.
+    """Two flavours: M = A + i mb gamma_5 tau_3 - eb tau_1 - H and Mdag, and the odd-site Q, Qdag and QQdag.
 
     Give each mass as a mass (`mubar`, `epsbar`) or times 2 kappa. Q is divided by sqrt(`stilde_max`).
     """
 
-    _NAMES: ClassVar = {"M": "full", "Q": "schur", "Qdag": "schur_dagger", "QQdag": "normal"}
+    _NAMES: ClassVar = {"M": "full", "Mdag": "full_dagger", "Q": "schur", "Qdag": "schur_dagger", "QQdag": "normal"}
 
     def __init__(
         self,
@@ -135,15 +183,16 @@ class Doublet(WilsonOperator):
         two_kappa_mubar: float | None = None,
         two_kappa_epsbar: float | None = None,
         stilde_max: float = 1.0,
+        theta_x: float = 0.0,
+        theta_y: float = 0.0,
+        theta_z: float = 0.0,
         theta_t: float = 1.0,
         backend: str | Backend = "auto",
         transport: str = "auto",
     ) -> None:
-        numbers = _finite(kappa=kappa, csw=csw, theta_t=theta_t)
-        if _finite(stilde_max=stilde_max)["stilde_max"] <= 0:
-            raise InputError(f"stilde_max must be positive, not {stilde_max}")
-        couplings = Couplings(
-            **numbers,
+        self.stilde_max = checks.number("stilde_max", stilde_max, above=0)
+        couplings = replace(
+            _common(kappa, csw, theta_x, theta_y, theta_z, theta_t),
             flavours=2,
             twist=_mass("mubar", mubar, two_kappa_mubar, kappa),
             epsilon=_mass("epsbar", epsbar, two_kappa_epsbar, kappa),
@@ -151,89 +200,29 @@ class Doublet(WilsonOperator):
         )
         super().__init__(gauge, couplings, backend, transport)
 
+    two_kappa_mubar = property(lambda self: self._stencil.couplings.twist)
+    two_kappa_epsbar = property(lambda self: self._stencil.couplings.epsilon)
+    mubar = property(lambda self: self.two_kappa_mubar / (2 * self.kappa))
+    epsbar = property(lambda self: self.two_kappa_epsbar / (2 * self.kappa))
 
-def _finite(**numbers: Any) -> dict[str, Any]:
-    for name, value in numbers.items():
-        if not isinstance(value, Real) or not math.isfinite(value):
-            raise InputError(f"{name} must be a finite number, not {value!r}")
-    return {name: float(value) for name, value in numbers.items()}
+
+def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:
+    result = apply_by_name(Schur(operator._stencil, storage), kind, as_spinors(spinor, operator.shape))
+    return result.reshape(operator.shape)
+
+
+def _coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -> float:
+    return checks.number(name, checks.number(name, value), above=above, below=_LARGEST_COUPLING)
+
+
+def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
+    *space, time = (_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True))
+    return Couplings(_coupling("kappa", kappa, 0), _coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space))
 
 
 def _mass(name: str, plain: float | None, doubled: float | None, kappa: float) -> float:
     if plain is not None and doubled is not None:
         raise InputError(f"{name} and two_kappa_{name} are the same setting: give one of them")
-    (value,) = _finite(
-        **{name: next((given for given in (plain, doubled) if given is not None), 0.0)}
-    ).values()
-    return value if plain is None else 2 * float(kappa) * value
-
-
-def workspace_of(operator: WilsonOperator, sources: int, shifts: int) -> Workspace:
-    """An operator keeps one workspace, so its memory does not grow with the kinds of solve it has seen."""
-    kept = operator._workspace
-    if kept is None or (kept.batch.sources, kept.shifts) != (sources, shifts):
-        del kept
-        operator._workspace = Workspace(operator._stencil, sources, shifts)
-    assert operator._workspace is not None
-    return operator._workspace
-
-
-def as_spinors(operator: WilsonOperator, array: Any, batched: bool = False) -> Array:
-    """A checked view with the axes [source, flavour, t, z, y, x, spin, colour]."""
-    array = array if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
-    if array.dtype.kind not in "iufc":
-        raise InputError(f"a spinor must hold numbers, not {array.dtype}")
-    stacked = batched and array.ndim == len(operator.shape) + 1 and len(array) > 0
-    if array.shape[stacked:] != operator.shape:
-        raise InputError(f"a spinor must have the shape {list(operator.shape)}, not {list(array.shape)}")
-    array = array if stacked else array[None]
-    return array if len(operator.shape) == 7 else array[:, None]
-
-
-def in_kind(result: Array, like: Array) -> Array:
-    """The result as a CuPy array, if that is what the caller gave."""
-    if isinstance(result, np.ndarray) and not isinstance(like, np.ndarray):
-        import cupy
-
-        return cupy.asarray(result)
-    return result
-
-
-@cache
-def _chain(kind: str, exact: bool) -> Function:
-    dagger = kind.endswith("_dagger")
-
-    def function(s: TracedState) -> None:
-        if kind == "full":
-            s.x_even = full(s.b_even, s.b, EVEN, exact=exact)
-            s.x = full(s.b, s.b_even, ODD, exact=exact)
-        elif kind.startswith("completed"):
-            s.x = s.b
-            s.x_even = even_part(s.b, exact=exact, dagger=dagger)
-        else:
-            s.x = Normal(exact) @ s.b if kind == "normal" else schur(s.b, exact=exact, dagger=dagger)
-
-    return function
-
-
-def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:
-    """Besides the named operators, `kind` may be "completed" or "completed_dagger", which forces need.
-
-    Those keep the odd sites of v and put B_ee^-1 H_eo v on the even ones, with the B of Q or Q^dagger.
-    """
-    (flavours,) = as_spinors(operator, spinor)
-    kept = operator._workspace
-    workspace = kept if kept is not None and kept.batch.sources == 1 else workspace_of(operator, 1, 0)
-    inputs = {ODD: "b", EVEN: "b_even"} if kind == "full" else {ODD: "b"}
-    outputs = {ODD: "x"} if kind.startswith(("schur", "normal")) else {ODD: "x", EVEN: "x_even"}
-    for column, values in enumerate(flavours):
-        for parity, name in inputs.items():
-            workspace.transfer.load(values, parity, workspace.field(name), column)
-    names = {name: name for name in (*inputs.values(), *outputs.values())}
-    workspace.run(_chain(kind, storage == "double"), names, working=storage)
-    arrays = np if isinstance(flavours, np.ndarray) else workspace.backend.xp
-    result = arrays.zeros(flavours.shape, np.complex128)
-    for column, values in enumerate(result):
-        for parity, name in outputs.items():
-            workspace.transfer.save(workspace.field(name), column, 1.0, values, parity)
-    return in_kind(result.reshape(operator.shape), flavours)
+    if plain is not None:
+        doubled = 2 * float(kappa) * _coupling(name, plain)
+    return _coupling(f"two_kappa_{name}", 0.0 if doubled is None else doubled)

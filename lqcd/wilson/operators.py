@@ -1,42 +1,122 @@
-"""The even-odd operators as chains of hops, for traced functions."""
+"""The even-odd operators, as chains of hops. B is the site term, so M = B - H."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from lqcd.fusion.scalars import Symbol
-from lqcd.fusion.trace import EVEN, ODD, Hop, Value
-
-
-def even_part(odd: Value, source: Value | None = None, *, exact: bool = True, dagger: bool = False) -> Value:
-    """B_ee^-1 (source + H_eo odd)."""
-    return odd.trace.hop(Hop("inverse", EVEN, exact, dagger), odd, source)
-
-
-def schur(v: Value, *, exact: bool = True, dagger: bool = False) -> Value:
-    """Q v = gamma_5 (B_oo - H_oe B_ee^-1 H_eo) v, or Q^dagger v."""
-    return v.trace.hop(
-        Hop("site", ODD, exact, dagger, schur=True), even_part(v, exact=exact, dagger=dagger), v
-    )
+from lqcd.fields.domain import EVEN, ODD
+from lqcd.wilson.spinors import SpinorSpace
+from lqcd.wilson.stencil import Hop, Stencil
+from solvers.spaces import Operator
+from solvers.steps import Scalar, Vector, fused
 
 
-def full(own: Value, other: Value, parity: int, *, exact: bool = True) -> Value:
-    """The sites of one parity of M v, from those of v and its others."""
-    return own.trace.hop(Hop("site", parity, exact), other, own)
+@fused
+def gamma_5(v: Any) -> Vector:
+    return v.mapped("times_gamma_5")
 
 
 @dataclass(frozen=True)
-class Normal:
+class Schur(Operator):
+    """S = B_oo + i rho gamma_5 - H_oe B_ee^-1 H_eo, on the odd sites. Its methods give the other parts of M."""
+
+    stencil: Stencil
+    storage: str = "double"
+    mirrored: bool = False
+    """With the opposite twist and rho, which makes it gamma_5 S^dagger gamma_5."""
+    as_q: bool = False
+    """Times gamma_5 and the doublet's scale. That is Q, or if mirrored, Q^dagger."""
+
+    @property
+    def space(self) -> SpinorSpace:
+        return self.stencil.space
+
+    def at(self, storage: str) -> "Schur":
+        return replace(self, storage=storage)
+
+    @property
+    def mirror(self) -> "Schur":
+        return replace(self, mirrored=not self.mirrored)
+
+    @property
+    def q(self) -> "Schur":
+        return replace(self, as_q=True)
+
+    @property
+    def adjoint(self) -> Operator:
+        return self.mirror if self.as_q else _SchurAdjoint(self)
+
+    @fused
+    def __matmul__(self, v: Any, /) -> Vector:
+        v = v.at(self.storage)
+        v.trace.applications[0] += 1
+        return self._hop("site", ODD, self.even_part(v), v, with_rho=True, as_q=self.as_q)
+
+    @fused
+    def even_part(self, odd: Vector, source: Vector | None = None) -> Vector:
+        """B_ee^-1 (source + H_eo odd)"""
+        return self._hop("inverse", EVEN, odd, source)
+
+    @fused
+    def odd_source(self, even: Vector, odd: Vector) -> Vector:
+        """Of S x = b, from that of M x = b: odd + H_oe B_ee^-1 even. With `as_q` it is that of Q x = b."""
+        return self._hop("bare", ODD, self.even_part(0.0 * odd, even), odd, as_q=self.as_q)
+
+    @fused
+    def full(self, even: Vector, odd: Vector) -> tuple[Vector, Vector]:
+        """M on both parities."""
+        even, odd = even.at(self.storage), odd.at(self.storage)
+        return self._hop("site", EVEN, odd, even), self._hop("site", ODD, even, odd)
+
+    def _hop(self, kind: Any, parity: int, neighbours: Any, own: Vector | None, **form: bool) -> Vector:
+        hop = Hop(self.stencil, kind, parity, self.storage, self.mirrored, **form)
+        return neighbours.trace.hop(hop, neighbours, own)
+
+
+@dataclass(frozen=True)
+class _SchurAdjoint(Operator):
+    adjoint: Schur = None  # type: ignore[assignment]
+
+    @property
+    def space(self) -> SpinorSpace:
+        return self.adjoint.space
+
+    def at(self, storage: str) -> Operator:
+        return _SchurAdjoint(self.adjoint.at(storage))
+
+    @fused
+    def __matmul__(self, v: Vector, /) -> Vector:
+        return gamma_5(self.adjoint.mirror @ gamma_5(v))
+
+
+@dataclass(frozen=True)
+class Normal(Operator):
     """Q Q^dagger + shift."""
 
-    exact: bool
-    shift: Symbol | None = None
+    schur: Schur
+    shift: Scalar = None
 
-    def __matmul__(self, v: Value) -> Value:
-        halfway = schur(v, exact=self.exact, dagger=True)
-        energy = halfway.dot(halfway)
+    hermitian = True
+
+    @property
+    def space(self) -> SpinorSpace:
+        return self.schur.space
+
+    def at(self, storage: str) -> "Normal":
+        return replace(self, schur=self.schur.at(storage))
+
+    def shifted(self, shift: Scalar) -> "Normal":
+        return replace(self, shift=shift)
+
+    @fused
+    def __matmul__(self, v: Any, /) -> Vector:
+        # (v, A v) is the norm of the half-way result, so CG has that sum two hops early.
+        v = v.at(self.schur.storage)
+        halfway = self.schur.q.mirror @ v
+        norm = halfway.dot(halfway)
         if self.shift is not None:
-            energy += self.shift * v.dot(v)
-        image = schur(halfway, exact=self.exact)
+            norm += self.shift * v.dot(v)
+        image: Any = self.schur.q @ halfway
         if self.shift is not None:
             image += self.shift * v
-        image.energy = (v, energy)
+        image.known_dot = (v, norm)
         return image

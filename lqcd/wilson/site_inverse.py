@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from lqcd.device.backend import Array
 from lqcd.device.kernels import site_bytes
-from solvers.cg.control import ROUNDING
+from solvers.spaces import ROUNDING
 
 INVERSE_NUMBERS, WHOLE_NUMBERS = 72, 144
 
@@ -22,7 +22,7 @@ class InverseForm(IntEnum):
 
 
 @dataclass(frozen=True)
-class Inverse:
+class SiteInverse:
     form: InverseForm
     first: Array = None
     second: Array = None

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
-from lqcd.device.backend import Array, Ingredients, Launch, Partials, SideQueue, Task, prepare
+from lqcd.device.backend import Array, Ingredients, Launch, SideQueue, Task, prepare
 from lqcd.device.kernels import STORAGE_TYPES, TILE, padded, site_bytes
 from lqcd.device.transport import HALOS, PHASES, Exchange
-from lqcd.fields.domain import Domain
-from lqcd.fusion.trace import Hop
-from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients, Couplings
+from lqcd.fields.sites import SiteKernel
+from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients
+from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.site_inverse import INVERSE_NUMBERS
+from lqcd.wilson.spinors import SpinorSpace
 
 # Blocks of 128 threads that a multiprocessor must hold, which caps the registers: by storage and columns.
 RESIDENT_BLOCKS = {
@@ -28,30 +29,34 @@ _CONSTANTS_OF_HOPPING = ("Store", "COLUMNS", "SEVERAL_SITES", "STREAM_LINKS")
 
 
 @dataclass(frozen=True)
-class SiteKernel:
-    """A generated kernel, short of its sites."""
+class Hop:
+    """One use of the stencil on a vector of neighbours n and one of the site's own values o."""
 
-    name: str
-    body: str
-    constants: dict[str, int | str]
-    arguments: dict[str, Any]
-    options: dict[str, Any]
-    partials: Partials | None
+    stencil: "Stencil"
+    kind: Literal["inverse", "site", "bare"]
+    """B^-1 (o + H n), where o is optional; B o - H n; or o + H n."""
+    parity: int
+    storage: str
+    mirrored: bool = False
+    """With the opposite twist."""
+    with_rho: bool = False
+    as_q: bool = False
+    """Times gamma_5 and the doublet's scale."""
 
-    def on(self, domain: Domain, sites: Array = None) -> Launch:
-        """Over a list of sites, or all of one parity."""
-        return domain.backend.site_kernel(
-            self.name,
-            self.arguments | {"site_list": sites},
-            domain.sites if sites is None else sites.size,
-            body=self.body,
-            constants=self.constants | {"LISTED": sites is not None},
-            partials=self.partials,
-            **self.options,
-        )
+    @property
+    def name(self) -> str:
+        return f"hop_{self.kind}"
 
-    def plus(self, constants: dict[str, int | str], arguments: dict[str, Any]) -> "SiteKernel":
-        return replace(self, constants=self.constants | constants, arguments=self.arguments | arguments)
+    def code(self, own: str | None) -> list[str]:
+        lines = ["Spinor<Work> own[COLUMNS];", f"EACH_COLUMN own[c] = convert<Work>({own}[c]);"] if own else []
+        if self.kind != "inverse":
+            as_q = str(self.as_q).lower()
+            return [*lines, f"subtract_from_site_term<(MATRIX_NUMBERS > 0), {as_q}>(a, site, own, hopped);"]
+        lines += ["EACH_COLUMN hopped[c] = own[c] + kappa(a) * hopped[c];"] if own else []
+        return [*lines, f"invert_site_term<Inverse(INVERSE)>(a, site, {1 if own else 'kappa(a)'}, hopped);"]
+
+    def launch(self, kernel: SiteKernel, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
+        return self.stencil.launch(kernel, self, neighbours, meanwhile)
 
 
 @dataclass(frozen=True)
@@ -82,20 +87,14 @@ class _SplitHop(Launch):
         self.side.join()
 
 
-@dataclass(frozen=True)
 class Stencil:
-    coefficients: Coefficients
-    couplings: Couplings
+    def __init__(self, coefficients: Coefficients, couplings: Couplings) -> None:
+        self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
+        self.space = SpinorSpace(self.domain, couplings.flavours)
 
-    @property
-    def domain(self) -> Domain:
-        return self.coefficients.domain
-
-    def launch(
-        self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, meanwhile: Sequence[Task]
-    ) -> Launch:
+    def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
         """On a split lattice the host does `meanwhile` once the interior is under way."""
-        domain, per_thread = self.domain, int(kernel.constants["COLUMNS"])
+        domain, storage, per_thread = self.domain, hop.storage, int(kernel.constants["COLUMNS"])
         staged = kernel.options["staging_warps"] > 0
         if staged:
             kernel = replace(kernel, body=f'#include "staging.h"\n{kernel.body}')
@@ -108,7 +107,9 @@ class Stencil:
             return self._with_hopping(kernel, hop, storage, neighbours).on(domain)
 
         columns = per_thread * kernel.options["groups"]
-        exchange, lists = domain.exchange(storage, columns), domain.lists[hop.parity]
+        sizes = {halo: columns * domain.face_sites[halo // 2] * site_bytes(storage, 12) for halo in HALOS}
+        exchange = domain.exchange({halo: size for halo, size in sizes.items() if size})
+        lists = domain.lists[hop.parity]
         after_interior = kernel.partials and replace(
             kernel.partials, first=padded(lists.interior.size) // TILE
         )
@@ -153,9 +154,9 @@ class Stencil:
         self, kernel: SiteKernel, hop: Hop, storage: str, neighbours: Array, halos: list[Array] | None = None
     ) -> SiteKernel:
         domain, links = self.domain, self.coefficients.links(storage)
-        angle = self.couplings.theta_t * math.pi / domain.lattice.dims[3]
         constants = {name: kernel.constants[name] for name in _CONSTANTS_OF_HOPPING}
         constants |= {"LINK_REALS": links.reals, "ON_BOUNDARY": halos is not None}
+        constants["SPATIAL_PHASES"] = any(self.couplings.theta_space)
         arguments = {
             **domain.geometry[hop.parity],
             "padded": domain.padded,
@@ -163,8 +164,7 @@ class Stencil:
             "links_here": links.of(hop.parity),
             "links_there": links.of(1 - hop.parity),
             "link_count": self.coefficients.link_count,
-            "phase_re": math.cos(angle),
-            "phase_im": math.sin(angle),
+            **self.couplings.phases(domain.lattice.dims),
         }
         if halos is not None:
             arguments |= {
@@ -175,10 +175,10 @@ class Stencil:
         return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
 
     def _site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
-        couplings, sign = self.couplings, -1.0 if hop.dagger else 1.0
+        couplings, sign = self.couplings, -1.0 if hop.mirrored else 1.0
         arguments = {
             "kappa": couplings.kappa,
-            "twist": sign * (couplings.twist + (couplings.rho if hop.schur else 0.0)),
+            "twist": sign * (couplings.twist + (couplings.rho if hop.with_rho else 0.0)),
             "epsilon": couplings.epsilon,
             "scale": couplings.scale,
             "matrix": None,
@@ -186,7 +186,7 @@ class Stencil:
         }
         if hop.kind == "inverse":
             inverse = (
-                self.coefficients.whole_inverse(storage, hop.dagger)
+                self.coefficients.whole_inverse(storage, hop.mirrored)
                 if staged
                 else self.coefficients.inverse(storage)
             )

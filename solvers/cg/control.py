@@ -6,20 +6,23 @@ Only a true residual can end a solve as converged.
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from solvers.cg.options import CG
-from solvers.steps import Operator, Recurrence, Scalar, State, Step, Vector, dot, maximum, ratio, where
-from solvers.system import PERIOD, Status
+from solvers.cg.recurrence import OwnNames, Recurrence, Step
+from solvers.spaces import ROUNDING, Operator
+from solvers.steps import Scalar, Vector, dot, maximum, ratio, where
+from solvers.system import PERIOD, State, Status
 
-ROUNDING = {"double": 2.0**-53, "single": 2.0**-24, "half": 2.0**-16}
+if TYPE_CHECKING:
+    from solvers.cg.solver import CG
 
 # The estimated error of the residual, over its norm, at which an update falls due: at the end of a cycle,
 # and at once. Double waits longest, since any early update there only disturbs plain CG.
 ROUTINE_DRIFT = {"double": math.inf, "single": 2e-3, "half": 0.03}
 URGENT_DRIFT = {"double": 0.5, "single": 0.1, "half": 0.5}
 
-# A check that narrowly misses the tolerance is one strike; an update that finds the iteration far astray is
-# three. Halving the true residual forgives them all, so a residual that rises for long does no harm.
+# Strikes tell stagnation. An update adds one if the iterated residual had met the tolerance and the true one
+# does not, and three if the true one is over twice the iterated one. Halving the true residual clears them.
 STRIKE_LIMIT = 12
 _UNREACHABLE_RR = 1e-34
 _DIVERGED_RR = 1e24
@@ -27,23 +30,13 @@ _RESTART_RR = 1e4  # a true residual 100 times the iterated one leaves no direct
 
 SCALARS = (
     *("tol2", "maxiter", "routine_delta2", "urgent_delta2", "routine_gain", "urgent_gain"),
-    *(
-        "iterations",
-        "since_update",
-        "phase",
-        "rr",
-        "true_rr",
-        "bb",
-        "aim",
-        "best",
-        "strikes",
-        "broke",
-    ),
+    *("iterations", "updates", "since_update", "phase"),
+    *("rr", "true_rr", "bb", "aim", "best", "strikes", "broke"),
     *("pp", "xp", "xx", "norm"),
 )
 
 
-def first_scalars(options: CG, storage: str, error_growth: float = 1.0) -> dict[str, float]:
+def first_scalars(options: "CG", storage: str, error_growth: float = 1.0) -> dict[str, float]:
     delta2 = (options.delta or 0.0) ** 2
     adaptive = options.updates == "adaptive"
     error = ROUNDING[storage] * error_growth
@@ -88,6 +81,7 @@ def restart_estimates(s: State, residual: Vector) -> None:
     s.rr = s.true_rr = dot(residual, residual)
     s.true_log[s.iterations] = s.rr
     s.pp = maximum(s.pp, s.rr)
+    s.updates += 1
     s.xx = s.xp = s.since_update = s.phase = 0
 
 
@@ -100,14 +94,14 @@ class Reliable:
 
     @property
     def vectors(self) -> tuple[str, ...]:
-        return ("r", "p", *self.recurrence.vectors)
+        return ("r", "p", *OwnNames.of(self.recurrence.vectors))
 
     @property
     def scalars(self) -> tuple[str, ...]:
-        return (*SCALARS, *self.recurrence.scalars)
+        return (*SCALARS, *OwnNames.of(self.recurrence.scalars))
 
     def step(self, A: Operator, s: State) -> None:
-        drifted = follow(s, self.recurrence.step(A, s))
+        drifted = follow(s, self.recurrence.step(A, OwnNames(s, self.recurrence)))
         due = drifted | (s.rr <= s.aim) | (s.broke == 1) | (s.iterations >= s.maxiter)
         s.status = where(due, Status.UPDATE_DUE, Status.ITERATING)
 
@@ -132,4 +126,5 @@ class Reliable:
         status = where(s.rr < _DIVERGED_RR * s.bb, status, Status.BREAKDOWN)
         s.status = where(s.rr <= target, Status.CONVERGED, status)
         usable = started & (s.broke == 0) & (s.rr < _RESTART_RR * iterated)
-        self.recurrence.resume(A, s, residual, where(usable, ratio(s.rr, iterated), 0))
+        keep = where(usable, ratio(s.rr, iterated), 0)
+        self.recurrence.resume(A, OwnNames(s, self.recurrence), residual, keep)

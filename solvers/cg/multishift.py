@@ -7,13 +7,19 @@ that misses its tolerance is refined by CG from its own solution, in higher prec
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from solvers.cg import control
-from solvers.cg.options import CG, PRECISIONS
-from solvers.cg.run import Progress, run_cg, watch
-from solvers.result import History, Indefinite, Outcome, Report
-from solvers.steps import Operator, Scalar, State, Step, dot, ratio, where
-from solvers.system import Status, System
+from solvers.cg import classic, control
+from solvers.cg.run import run_cg, watch
+from solvers.checks import InputError
+from solvers.result import History, Outcome, Report
+from solvers.solver import Progress
+from solvers.spaces import PRECISIONS, Operator
+from solvers.steps import Scalar, dot, ratio, where
+from solvers.system import State, Status, System
+
+if TYPE_CHECKING:
+    from solvers.cg.solver import CG
 
 # Below this the true residuals of the shifted systems no longer follow the iterated ones.
 PASS_FLOOR = {"double": 1e-16, "single": 3e-9}
@@ -50,12 +56,7 @@ class MultiShift:
     def step(self, A: Operator, s: State) -> None:
         shifts = [_Shift(s, k) for k in range(self.shift_count)]
         r = s.r
-        Ap = A @ s.p
-        alpha = ratio(s.rr, dot(s.p, Ap))
-        s.r -= alpha * Ap
-        rr = dot(s.r, s.r)
-        beta = -alpha * dot(s.r, Ap) / s.rr
-        s.p = s.r + beta * s.p
+        alpha, beta, rr = step = classic.advance(A, s, moves_x=False)
 
         # Shift k has the residual zeta_k r. Its growth, zeta' / zeta, has a recurrence of its own that
         # never divides by zeta, so a zeta that underflows does no harm.
@@ -64,7 +65,7 @@ class MultiShift:
             t.growth = 1 / (1 + alpha * t.offset + coupling * (1 - t.growth))
         # The first solution gives the true residual of the updates, so it never rests.
         alphas = [alpha] + [t.active * t.growth * alpha for t in shifts[1:]]
-        s.fan_out(r, [t.zeta for t in shifts], [t.beta for t in shifts], alphas)
+        s.update_shifted(r, [t.zeta for t in shifts], [t.beta for t in shifts], alphas)
         for t in shifts:
             t.zeta *= t.growth
             t.beta = t.growth * t.growth * beta
@@ -72,7 +73,7 @@ class MultiShift:
             t.active = where(t.zeta * t.zeta * rr > t.tol2 * s.bb, t.active, 0)
         s.last_alpha, s.last_beta = alpha, beta
 
-        drifted = control.follow(s, Step(alpha, beta, rr))
+        drifted = control.follow(s, step)
         status = where(drifted, Status.UPDATE_DUE, Status.ITERATING)
         status = where(s.iterations >= s.maxiter, Status.MAXITER, status)
         wanted = sum((t.active for t in shifts[1:]), shifts[0].active * s.first_can_finish)
@@ -90,14 +91,14 @@ class MultiShift:
         s.r = residual
 
 
-def pass_storage(options: CG) -> str:
+def pass_storage(options: "CG") -> str:
     """Never half: the shifted systems have no reliable updates of their own."""
     return "double" if options.precision == "double" else "single"
 
 
 def run_multishift(
     system: System,
-    options: CG,
+    options: "CG",
     shifts: Sequence[float],
     tolerances: Sequence[float],
     progress: Progress | None = None,
@@ -136,7 +137,7 @@ class _Refinement:
     total: int
     progress: Progress | None
 
-    def refine(self, options: CG, k: int, shift: float, tol: float) -> Outcome:
+    def refine(self, options: "CG", k: int, shift: float, tol: float) -> Outcome:
         """CG starts from the true residual, so a shift that is good already takes no iteration."""
         ladder = list(PRECISIONS)[: list(PRECISIONS).index(options.precision) + 1]
         ladder = ladder if abs(shift) < _LARGEST_SINGLE_SHIFT else ["double"]
@@ -144,7 +145,7 @@ class _Refinement:
         for precision in reversed(ladder):
             delta = (
                 None
-                if "delta" in CG.inapplicable(vars(options) | {"precision": precision})
+                if "delta" in options.inapplicable(vars(options) | {"precision": precision})
                 else options.delta
             )
             rung = replace(options, precision=precision, delta=delta, maxiter=options.maxiter - spent)
@@ -167,4 +168,4 @@ class _Refinement:
 
 def _blame(shift: float) -> None:
     if shift < 0:
-        raise Indefinite(f"the shift {shift} makes the system indefinite")
+        raise InputError(f"the shift {shift} makes the system indefinite")

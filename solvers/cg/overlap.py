@@ -4,7 +4,10 @@ Ghysels and Vanroose, Parallel Comput. 40, 224 (2014), algorithm 3, with residua
 It carries w = Ar, s = Ap and z = As by recurrences of their own, which amplify rounding errors.
 """
 
-from solvers.steps import Operator, Recurrence, Scalar, State, Step, Vector, dot, ratio, where
+from solvers.cg.recurrence import Recurrence, Step
+from solvers.spaces import Operator
+from solvers.steps import Scalar, Vector, dot, ratio, where
+from solvers.system import State
 
 
 def step(A: Operator, s: State) -> Step:

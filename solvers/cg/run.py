@@ -5,20 +5,22 @@ After a failure x is the last iterate.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from solvers.cg.control import Reliable, first_scalars
-from solvers.cg.options import CG, PRECISIONS
 from solvers.result import History, Outcome, Report
+from solvers.solver import Progress
+from solvers.spaces import PRECISIONS
 from solvers.system import LOG_LENGTH, Snapshot, Status, System
 
-Progress = Callable[[int, float], None]
-"""Called now and then with the iterations so far and the relative residual."""
+if TYPE_CHECKING:
+    from solvers.cg.solver import CG
 
 
 def run_cg(
     system: System,
-    options: CG,
+    options: "CG",
     tolerances: Sequence[float],
     progress: Progress | None = None,
     shift: float = 0.0,

@@ -4,7 +4,10 @@ It measures (r, Ap) and expands |r - alpha Ap|^2 exactly: predict-and-recompute 
 SIAM J. Sci. Comput. 42, A3084, 2020), with the Polak-Ribiere beta.
 """
 
-from solvers.steps import Operator, Recurrence, State, Step, dot, ratio
+from solvers.cg.recurrence import Recurrence, Step
+from solvers.spaces import Operator
+from solvers.steps import dot, ratio
+from solvers.system import State
 
 
 def step(A: Operator, s: State) -> Step:

@@ -1,6 +1,7 @@
 // CPUs, through the vector extensions of GCC and Clang, and OpenMP.
 #define LQCD_FN inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 80")
+#define PARTLY_UNROLLED _Pragma("GCC unroll 2")
 #define ROLLED _Pragma("GCC unroll 1")
 
 // The C library's headers would take longer to compile than most kernels.
@@ -23,9 +24,9 @@ LQCD_FN void block_sums(const double* const (&lists)[N], int count, int stride, 
 
 LQCD_FN bool is_leader() { return true; }
 
-// A closure is the address of a routine that was compiled apart, followed by that routine's own Args.
+// A closure is the address of a routine that was compiled apart, and then that of its own Args.
 template <class... Rest> LQCD_FN void call_routine(const char* closure, Rest... rest) {
-  read_as<void (*)(const void*, Rest...)>(closure)(closure + sizeof(void*), rest...);
+  read_as<void (*)(const void*, Rest...)>(closure)(read_as<const void*>(closure + sizeof(void*)), rest...);
 }
 
 // Lanes past the end repeat the first item, which stores the same again, and their terms are dropped.

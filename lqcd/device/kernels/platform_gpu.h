@@ -1,6 +1,8 @@
 // NVIDIA and AMD GPUs. Vendor intrinsics and the warp size appear in this file alone.
+#define LQCD_GPU
 #define LQCD_FN __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define PARTLY_UNROLLED _Pragma("unroll 6")
 #define ROLLED _Pragma("unroll 1")
 
 #if defined(__HIPCC__) || defined(__HIPCC_RTC__)
@@ -15,14 +17,18 @@ constexpr int TILE = 32;
 
 LQCD_FN int lane_in_tile() { return threadIdx.x % TILE; }
 
-LQCD_FN double tile_sum(double value) {
-  UNROLL for (int distance = TILE / 2; distance > 0; distance /= 2) {
+// The value of the lane whose number differs from this one's in the bits of `distance`.
+template <class T> LQCD_FN T from_lane_across(T value, int distance) {
 #ifdef LQCD_HIP
-    value += __shfl_xor(value, distance, TILE);
+  return __shfl_xor(value, distance, TILE);
 #else
-    value += __shfl_xor_sync(0xffffffffu, value, distance);
+  return __shfl_xor_sync(0xffffffffu, value, distance);
 #endif
-  }
+}
+
+LQCD_FN double tile_sum(double value) {
+  UNROLL for (int distance = TILE / 2; distance > 0; distance /= 2)
+    value += from_lane_across(value, distance);
   return value;
 }
 

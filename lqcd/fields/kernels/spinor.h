@@ -33,6 +33,17 @@ template <class Factor, class R, int N> LQCD_FN Quads<R, N> operator*(Factor fac
   return a;
 }
 
+template <class R, int N> LQCD_FN Quads<R, N> times_i(Quads<R, N> a) {
+  UNROLL for (int k = 0; k < N; k++)
+    a.q[k] = times_i(a.q[k]);
+  return a;
+}
+template <class R> LQCD_FN Spinor<R> times_gamma_5(Spinor<R> a) {
+  UNROLL for (int k = 3; k < 6; k++)
+    a.q[k] = R(-1) * a.q[k];
+  return a;
+}
+
 template <class To, class R, int N> LQCD_FN Quads<To, N> convert(const Quads<R, N>& a) {
   Quads<To, N> result;
   UNROLL for (int k = 0; k < N; k++)

@@ -31,9 +31,9 @@ LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&
 #endif
     }
 #if !STAGING_WARPS
-    if constexpr (Mu == 3) {  // the boundary phase stays out of the links, so that they can be compressed
+    if constexpr (Mu == 3 || SPATIAL_PHASES) {  // phases stay out of the links, so that those can be compressed
       UNROLL for (int k = 0; k < 3; k++)
-        h.q[k] = Work(a.phase_re) * h.q[k] + (Step * Work(a.phase_im)) * times_i(h.q[k]);
+        h.q[k] = Work(a.phase_re[Mu]) * h.q[k] + (Step * Work(a.phase_im[Mu])) * times_i(h.q[k]);
     }
 #endif
     add_expanded<Mu, Step>(sum[c], unit * link.unit, times_link<(Step < 0)>(link.v, h));

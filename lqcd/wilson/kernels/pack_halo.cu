@@ -11,8 +11,8 @@ template <int Halo> LQCD_FN void pack(const Args& a, int item, int column) {
   const int site = ((const int*)a.face_lists[Halo])[item];
   if (site < 0) return;  // padding
   Real<Store> unit;
-  const auto projected = project<mu, Halo % 2 ? -1 : 1>(
-      load_unscaled<Store, 6>(column_of<Store>(a.from, column, a.padded), site, unit));
+  const auto projected = load_projected<Store, mu, Halo % 2 ? -1 : 1>(
+      column_of<Store>(a.from, column, a.padded), site, unit);
   store<Store>(column_of<Store, 12>(a.halos[Halo], column, a.face_sites[mu]), item, unit * projected);
 }
 

@@ -34,8 +34,8 @@ LQCD_FN void set_chiral_part(Spinor<Work>& s, int chirality, const HalfSpinor<Wo
     s.q[3 * chirality + k] = h.q[k];
 }
 
-// hopped <- B own - kappa hopped. With `Schur` it gains gamma_5, and for two flavours the scale.
-template <bool Clover, bool Schur>
+// hopped <- B own - kappa hopped. With `AsQ` it gains gamma_5, and for two flavours the scale.
+template <bool Clover, bool AsQ>
 LQCD_FN void subtract_from_site_term(const Args& a, Index site, const Spinor<Work> (&own)[COLUMNS],
                                      Spinor<Work> (&hopped)[COLUMNS]) {
   Matrix<CLOVER_BLOCK> clover;
@@ -46,7 +46,7 @@ LQCD_FN void subtract_from_site_term(const Args& a, Index site, const Spinor<Wor
       sum[c] = v[c] = chiral_part(own[c], chirality);
     if constexpr (Clover) times_blocks(clover.block(chirality), sum);
     add_twist(a, +1, chirality, v, sum);
-    const Work scale = Schur ? (chirality ? -1 : 1) * Work(FLAVOURS == 2 ? a.scale : 1) : 1;
+    const Work scale = AsQ ? (chirality ? -1 : 1) * Work(FLAVOURS == 2 ? a.scale : 1) : 1;
     UNROLL for (int c = 0; c < COLUMNS; c++)
       set_chiral_part(hopped[c], chirality,
                       scale * (sum[c] + -kappa(a) * chiral_part(hopped[c], chirality)));

@@ -69,11 +69,14 @@ LQCD_FN void stage_links(const Args& a, int mu, const Numbers<float, 18> (&links
   float u[36];
   UNROLL for (int i = 0; i < 36; i++)
     u[i] = float(a.kappa) * links[i / 18].unit * links[i / 18].v[i % 18];
-  if (mu == 3) {
+  if (mu == 3 || SPATIAL_PHASES) {
+    float phase_re = a.phase_re[3], phase_im = a.phase_im[3];
+    UNROLL for (int nu = 0; nu < 3; nu++)
+      if (SPATIAL_PHASES && nu == mu) phase_re = a.phase_re[nu], phase_im = a.phase_im[nu];
     UNROLL for (int i = 0; i < 36; i += 2) {
       const float re = u[i], im = u[i + 1];
-      u[i] = float(a.phase_re) * re - float(a.phase_im) * im;
-      u[i + 1] = float(a.phase_re) * im + float(a.phase_im) * re;
+      u[i] = phase_re * re - phase_im * im;
+      u[i + 1] = phase_re * im + phase_im * re;
     }
   }
   UNROLL for (int k = 0; k < 9; k++)

@@ -1,0 +1,44 @@
+"""The sites over which a generated kernel runs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lqcd.device.backend import Array, Backend, Launch, Partials
+from lqcd.device.kernels import TILE, padded
+from lqcd.geometry.world import World
+
+
+class Sites:
+    """This rank's share of them: one parity of the lattice, or the numbers of a coarse level in 24s."""
+
+    def __init__(self, backend: Backend, world: World, sites: int, is_split: bool) -> None:
+        self.backend, self.world, self.sites, self.is_split = backend, world, sites, is_split
+        self.padded = padded(sites)
+        self.sum_tiles = self.padded // TILE + is_split  # the interior and the boundary each round up
+
+
+@dataclass(frozen=True)
+class SiteKernel:
+    """A generated kernel, short of its sites."""
+
+    name: str
+    body: str
+    constants: dict[str, int | str]
+    arguments: dict[str, Any]
+    options: dict[str, Any]
+    partials: Partials | None
+
+    def on(self, domain: Sites, sites: Array = None) -> Launch:
+        """Over a list of sites, or all of them."""
+        return domain.backend.site_kernel(
+            self.name,
+            self.arguments | {"site_list": sites},
+            domain.sites if sites is None else sites.size,
+            body=self.body,
+            constants=self.constants | {"LISTED": sites is not None},
+            partials=self.partials,
+            **self.options,
+        )
+
+    def plus(self, constants: dict[str, int | str], arguments: dict[str, Any]) -> "SiteKernel":
+        return replace(self, constants=self.constants | constants, arguments=self.arguments | arguments)

@@ -1,0 +1,115 @@
+"""A fused function, compiled for one kind of arguments. Each call gives it new buffers."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lqcd.device.backend import prepare
+from lqcd.device.kernels import Address
+from lqcd.fusion.device_state import DeviceState
+from lqcd.fusion.plan import make_plan
+from lqcd.fusion.program import Program
+from lqcd.fusion.scalar_text import Commit, StateLayout
+from lqcd.fusion.scalars import ComplexSymbol, Stored, Symbol, TraceError, is_complex, symbol
+from lqcd.fusion.trace import Buffer, Trace, Value
+from solvers.steps import Vector
+
+if TYPE_CHECKING:
+    from lqcd.fusion.space import DeviceSpace
+
+
+def is_scalar(argument: Any) -> bool:
+    """Integers are not: they are fixed when the function is traced, like operators."""
+    return isinstance(argument, np.ndarray | numbers.Complex) and not isinstance(argument, numbers.Integral)
+
+
+def signature(argument: Any) -> object:
+    """What a compiled function depends on."""
+    if isinstance(argument, Vector):
+        return argument.space.layout, argument.storage, argument.count
+    return ("scalar", np.iscomplexobj(argument)) if is_scalar(argument) else argument
+
+
+class CompiledCall:
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], owner: "DeviceSpace") -> None:
+        counts = {argument.count for argument in arguments if isinstance(argument, Vector)}
+        if len(counts) > 1:
+            raise TraceError(f"stacks of {min(counts)} and of {max(counts)} right-hand sides cannot be mixed")
+        self._owner, self._count = owner, counts.pop()
+        trace, self._slots = Trace(self._count, keeps_sums=True), len(StateLayout(()).slots)
+        self._given = [self._symbol(trace, place, argument) for place, argument in enumerate(arguments)]
+        returned = function(*self._given)
+        self._returns_tuple = isinstance(returned, tuple)
+        written: list[tuple[int, Symbol]] = []
+        self._results = [self._result(trace, each, written) for each in (returned if self._returns_tuple else [returned])]
+        self._reads_scalars, self._takes_scalars = bool(written), any(map(is_scalar, arguments))
+
+        layout = StateLayout(tuple(map(str, range(self._slots - len(StateLayout(()).slots)))), cycles=False)
+        buffers = [result for result in self._results if isinstance(result, Buffer)]
+        plan = make_plan(trace, Commit(written, (), None), layout, buffers)
+        self._shared, self._applications = plan.temporaries, plan.applications
+        named = [value.buffer for value in self._given if isinstance(value, Value) and value.buffer]
+        self._addresses = {buffer: Address() for buffer in (*named, *plan.temporaries.values())}
+        self._given = [value.buffer if isinstance(value, Value) else value for value in self._given]
+        batch = owner.batch(self._count)
+        self._state = DeviceState(owner.backend, layout, plan.state_size, batch.systems)
+        self._state.write([])
+        self._tasks = Program(
+            plan, batch, lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)], self._state
+        ).tasks()
+        self._temporaries = list(dict.fromkeys(plan.temporaries.values()))
+
+    def prepare(self) -> None:
+        prepare(self._tasks)
+
+    def __call__(self, arguments: Sequence[Any]) -> Any:
+        vectors: dict[Buffer, Any] = {each: each.space.empty(self._count, each.storage) for each in self._temporaries}
+        scalars = {}
+        for given, argument in zip(self._given, arguments, strict=True):
+            if isinstance(given, Buffer):
+                vectors[given] = argument
+            elif isinstance(given, Stored):
+                scalars[given.slot] = argument
+            elif isinstance(given, ComplexSymbol):
+                scalars |= {given.real.slot: argument.real, given.imag.slot: argument.imag}
+        for buffer, vector in vectors.items():
+            self._addresses[buffer].point_at(vector.buffer)
+        if self._takes_scalars:
+            self._state.write_slots(scalars, self._count)
+        for task in self._tasks:
+            task()
+        for level, applications in self._applications.items():
+            self._owner.applications[level] += applications * self._count
+        state = self._state.read()[: self._count] if self._reads_scalars else None
+        results = tuple(
+            vectors[self._shared.get(result, result)] if isinstance(result, Buffer) else result(state)
+            for result in self._results
+        )
+        return results if self._returns_tuple else results[0]
+
+    def _new_slot(self) -> int:
+        self._slots += 1
+        return self._slots - 1
+
+    def _symbol(self, trace: Trace, place: int, argument: Any) -> Any:
+        if isinstance(argument, Vector):
+            return trace.given(f"argument {place + 1}", argument.space, argument.storage)
+        if not is_scalar(argument):
+            return argument
+        real = Stored(self._new_slot())
+        return ComplexSymbol(real, Stored(self._new_slot())) if np.iscomplexobj(argument) else real
+
+    def _result(self, trace: Trace, result: Any, written: list[tuple[int, Symbol]]) -> Any:
+        """A vector's buffer, or the function that takes a scalar from the state."""
+        if isinstance(result, Value):
+            return trace.in_memory(result, result.storage).buffer
+        if not isinstance(result, Symbol | ComplexSymbol | numbers.Complex):
+            raise TraceError(f"a fused function returns vectors and scalars, not {type(result).__name__}")
+        first = self._slots
+        parts = (result.real, result.imag) if is_complex(result) else (result,)
+        written += [(self._new_slot(), symbol(part)) for part in parts]
+        if len(parts) == 1:
+            return lambda state: state[:, first]
+        return lambda state: state[:, first] + 1j * state[:, first + 1]

@@ -1,0 +1,174 @@
+"""Vectors on the device that Python can hold. Every operation on them is a fused function."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lqcd.device.backend import Array, Launch, prepare
+from lqcd.device.kernels import site_bytes
+from lqcd.fields.batch import Batch
+from lqcd.fields.sites import Sites
+from lqcd.fusion import basis as kernels_of_bases
+from lqcd.fusion.call import CompiledCall, signature
+from lqcd.fusion.system import Workspace
+from solvers.spaces import Operator, Space
+from solvers.steps import Scalar, Vector, fused
+from solvers.system import System
+
+T = TypeVar("T")
+
+
+class DeviceVector(Vector):
+    """Its buffer is [column, site], with a column for each flavour of each right-hand side."""
+
+    space: "DeviceSpace"
+
+    def __init__(self, space: "DeviceSpace", count: int, storage: str, buffer: Array) -> None:
+        self.space, self.count, self.storage, self.buffer = space, count, storage, buffer
+
+    def run(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
+        # An operator's space keeps the code that applies it, so that the two are freed together.
+        owner = next((each.space for each in arguments if isinstance(each, Operator)), self.space)
+        assert isinstance(owner, DeviceSpace)
+        return owner.compiled(function, arguments)(arguments)
+
+    @fused
+    def __add__(self, other: Any, /) -> Any:
+        return self + other
+
+    @fused
+    def __sub__(self, other: Any, /) -> Any:
+        return self - other
+
+    def __rmul__(self, factor: Scalar, /) -> Any:
+        return _scaled(self, 1.0 * factor)
+
+    def at(self, storage: str) -> Any:
+        return self if self.space.stored_as(storage) == self.storage else _converted(self, storage)
+
+    @fused
+    def dot(self, other: Any, /) -> Scalar:
+        return self.dot(other)
+
+    @fused
+    def inner(self, other: Any, /) -> Scalar:
+        return self.inner(other)
+
+    def overlaps(self, basis: Sequence[Any]) -> Any:
+        return kernels_of_bases.overlaps(basis, self)
+
+    def combined(self, weights: Sequence[Scalar], basis: Sequence[Any], added: bool) -> Any:
+        return kernels_of_bases.combination(weights, basis, self, added)
+
+    def bytes_of(self, source: int) -> Array:
+        size = self.space.source_bytes(self.storage)
+        return self.buffer[source * size : (source + 1) * size]
+
+
+@fused
+def _scaled(v: Vector, factor: Scalar) -> Vector:
+    return factor * v
+
+
+@fused
+def _converted(v: Vector, storage: str) -> Vector:
+    return v.at(storage)
+
+
+class DeviceSpace(Space):
+    """It keeps the code that has been compiled for its operators, and the fields of CG."""
+
+    def __init__(self, sites: Sites, flavours: int, dimension: int) -> None:
+        super().__init__()
+        self.sites, self.flavours, self.dimension, self.backend = sites, flavours, dimension, sites.backend
+        self.rehearsal = sites.backend.rehearsal
+        self.setup_seconds = 0.0
+        """Spent so far on compiling, and on allocating and capturing what later solves reuse."""
+        shares_device = sites.is_split or self.backend.asynchronous
+        self.lock = self.backend.lock if shares_device else threading.RLock()
+        """Held for a solve. On a GPU or under MPI all operators share a queue or messages, and so one lock."""
+        self.workspace: Workspace | None = None
+        self._compiled: dict[object, CompiledCall] = {}
+        self._is_setting_up = False
+
+    @property
+    def layout(self) -> object:
+        return self.sites, self.flavours
+
+    def batch(self, count: int) -> Batch:
+        return Batch(count, self.flavours, self.backend.stages_batches)
+
+    def source_bytes(self, storage: str) -> int:
+        return self.flavours * self.sites.padded * site_bytes(storage)
+
+    def empty(self, count: int = 1, storage: str = "double") -> DeviceVector:
+        storage = self.stored_as(storage)
+        buffer = self.backend.allocate(self.batch(count).systems * self.source_bytes(storage))
+        return self.wrap(buffer, count, storage)
+
+    def wrap(self, buffer: Array, count: int, storage: str) -> DeviceVector:
+        return DeviceVector(self, count, storage, buffer)
+
+    def zeros(self, count: int = 1, storage: str = "double") -> DeviceVector:
+        vector = self.empty(count, storage)
+        self.backend.zero(vector.buffer)
+        return vector
+
+    def split(self, stack: Any) -> list[Vector]:
+        return [self.wrap(stack.bytes_of(k), 1, stack.storage) for k in range(stack.count)]
+
+    def stack(self, vectors: Sequence[Any]) -> DeviceVector:
+        whole = self.zeros(len(vectors), vectors[0].storage)
+        for k, vector in enumerate(vectors):
+            self.backend.copy(whole.bytes_of(k), vector.at(whole.storage).buffer)
+        return whole
+
+    def rotate(self, basis: list[Vector], weights: NDArray[Any]) -> None:
+        kernels_of_bases.rotate(basis, weights)
+
+    def system(self, A: Operator, b: Any, guess: Any, shifts: int) -> System:
+        kept = self.workspace
+        if kept is None or kept.is_in_use or (kept.batch.sources, kept.shifts) != (b.count, shifts):
+            self.workspace = kept = None  # frees it first
+            self.workspace = kept = Workspace(self, b.count, shifts)
+        return kept.system(A, b, guess)
+
+    def compiled(self, function: Callable[..., Any], arguments: Sequence[Any]) -> CompiledCall:
+        key = (function, *map(signature, arguments))
+        if (call := self._compiled.get(key)) is None:
+            with self.setting_up():
+                call = CompiledCall(function, arguments, self)
+                call.prepare()
+            self._compiled[key] = call
+        return call
+
+    def launch(self, *launches: Launch) -> None:
+        """Run kernels that were put together just now. A wait for the compiler counts as set-up."""
+        if not all(launch.is_ready for launch in launches):
+            with self.setting_up():
+                prepare(launches)
+        for launch in launches:
+            launch()
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        if self._is_setting_up:
+            yield
+            return
+        self.backend.synchronise()
+        start, self._is_setting_up = time.perf_counter(), True
+        try:
+            yield
+            self.backend.synchronise()
+        finally:
+            self.setup_seconds += time.perf_counter() - start
+            self._is_setting_up = False
+
+    def release(self) -> None:
+        """Drop its code and fields. They refer back to it, so counting references alone would not free them."""
+        self.workspace, self._compiled = None, {}

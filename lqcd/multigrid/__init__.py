@@ -1,0 +1,1 @@
+"""Adaptive aggregation multigrid."""

@@ -1,0 +1,151 @@
+"""The systems `qpqm` and `full` in terms of what a solver inverts: Q Q^dagger, or the unsquared S.
+
+Where that is not the system itself, the system's own true residual decides, and a miss is solved for again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lqcd.wilson.operators import Normal, Schur, gamma_5
+from lqcd.wilson.stencil import Stencil
+from solvers.krylov import residual_of
+from solvers.request import Request
+from solvers.result import History, Outcome, Report
+from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
+from solvers.spaces import Operator
+from solvers.steps import Scalar, Vector, dot, fused, ratio
+
+SYSTEMS = ("qpqm", "full")
+
+Parts = Sequence[Vector]
+"""A vector's odd sites, or its even and its odd ones."""
+
+_ATTEMPTS = 3
+
+
+def first_operator(stencil: Stencil, solver: Solver) -> Operator:
+    return Normal(Schur(stencil)) if solver.needs_hermitian else Schur(stencil)
+
+
+class Binding:
+    """A solver that has been set up for one operator."""
+
+    def __init__(self, stencil: Stencil, solver: Solver, progress: SetupProgress = silent) -> None:
+        self._S, self._field = Schur(stencil), stencil.coefficients.field
+        self.solver = solver.prepared(first_operator(stencil, solver), progress)
+        self._inverses: dict[Operator, Inverse] = {}
+
+    def inverses(self, system: str) -> list[Inverse]:
+        """Those that a system needs, which belong to the operator's present field."""
+        S = self._S
+        if self._field != S.stencil.coefficients.field:
+            self._field = S.stencil.coefficients.field
+            for inverse in self._inverses.values():
+                inverse.refresh()
+        needed: list[Operator] = [Normal(S)] if self.solver.needs_hermitian else [S, S.mirror][: 1 + (system == "qpqm")]
+        for A in needed:
+            if A not in self._inverses:
+                self._inverses[A] = self.solver.bind(A)
+        return [self._inverses[A] for A in needed]
+
+    def solve(
+        self, system: str, request: Request, b: Parts, guess: Parts | None, progress: Progress | None
+    ) -> tuple[list[Parts], Report]:
+        """The solution, or one for each shift."""
+        inverses = self.inverses(system)
+        if system == "qpqm" and self.solver.needs_hermitian:
+            solutions, report = request.run(inverses[0], b[0], guess[0] if guess else None, progress)
+            return [[x] for x in solutions], report
+        steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
+        x, report = _solve_and_check(steps, request.solver, b, guess, progress)
+        return [x], report
+
+
+class _Budget:
+    """Runs the solves of one system as one: they share the limit on iterations, the progress and the report."""
+
+    def __init__(self, maxiter: int, progress: Progress | None) -> None:
+        self._maxiter, self._progress = maxiter, progress
+        self.total: Report | None = None
+        self.failed = False
+
+    def solve(self, inverse: Inverse, b: Vector, aim: Scalar) -> Vector:
+        """To a residual of the norm `aim`."""
+        total = self.total
+        left = self._maxiter - (total.longest if total else 0)
+        if total is not None and left <= 0:
+            self.total = replace(total, outcomes=tuple(replace(o, stop_reason="maxiter") for o in total.outcomes))
+            self.failed = True
+            return 0.0 * b
+        tol = np.minimum(ratio(aim, np.sqrt(dot(b, b))), 2.0)
+        result = inverse.solve(b, None, tol, left, total.continuing(self._progress) if total else self._progress)
+        report = Report(**result.summary())
+        self.total, self.failed = total.followed_by(report) if total else report, self.failed or not report.converged
+        return result.x
+
+
+class _Full:
+    """The residual of M x = b is that of the odd system, but for rounding."""
+
+    def __init__(self, S: Schur, inverse: Inverse) -> None:
+        self._S, self._inverse = S, inverse
+
+    def residual(self, b: Parts, x: Parts) -> tuple[Parts, Scalar]:
+        *r, rr = _full_residual(self._S, *b, *x)
+        return r, rr
+
+    def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
+        S = self._S
+        if self._inverse.hermitian:
+            odd = S.q.mirror @ budget.solve(self._inverse, S.q.odd_source(*r), aim * S.stencil.couplings.scale)
+        else:
+            odd = budget.solve(self._inverse, S.odd_source(*r), aim)
+        return S.even_part(odd, r[0]), odd
+
+
+@fused
+def _full_residual(S: Schur, b_even: Vector, b_odd: Vector, *x: Vector) -> tuple[Vector, Vector, Scalar]:
+    even, odd = (b - image for b, image in zip((b_even, b_odd), S.full(*x), strict=True))
+    return even, odd, dot(even, even) + dot(odd, odd)
+
+
+class _TwoSolves:
+    """Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' is the mirrored S."""
+
+    _NORM_OF_S = 2.0  # about; the second solve's residual is multiplied by S
+
+    def __init__(self, S: Schur, first: Inverse, second: Inverse) -> None:
+        self._S, self._first, self._second = S, first, second
+
+    def residual(self, b: Parts, x: Parts) -> tuple[Parts, Scalar]:
+        r, rr = residual_of(Normal(self._S), b[0], x[0], "double")
+        return [r], rr
+
+    def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
+        couplings = self._S.stencil.couplings
+        norm = self._NORM_OF_S + abs(couplings.twist) + abs(couplings.rho) + abs(couplings.epsilon)
+        halfway = budget.solve(self._first, gamma_5(r[0]), 0.7 * aim)
+        return [budget.solve(self._second, gamma_5(halfway), 0.7 * aim / norm) / couplings.scale**2]
+
+
+def _solve_and_check(
+    steps: _Full | _TwoSolves, solver: Solver, b: Parts, x: Parts | None, progress: Progress | None
+) -> tuple[Parts, Report]:
+    bb = sum(dot(part, part) for part in b)
+    aim, budget = solver.tol * np.sqrt(bb), _Budget(solver.maxiter, progress)
+    r, rr = (b, bb) if x is None else steps.residual(b, x)
+    for attempt in range(1 if b[0].space.rehearsal else _ATTEMPTS):
+        if x is not None and (budget.failed or (np.sqrt(rr) <= aim).all()):
+            break
+        correction = steps.correction(r, aim / 2**attempt, budget)
+        x = correction if x is None else [old + new for old, new in zip(x, correction, strict=True)]
+        del r, correction
+        r, rr = steps.residual(b, x)
+    assert x is not None
+    residuals = np.sqrt(ratio(rr, bb)).tolist()
+    untouched = Outcome(stop_reason="converged", iterations=0, true_residual=0.0)
+    total = budget.total or Report(outcomes=(untouched,) * len(bb), iterations=0, history=History([(0, residuals[0])]))
+    outcomes = (each.judged(residual, solver.tol) for each, residual in zip(total.outcomes, residuals, strict=True))
+    return x, replace(total, outcomes=tuple(outcomes))

@@ -1,0 +1,212 @@
+"""What a method that is a plain Python loop needs around it: mixed precision, true residuals and an end.
+
+The method solves for a correction, in its working precision and from zero. Once its residual has dropped by
+`delta`, the true one is computed and it starts again. Only a true residual can end a solve as converged.
+"""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from solvers import checks
+from solvers.checks import InputError
+from solvers.result import History, Outcome, Result
+from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
+from solvers.spaces import PRECISIONS, Operator, Space
+from solvers.steps import Scalar, Vector, dot, fused, ratio
+
+Iterates = Iterator[tuple[Vector | Callable[[], Vector], Scalar]]
+
+_DELTA = {"double": 1e-14, "single": 1e-5, "half": 1e-2}
+_MARGIN = 0.9  # the iterated residual must be this far below the tolerance, so that the true one is too
+_PATIENCE = 2000  # iterations without a new lowest residual, after which a method starts again
+_STRIKES = 3  # restarts without progress that end a solve
+_DIVERGED = 1e24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Krylov(Solver):
+    """The base of a method that is written as `iterate`."""
+
+    precision: str = "double-single"
+    delta: float | None = None
+    """Start again from the true residual once the iterated one has dropped by this factor."""
+    restart: int | None = None
+    """Or after so many iterations."""
+    steps: int | None = None
+    """As a preconditioner, take just so many iterations. It then waits for no sum, and can be fused."""
+    preconditioner: Solver | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        storage = PRECISIONS[checks.choice("precision", self.precision, PRECISIONS)]
+        self.settle(delta=_DELTA[storage] if self.delta is None else checks.fraction("delta", self.delta))
+        for name in ("restart", "steps"):
+            if getattr(self, name) is not None:
+                self.settle(**{name: checks.integer(name, getattr(self, name), most=1000)})
+        if not isinstance(self.preconditioner, Solver | None):
+            raise InputError(f"preconditioner must be a solver, not {self.preconditioner!r}")
+
+    @classmethod
+    def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
+        return set() if options.get("steps") is None else {"tol", "maxiter", "delta", "restart"}
+
+    @abstractmethod
+    def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
+        """Yield x and |r - A x|^2 after each iteration from x = 0. M is the preconditioner, or the identity.
+
+        Where x costs extra, yield a function that makes it.
+        """
+
+    def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
+        inner = self.preconditioner and self.preconditioner.prepared(A, progress)
+        return replace(self, preconditioner=inner)
+
+    def bind(self, A: Operator) -> "Restarted":
+        working = A.at(PRECISIONS[self.precision])
+        return Restarted(self, A, self.preconditioner.bind(working) if self.preconditioner else Identity(A))
+
+
+class Identity(Operator):
+    hermitian = True
+
+    def __init__(self, like: Operator) -> None:
+        self._space = like.space
+
+    @property
+    def space(self) -> Space:
+        return self._space
+
+    def __matmul__(self, v: Vector, /) -> Vector:
+        return v
+
+
+@fused
+def residual_of(A: Operator, b: Vector, x: Vector, storage: str) -> tuple[Vector, Scalar]:
+    r = b - A @ x
+    return r.at(storage), dot(r, r)
+
+
+class Restarted(Inverse):
+    solver: Krylov
+
+    def __init__(self, solver: Krylov, A: Operator, M: Operator) -> None:
+        super().__init__(solver, A)
+        self.M, self._storage = M, PRECISIONS[solver.precision]
+
+    def refresh(self) -> None:
+        if isinstance(self.M, Inverse):
+            self.M.refresh()
+
+    def __matmul__(self, b: Vector, /) -> Vector:
+        return super().__matmul__(b) if self.solver.steps is None else self._take_steps(b)
+
+    @fused
+    def _take_steps(self, b: Vector) -> Vector:
+        *_, (x, _) = itertools.islice(self._iterates(b.at(self._storage)), self.solver.steps)
+        return x() if callable(x) else x
+
+    def _iterates(self, r: Vector) -> Iterates:
+        return self.solver.iterate(self.A.at(self._storage), r, self.M)
+
+    def solve(
+        self,
+        b: Vector,
+        guess: Vector | None = None,
+        tol: Scalar = None,
+        maxiter: int | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        solver, A = self.solver, self.A.at(b.storage)
+        watch = _Watch(dot(b, b), solver.tol if tol is None else tol, maxiter or solver.maxiter, progress)
+        if guess is None:
+            x, r, rr = self.space.zeros(b.count, b.storage), b.at(self._storage), watch.bb
+        else:
+            x, (r, rr) = guess, residual_of(A, b, guess, self._storage)
+        while watch.goes_on(rr):
+            correction, usable = self._correct(r, watch)
+            x = self.space.select(usable, (x + correction).at(b.storage), x)
+            del r, correction
+            r, rr = residual_of(A, b, x, self._storage)
+        return watch.result(x, solver.precision)
+
+    def _correct(self, r: Vector, watch: "_Watch") -> tuple[Vector, Scalar]:
+        """Returns a correction, and the right-hand sides that are to take it."""
+        assert self.solver.delta is not None
+        watch.aim = np.maximum(_MARGIN**2 * watch.target, self.solver.delta**2 * watch.true_rr)
+        most = self.solver.restart or (3 if self.space.rehearsal else None)
+        with np.errstate(all="ignore"):  # a right-hand side that has ended may divide by zero
+            for x, rr in itertools.islice(self._iterates(r), most):  # noqa: B007
+                if not watch.iterates_on(rr):
+                    break
+        usable = watch.active
+        if self.space.rehearsal:
+            watch.maxiter = watch.iterations.max() + (watch.restarts < 2) * (most or 0)
+        return x() if callable(x) else x, usable
+
+
+class _Watch:
+    """Follows each right-hand side of a solve, and says why it stopped."""
+
+    def __init__(self, bb: Scalar, tol: Scalar, maxiter: int, progress: Progress | None) -> None:
+        self.bb, self.target, self.maxiter, self._progress = bb, np.square(tol) * bb, maxiter, progress
+        self.iterations, self._strikes, self.restarts = np.zeros(len(bb), int), np.zeros(len(bb), int), 0
+        self.true_rr = self.aim = self._iterated_rr = self._best = np.full(len(bb), np.inf)
+        self._reasons = np.full(len(bb), "", object)
+        self._history = History()
+
+    @property
+    def active(self) -> Scalar:
+        return self._reasons == ""
+
+    def goes_on(self, rr: Scalar) -> bool:
+        """Take note of true residuals."""
+        # A method that says it has reached its aim must have gained more than rounding would.
+        improved = rr < self._best * np.where(self._iterated_rr <= self.aim, 0.5, 1 - 1e-6)
+        self._strikes = np.where(improved, 0, self._strikes + 1)
+        self.true_rr, self._best = rr, np.fmin(self._best, rr)
+        self._lowest, self._waited, self.restarts = rr, 0, self.restarts + 1
+        if self.active[0] or self.restarts == 1:
+            log = self._history.updates if self.restarts > 1 else self._history.iterated
+            log.append((int(self.iterations[0]), float(self._relative(rr)[0])))
+        self._stop(rr <= self.target, "converged")
+        self._stop(~(rr < _DIVERGED * self.bb), "breakdown")
+        self._stop(self.iterations >= self.maxiter, "maxiter")
+        self._stop(self._strikes >= _STRIKES, "stagnated")
+        self._iterated_rr = rr
+        return bool(self.active.any())
+
+    def iterates_on(self, rr: Scalar) -> bool:
+        """Take note of an iteration. Right-hand sides that are done only keep the others company."""
+        counted = self.active & (self._iterated_rr > _MARGIN**2 * self.target)
+        counted |= self.active & (self._iterated_rr is self.true_rr)
+        self.iterations += counted
+        self._stop(~(abs(rr) < _DIVERGED * self.bb), "breakdown")
+        self._iterated_rr = rr = abs(rr)
+        if counted[0]:
+            self._history.iterated.append((int(self.iterations[0]), float(self._relative(rr)[0])))
+        if self._progress is not None:
+            self._progress(int(self.iterations.max()), float(self._relative(rr)[self.active].max(initial=0)))
+        wanted = self.active & (rr > self.aim)
+        self._waited = 0 if (wanted & (rr < self._lowest)).any() else self._waited + 1
+        self._lowest = np.fmin(self._lowest, rr)
+        exhausted = (self.active & (self.iterations >= self.maxiter)).any()
+        return bool(wanted.any() and self._waited < _PATIENCE and not exhausted)
+
+    def result(self, x: Vector, precision: str) -> Result:
+        ends = zip(self._reasons, self.iterations.tolist(), self._relative(self.true_rr).tolist(), strict=True)
+        outcomes = tuple(
+            Outcome(stop_reason=reason, iterations=count, true_residual=residual, precisions=(precision,))
+            for reason, count, residual in ends
+        )
+        return Result(x=x, outcomes=outcomes, iterations=int(self.iterations.sum()), history=self._history)
+
+    def _stop(self, condition: Scalar, reason: str) -> None:
+        self._reasons[self.active & condition] = reason
+
+    def _relative(self, rr: Scalar) -> Scalar:
+        return np.sqrt(ratio(rr, self.bb))

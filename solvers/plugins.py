@@ -1,0 +1,105 @@
+"""Methods from outside: in a user's file, or in an installed package. Only one that is named is loaded."""
+
+import hashlib
+import importlib
+import sys
+import traceback
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from solvers import checks
+from solvers.cg.recurrence import Recurrence
+from solvers.checks import InputError
+
+_PACKAGE = Path(__file__).parent
+_BUILT_IN_RECURRENCES = ("stable", "meurant", "overlap")
+
+
+def file_of(name: object) -> Path | None:
+    """The file in a name like FILE.py or FILE.py:NAME, if it is such a name."""
+    for part in (str(name), str(name).rpartition(":")[0]):
+        if isinstance(name, str | Path) and part.endswith(".py"):
+            return Path(part)
+    return None
+
+
+@contextmanager
+def blaming(files: Collection[Path]) -> Iterator[None]:
+    """An error that passes through one of these files becomes an InputError with the file and the line."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        places += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
+        for file, line in reversed(places):
+            if Path(file) in files:
+                cause = error.msg if isinstance(error, SyntaxError) else error
+                raise InputError(f"{file}, line {line}: {type(error).__name__}: {cause}") from error
+        raise
+
+
+def from_file(path: Path, name: str) -> Any:
+    path = path.absolute()
+    try:
+        module = _module(path, path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not hasattr(module, name):
+        raise InputError(f"{path} defines no {name}")
+    return getattr(module, name)
+
+
+@cache
+def _module(path: Path, source: bytes) -> ModuleType:
+    module = ModuleType(f"lqcd_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    with blaming([path]):
+        try:
+            code = compile(source, path, "exec", dont_inherit=True)
+        except ValueError as error:
+            raise InputError(f"{path} is not Python: {error}") from None
+        exec(code, vars(module))
+    return module
+
+
+def installed(group: str) -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in metadata.entry_points(group=f"lqcd.{group}")}
+
+
+def from_package(point: metadata.EntryPoint) -> Any:
+    try:
+        return point.load()
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if isinstance(error, SyntaxError) else f" at {frame.filename}, line {frame.lineno}"
+        raise InputError(f"the plug-in {point.name} ({point.value}) fails{place}: {error!r}") from error
+
+
+@cache
+def recurrence_names() -> tuple[str, ...]:
+    """Those built in, those that a user has put into this package's folder, and those installed."""
+    added = [path.stem for path in _PACKAGE.glob("*.py") if b"\nRECURRENCE" in path.read_bytes()]
+    return (*_BUILT_IN_RECURRENCES, *sorted(added), *installed("recurrences"))
+
+
+def find_recurrence(name: object) -> Recurrence:
+    if isinstance(name, Recurrence):
+        return name
+    if name in _BUILT_IN_RECURRENCES:
+        found = importlib.import_module(f"solvers.cg.{name}").RECURRENCE
+    elif file := file_of(name):
+        found = from_file(file, str(name).partition(".py:")[2] or "RECURRENCE")
+    elif checks.choice("recurrence", name, recurrence_names()) in (points := installed("recurrences")):
+        found = from_package(points[str(name)])
+    else:
+        found = from_file(_PACKAGE / f"{name}.py", "RECURRENCE")
+    if not isinstance(found, Recurrence):
+        raise InputError(f"the recurrence {name} is not a solvers.Recurrence")
+    return found

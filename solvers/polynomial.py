@@ -1,0 +1,100 @@
+"""The polynomial of GMRES, found once and then applied with no sums (Loe and Morgan, Numer. Linear Algebra
+Appl. 29, e2427, 2022).
+
+GMRES on noise gives the polynomial that damps the bulk of the spectrum best. Its roots, the harmonic Ritz
+values, are then the step sizes of a Richardson iteration. That makes a smoother with one kernel for each hop.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from solvers import checks
+from solvers.krylov import Restarted
+from solvers.mr import MR
+from solvers.solver import Inverse, Solver
+from solvers.spaces import PRECISIONS, Operator, Space
+from solvers.steps import Vector, combination, dot, fused, overlaps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Polynomial(Solver):
+    """As a preconditioner it is the polynomial. On its own it repeats that, with the best step each time."""
+
+    degree: int = 8
+    """Of the residual's polynomial, so that the preconditioner applies the operator one time less."""
+    precision: str = "double-single"
+
+    only_on_its_own: ClassVar = {"tol", "maxiter"}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("precision", self.precision, PRECISIONS)
+        self.settle(degree=checks.integer("degree", self.degree, most=200))
+
+    def bind(self, A: Operator) -> Inverse:
+        method = MR(precision=self.precision, tol=self.tol, maxiter=self.maxiter)
+        return _Repeated(method, A, Richardson.like_gmres(A, self.degree, PRECISIONS[self.precision]))
+
+
+class _Repeated(Restarted):
+    def __matmul__(self, b: Vector, /) -> Vector:
+        return self.M @ b
+
+
+@dataclass(frozen=True, eq=False)
+class Richardson(Operator):
+    """p(A), where 1 - A p(A) is the product of 1 - A / root."""
+
+    A: Operator
+    roots: tuple[complex, ...]
+    storage: str
+
+    @classmethod
+    def like_gmres(cls, A: Operator, degree: int, storage: str) -> "Richardson":
+        exact = "double" if storage == "double" else "single"
+        return cls(A.at(storage), _leja_ordered(_harmonic_ritz_values(A.at(exact), degree, exact)), storage)
+
+    @property
+    def space(self) -> Space:
+        return self.A.space
+
+    @fused
+    def __matmul__(self, b: Vector, /) -> Vector:
+        b = b.at(self.storage)
+        x = b / self.roots[0]
+        for root in self.roots[1:]:
+            x = x + (b - self.A @ x) / root
+        return x
+
+
+def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[complex]:
+    w, basis = A.space.noise(0).at(storage), []
+    hessenberg, norm = np.zeros((count + 1, count), complex), np.sqrt(dot(w, w))
+    for k in range(count):
+        basis.append(w / norm)
+        w = A @ basis[k]
+        for _ in range(2):
+            projections = overlaps(basis, w)
+            hessenberg[: k + 1, k] += np.ravel(projections)
+            w = combination([-h for h in projections], basis, w)
+        hessenberg[k + 1, k : k + 1] = norm = np.sqrt(dot(w, w))
+        if norm[0] < 1e-5 * abs(hessenberg).max():  # the space has no more dimensions
+            hessenberg = hessenberg[: k + 2, : k + 1]
+            break
+    if A.space.rehearsal:
+        return [2 + 1j] * count
+    values = np.linalg.eigvals(np.linalg.solve(hessenberg[:-1].conj().T, hessenberg.conj().T @ hessenberg))
+    return (values.real if A.hermitian else values).tolist()
+
+
+def _leja_ordered(roots: Sequence[complex]) -> tuple[complex, ...]:
+    """Each as far as can be from those before, which keeps the partial products small."""
+    left = sorted(roots, key=abs)
+    ordered = [left.pop()]
+    while left:
+        distances = np.log(abs(np.subtract.outer(left, ordered)) + 1e-300).sum(axis=1)
+        ordered.append(left.pop(int(distances.argmax())))
+    return tuple(ordered)

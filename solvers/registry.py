@@ -1,0 +1,173 @@
+"""Solvers by name, and a tree of them as flat options, such as `preconditioner.steps`."""
+
+import hashlib
+import inspect
+import sys
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from solvers import plugins
+from solvers.bicgstab import BiCGstab
+from solvers.cg.solver import CG
+from solvers.checks import InputError
+from solvers.deflation import DeflatedCG
+from solvers.gcr import GCR
+from solvers.mr import MR
+from solvers.polynomial import Polynomial
+from solvers.solver import Solver
+
+_NESTED_TOL = 0.1  # a preconditioner that is only named need not be exact
+
+
+@dataclass(frozen=True)
+class Registry:
+    built_in: Mapping[str, type[Solver]]
+
+    def plus(self, **more: type[Solver]) -> "Registry":
+        return Registry({**self.built_in, **more})
+
+    def find(self, name: object) -> type[Solver]:
+        """By a built-in name, an installed plug-in's, or FILE.py:NAME."""
+        if isinstance(name, str) and name in self.built_in:
+            return self.built_in[name]
+        if file := plugins.file_of(name):
+            if str(name).endswith(".py"):
+                raise InputError(f"name the solver's class too, as in {name}:NAME")
+            found = plugins.from_file(file, str(name).rpartition(":")[2])
+        elif str(name) in (points := plugins.installed("solvers")):
+            found = plugins.from_package(points[str(name)])
+        else:
+            known = ", ".join([*self.built_in, *points])
+            raise InputError(f"solver must be one of {known} or FILE.py:NAME, not {name!r}")
+        if not (isinstance(found, type) and issubclass(found, Solver)):
+            raise InputError(f"{name} is not a subclass of solvers.Solver")
+        if inspect.isabstract(found):
+            raise InputError(f"{name} must define {', '.join(sorted(found.__abstractmethods__))}")
+        return found
+
+    def name_of(self, solver: Solver) -> str:
+        kind = type(solver)
+        names = {value: name for name, value in self.built_in.items()}
+        if kind not in names:
+            target = f"{kind.__module__}:{kind.__qualname__}"
+            names |= {kind: name for name, point in plugins.installed("solvers").items() if point.value == target}
+        return names.get(kind) or f"{_source_of(kind)}:{kind.__qualname__}"
+
+    def build(
+        self, solver: str | Solver, given: Mapping[str, Any], fallback: Mapping[str, Any] | None = None
+    ) -> Solver:
+        """With the given options, of which each must apply, and then those of `fallback` that do.
+
+        Values may be text, as from a command line.
+        """
+        kind = type(solver) if isinstance(solver, Solver) else self.find(solver)
+        with plugins.blaming([_source_of(kind)] if kind not in self.built_in.values() else []):
+            built = self._build(kind, vars(solver) if isinstance(solver, Solver) else {}, given, fallback or {}, "")
+        if getattr(built, "steps", None) is not None:
+            raise InputError("steps is for a preconditioner: a solve must meet its tolerance")
+        return built
+
+    def _build(
+        self,
+        kind: type[Solver],
+        start: Mapping[str, Any],
+        given: Mapping[str, Any],
+        fallback: Mapping[str, Any],
+        path: str,
+    ) -> Solver:
+        types = _option_types(kind)
+        if unknown := sorted(key for key in given if key.partition(".")[0] not in types):
+            raise InputError(f"unknown setting {path + unknown[0]!r}: {kind.__name__} has {', '.join(types)}")
+        options = {f.name: f.default for f in fields(kind) if f.default is not MISSING} | dict(start)
+        for name, hint in types.items():
+            is_solver = any(isinstance(t, type) and issubclass(t, Solver) for t in (hint, *typing.get_args(hint)))
+            if is_solver:
+                options[name] = self._build_nested(name, options.get(name), given, fallback, f"{path}{name}.")
+            elif deeper := _below(name, given):
+                raise InputError(f"unknown setting '{path}{name}.{min(deeper)}': {name} is not a solver")
+            elif name in given or name in fallback:
+                options[name] = _converted(path + name, given.get(name, fallback.get(name)), hint)
+        for name in kind.inapplicable(options) | (kind.only_on_its_own if path else set()):
+            if given.get(name) is None:
+                options.pop(name, None)
+            elif not issubclass(kind, CG):  # which says itself what to change
+                raise InputError(f"{path}{name} does not apply beside the other settings")
+        return kind(**options)
+
+    def _build_nested(
+        self, name: str, default: Solver | None, given: Mapping[str, Any], fallback: Mapping[str, Any], path: str
+    ) -> Solver | None:
+        usual = default and self.name_of(default)
+        recorded = fallback.get(name, usual)
+        chosen = given.get(name, recorded)
+        own, inherited = _below(name, given), _below(name, fallback) if chosen == recorded else {}
+        if chosen in (None, "none"):
+            if own:
+                raise InputError(f"{path}{min(own)} needs a {name}: name one")
+            return None
+        if chosen == usual:
+            chosen = default
+        if isinstance(chosen, Solver):
+            return self._build(type(chosen), vars(chosen), own, inherited, path)
+        return self._build(self.find(chosen), {"tol": _NESTED_TOL}, own, inherited, path)
+
+    def options_of(self, solver: Solver, path: str = "") -> dict[str, Any]:
+        """Flat and resolved. One that does not apply is None."""
+        flat: dict[str, Any] = {}
+        unused = solver.inapplicable(vars(solver)) | (solver.only_on_its_own if path else set())
+        for name in _option_types(type(solver)):
+            value = None if name in unused else getattr(solver, name)
+            if isinstance(value, Solver):
+                flat |= {path + name: self.name_of(value), **self.options_of(value, f"{path}{name}.")}
+            else:
+                flat[path + name] = value
+        return flat
+
+    def plugin_files(self, solver: Solver) -> list[Path]:
+        """The files outside the project in which a solver and those within it are defined."""
+        return sorted(set(self._plugin_files(solver)))
+
+    def _plugin_files(self, solver: Solver) -> Iterator[Path]:
+        if type(solver) not in self.built_in.values():
+            yield _source_of(type(solver))
+        if isinstance(solver, CG) and not solver.variant.step.__module__.startswith("solvers.cg."):
+            yield _source_of(solver.variant.step)
+        for inner in solver.nested.values():
+            yield from self._plugin_files(inner)
+
+    def plugin_hash(self, solver: Solver) -> str | None:
+        contents = [path.read_bytes() for path in self.plugin_files(solver) if path.is_file()]
+        return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16] if contents else None
+
+
+def _source_of(definition: Any) -> Path:
+    return Path(getattr(sys.modules.get(definition.__module__), "__file__", None) or "<interactive>")
+
+
+def _option_types(kind: type[Solver]) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {option.name: hints[option.name] for option in fields(kind) if not option.name.startswith("_")}
+
+
+def _below(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix(f"{name}."): value for key, value in options.items() if key.startswith(f"{name}.")}
+
+
+def _converted(name: str, value: Any, hint: Any) -> Any:
+    if not isinstance(value, str) or str in (hint, *typing.get_args(hint)):
+        return value
+    text = value.strip().lower()
+    try:
+        return msgspec.convert("null" if text == "none" else text.removeprefix("+"), hint, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name} cannot be {value!r}: {error}") from None
+
+
+METHODS = Registry(
+    {"cg": CG, "bicgstab": BiCGstab, "gcr": GCR, "mr": MR, "polynomial": Polynomial, "deflated-cg": DeflatedCG}
+)

@@ -1,0 +1,111 @@
+"""A solver is a frozen record of options. Binding it to an operator does the set-up, and gives an inverse."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from solvers import checks
+from solvers.checks import InputError
+from solvers.result import Result
+from solvers.spaces import Operator, Space
+from solvers.steps import Scalar, Vector
+
+Progress = Callable[[int, float], None]
+"""Called now and then with the iterations so far and the relative residual."""
+
+SetupProgress = Callable[[str, float], None]
+"""Called now and then with what a set-up is doing, and the fraction of that which is done."""
+
+
+def silent(activity: str, done: float) -> None:
+    """The SetupProgress that tells nobody."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver(ABC):
+    """Its fields are its options, but for those that begin with an underscore. They may be solvers too."""
+
+    tol: float = 1e-10
+    """The true relative residual to reach, not squared."""
+    maxiter: int = 100_000
+
+    hermitian: ClassVar[bool] = False
+    """Whether the method needs a Hermitian positive operator."""
+
+    only_on_its_own: ClassVar[set[str]] = set()
+    """The options that mean nothing to it as a preconditioner."""
+
+    def __post_init__(self) -> None:
+        self.settle(tol=checks.fraction("tol", self.tol), maxiter=checks.integer("maxiter", self.maxiter))
+
+    def settle(self, **options: Any) -> None:
+        """While it is being built, replace options by their checked or resolved values."""
+        vars(self).update(options)
+
+    @classmethod
+    def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
+        """The options that mean nothing beside these."""
+        return set()
+
+    @property
+    def nested(self) -> dict[str, "Solver"]:
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Solver)}
+
+    @property
+    def needs_hermitian(self) -> bool:
+        return self.hermitian or any(inner.needs_hermitian for inner in self.nested.values())
+
+    def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
+        """Itself, carrying the part of its set-up that also serves other masses, such as low modes."""
+        return self
+
+    def unprepared(self) -> Self:
+        """With its options as they are, and no set-up."""
+        private: dict[str, Any] = {each.name: None for each in fields(self) if each.name.startswith("_")}
+        return replace(self, **private, **{name: inner.unprepared() for name, inner in self.nested.items()})
+
+    def smaller(self) -> Iterator[dict[str, Any]]:
+        """Changes of its options that take ever less memory, to suggest where it does not fit."""
+        return iter(())
+
+    @abstractmethod
+    def bind(self, A: Operator) -> "Inverse": ...
+
+
+class Inverse(Operator):
+    """A solver with its operator. `inverse @ b` is a solve whose failure is ignored: a preconditioner."""
+
+    def __init__(self, solver: Solver, A: Operator) -> None:
+        if solver.hermitian and not A.hermitian:
+            raise InputError(f"{type(solver).__name__} needs a Hermitian positive operator")
+        self.solver, self.A, self.hermitian = solver, A, A.hermitian
+
+    @property
+    def space(self) -> Space:
+        return self.A.space
+
+    @abstractmethod
+    def solve(
+        self,
+        b: Vector,
+        guess: Vector | None = None,
+        tol: Scalar = None,
+        maxiter: int | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        """Each right-hand side ends with its true residual and the reason for stopping. It never raises for those.
+
+        `tol` is one number or one for each. It and `maxiter` default to the solver's.
+        """
+
+    def refresh(self) -> None:
+        """Follow an operator whose coefficients have changed in place."""
+        return
+
+    def __matmul__(self, b: Vector, /) -> Vector:
+        if b.is_symbol:
+            name = type(self.solver).__name__
+            raise InputError(f"{name} runs to a tolerance, so it cannot be within a fused function or fixed steps")
+        return self.solve(b).x

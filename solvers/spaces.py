@@ -1,0 +1,107 @@
+"""What holds vectors, and what acts on them. Plain arrays and each level of the lattice are such spaces."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from solvers.checks import InputError
+from solvers.steps import Scalar, Vector
+from solvers.system import System
+
+PRECISIONS = {"double": "double", "double-single": "single", "double-half": "half"}
+"""Each precision of a solve, and the storage in which it iterates."""
+
+ROUNDING = {"double": 2.0**-53, "single": 2.0**-24, "half": 2.0**-16}
+
+
+def finest(*storages: str) -> str:
+    return min(storages, key=ROUNDING.__getitem__)
+
+
+class Space(ABC):
+    dimension: int
+
+    rehearsal = False
+    """Its memory is only being counted. Nothing is computed, so a loop should end once it has allocated all."""
+
+    def __init__(self) -> None:
+        self.applications: Counter[int] = Counter()
+        """How often the operator of each level has been applied to a right-hand side, from 0 for the finest."""
+
+    @abstractmethod
+    def zeros(self, count: int = 1, storage: str = "double") -> Vector: ...
+
+    @abstractmethod
+    def noise(self, seed: int, count: int = 1) -> Vector:
+        """Gaussian, in double."""
+
+    @abstractmethod
+    def split(self, stack: Vector) -> list[Vector]:
+        """Its right-hand sides, each as a vector of its own."""
+
+    @abstractmethod
+    def stack(self, vectors: Sequence[Vector]) -> Vector:
+        """The opposite of `split`."""
+
+    @abstractmethod
+    def rotate(self, basis: list[Vector], weights: NDArray[Any]) -> None:
+        """Make vector k of a basis sum_j basis_j weights_jk, for real weights, and drop those left over.
+
+        To save memory it reuses that of the vectors, so nobody else may hold them.
+        """
+
+    @abstractmethod
+    def system(self, A: "Operator", b: Vector, guess: Vector | None, shifts: int) -> System:
+        """A x = b, for the methods that decide on the device."""
+
+    def stored_as(self, storage: str) -> str:
+        """The storage that it uses when asked for this one."""
+        return storage
+
+    def require_same(self, other: "Space") -> None:
+        """Refuse to let vectors of this space serve in another one."""
+        if self.layout != other.layout:
+            raise InputError("the solver was prepared for another lattice, grid, backend or kind of operator")
+
+    @property
+    def layout(self) -> object:
+        """Equal for spaces whose vectors can be mixed."""
+        return self.dimension
+
+    def select(self, chosen: NDArray[Any], yes: Vector, no: Vector) -> Vector:
+        """Right-hand side k of `yes` where chosen[k], and otherwise that of `no`."""
+        if chosen.all():
+            return yes
+        pairs = zip(chosen, self.split(yes), self.split(no), strict=True)
+        return self.stack([first if is_chosen else second for is_chosen, first, second in pairs])
+
+
+class Operator(ABC):
+    """A linear map, or an approximate inverse of one. It is hashable, and maps `space` into itself."""
+
+    @property
+    @abstractmethod
+    def space(self) -> Space: ...
+
+    hermitian: bool = False
+    """Whether it is Hermitian and positive."""
+
+    @abstractmethod
+    def __matmul__(self, v: Vector, /) -> Vector: ...
+
+    def at(self, storage: str) -> "Operator":
+        """Itself with its coefficients and its result in double, single or half, if it has that choice."""
+        return self
+
+    def shifted(self, shift: Scalar) -> "Operator":
+        """Itself plus a multiple of the identity, where it offers that."""
+        raise NotImplementedError(f"{type(self).__name__} takes no shift")
+
+    @property
+    def adjoint(self) -> "Operator":
+        if not self.hermitian:
+            raise NotImplementedError(f"{type(self).__name__} has no adjoint")
+        return self

@@ -11,6 +11,7 @@ from lqcd._version import __version__
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
+from lqcd.io.spinors import gather, load_spinor, save_spinor
 from lqcd.measure.sources import noise, point_sources
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
@@ -24,9 +25,12 @@ __all__ = [
     "NotConverged",
     "Solution",
     "__version__",
+    "gather",
     "load_gauge",
+    "load_spinor",
     "noise",
     "point_sources",
     "save_gauge",
+    "save_spinor",
     "solve",
 ]

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lqcd.errors import InputError
 from lqcd.geometry.world import ALONE, World
@@ -24,23 +24,44 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path | str, *stand_ins: Path) -> Iterator[None]:
+    """Put `path` into an OSError that names no file, as that of a full disk, or that names a stand-in."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename not in (None, *map(str, stand_ins)):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextmanager
 def replacing(path: Path, world: World = ALONE) -> Iterator[Path]:
     """Yield an empty scratch file, the same on every rank, that becomes `path` if the block succeeds."""
     require_writable(path)
-    scratch = path.with_name(world.broadcast(f".{path.name[:100]}.{uuid.uuid4().hex}.part"))
-    try:
-        if world.is_root:
-            scratch.touch()
+    scratch = path.with_name(world.broadcast(f".{path.name[:50]}.{uuid.uuid4().hex}.part"))
+    with naming(path, scratch):
+        try:
+            if world.is_root:
+                scratch.touch()
+            world.barrier()
+            yield scratch
+            world.barrier()  # a rank that failed removes the file, and the others should not trip over that
+            with scratch.open("rb") as written:
+                os.fsync(written.fileno())
+            world.barrier()
+            if world.is_root:
+                scratch.replace(path)
+            world.barrier()
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path, world: World = ALONE) -> Iterator[BinaryIO]:
+    """As `replacing`, with the scratch file open on every rank."""
+    with replacing(path, world) as scratch, scratch.open("r+b") as file:
         world.barrier()
-        yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
-        world.barrier()
-        if world.is_root:
-            scratch.replace(path)
-        world.barrier()
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield file
 
 
 def write_text(path: Path, text: str) -> None:

@@ -10,7 +10,7 @@ from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.files import require_writable
 from lqcd.gauge import heatbath
-from lqcd.geometry.lattice import Lattice, parse_extents, show
+from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge, open_gauge, save_gauge
 
@@ -23,6 +23,13 @@ format_option = click.option(
     type=click.Choice(["ildg", "nersc"], case_sensitive=False),
     help="The format of OUT.  [default: nersc if OUT ends in .nersc, otherwise ildg]",
 )
+lattice_option = click.option(
+    "--lattice",
+    "dims",
+    metavar="XxYxZxT",
+    callback=lambda _context, _option, text: None if text is None else parse_extents(text, "--lattice"),
+    help="The extents of a file that has none. Those of any other file must agree.",
+)
 bits_option = click.option(
     "--bits", type=click.Choice([32, 64]), default=64, show_default=True, help="Bits per number."
 )
@@ -30,7 +37,7 @@ bits_option = click.option(
 
 @click.group(context_settings=SETTINGS)
 def cli() -> None:
-    """Work with gauge files in the ILDG, SciDAC, NERSC, MILC and openQCD formats.
+    """Work with gauge files in the ILDG, SciDAC, NERSC, MILC, openQCD and DDalphaAMG formats.
 
     \b
     Examples:
@@ -42,9 +49,10 @@ def cli() -> None:
 
 @cli.command()
 @click.argument("file", type=file_type)
+@lattice_option
 @json_option
 @click.pass_obj
-def info(world: World, file: Path, as_json: bool) -> None:
+def info(world: World, file: Path, dims: Extents | None, as_json: bool) -> None:
     """Verify a gauge file and describe it.
 
     A wrong checksum, size or plaquette ends with exit code 2.
@@ -53,19 +61,27 @@ def info(world: World, file: Path, as_json: bool) -> None:
     Examples:
       lqcd-gauge info conf.1000
       mpiexec -n 8 lqcd-gauge info conf.1000 --json
+      lqcd-gauge info links-only.ildg --lattice 24x24x24x48
     """
-    emit(_summary(file, world), as_json, _describe, world)
+    emit(_summary(file, world, dims), as_json, _describe, world)
 
 
 @cli.command()
 @click.argument("source", metavar="IN", type=file_type)
 @click.argument("target", metavar="OUT", type=file_type)
+@lattice_option
 @format_option
 @bits_option
 @json_option
 @click.pass_obj
 def convert(
-    world: World, source: Path, target: Path, format_name: str | None, bits: int, as_json: bool
+    world: World,
+    source: Path,
+    target: Path,
+    dims: Extents | None,
+    format_name: str | None,
+    bits: int,
+    as_json: bool,
 ) -> None:
     """Write a gauge file in the ILDG or NERSC format.
 
@@ -78,8 +94,8 @@ def convert(
     """
     format_name = format_name or _format_for(target)
     require_writable(target)
-    text = open_gauge(source).info
-    save_gauge(target, load_gauge(source, comm=world), format=format_name, bits=bits, info=text)
+    text = open_gauge(source, lattice=dims).info
+    save_gauge(target, load_gauge(source, lattice=dims, comm=world), format=format_name, bits=bits, info=text)
     emit(_summary(target, world), as_json, _describe, world)
 
 
@@ -146,8 +162,8 @@ def _format_for(path: Path) -> str:
     return "nersc" if suffix == ".nersc" else "ildg"
 
 
-def _summary(path: Path, world: World) -> dict[str, Any]:
-    header, gauge = open_gauge(path), load_gauge(path, comm=world)
+def _summary(path: Path, world: World, dims: Extents | None = None) -> dict[str, Any]:
+    header, gauge = open_gauge(path, lattice=dims), load_gauge(path, lattice=dims, comm=world)
     return {
         "file": str(path),
         "format": header.format,

@@ -15,26 +15,12 @@ from numpy.typing import NDArray
 from lqcd.device import kernels
 from lqcd.device.backend import Array, Backend, Ingredients, Launch, Task
 from lqcd.device.compiler import find_compiler
+from lqcd.geometry.cores import usable_cores, working_threads
 from lqcd.geometry.world import World
 
 _TILES_PER_THREAD = 4  # with less work than this, waking a thread costs more than it saves
 _CACHE_LINE = 64
 _POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
-
-
-def usable_cores(world: World) -> int:
-    """This rank's share of the node."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    shares = world.node.gather(allowed)
-    # Ranks that a launcher has pinned see only their own cores; others all see the same ones.
-    pinned = sum(shares) <= (os.cpu_count() or 1) and len(set(world.node.gather(_first_core()))) == len(
-        shares
-    )
-    return allowed if pinned else max(1, allowed // len(shares))
-
-
-def _first_core() -> int:
-    return min(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
 
 
 class _Closure(np.ndarray[Any, Any]):
@@ -76,12 +62,10 @@ class Cpu(Backend):
         # By default GCC's threads spin for milliseconds, which on a busy machine slows a solve tenfold.
         if "OMP_WAIT_POLICY" not in os.environ:
             os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-        cores = usable_cores(world)
-        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        self.threads = int(asked) if asked.isdecimal() and int(asked) else cores
+        self.threads = working_threads(world)
         self._node_ranks = world.node.size
         self._compiler = find_compiler()
-        self._compilers = ThreadPoolExecutor(cores)
+        self._compilers = ThreadPoolExecutor(usable_cores(world))
         self._functions: dict[str, Future[Any]] = {}
 
     def describe(self) -> dict[str, str | None]:

@@ -10,9 +10,9 @@ from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
-from lqcd.device.cpu import usable_cores
 from lqcd.device.early_launch import EarlyLaunch
 from lqcd.device.kernels import TILE, address
+from lqcd.geometry.cores import usable_cores
 from lqcd.geometry.world import World
 
 _BLOCK = 128  # the launch bound in platform_gpu.h

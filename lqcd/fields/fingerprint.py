@@ -5,45 +5,48 @@ not proof against forgery.
 """
 
 import hashlib
-from collections.abc import Iterable
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
 Words = NDArray[np.uint64]
 
-_WORDS_IN_CACHE = 2**15
+_WORDS_AT_ONCE = 2**18
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014).
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
 
 
-def fingerprint(field: Iterable[NDArray[Any]], lattice: Lattice) -> str:
-    """16 hexadecimal digits for this rank's block [t, z, y, x, ...], or its time slices. Collective."""
-    total = width = 0
-    for values, sites in zip(field, lattice.site_numbers(), strict=True):
-        words = np.ascontiguousarray(values, np.complex128).reshape(sites.size, -1).view(np.uint64)
-        width = words.shape[1]
-        total += int(_mix(_hash_rows(words) + _keys(sites.ravel())).sum())
-    summary = [*lattice.dims, width, lattice.world.sum(total) % 2**64]
+def fingerprint(field: NDArray[Any], lattice: Lattice) -> str:
+    """16 hexadecimal digits for this rank's block [t, z, y, x, ...] on the host. Collective."""
+    numbers, width = lattice.site_numbers(), 2 * math.prod(field.shape[4:])
+    keys = _keys(np.arange(width))
+
+    def share(slab: Slab, buffers: Buffers) -> int:
+        words = np.ascontiguousarray(field[slab], np.complex128).view(np.uint64).reshape(-1, width)
+        parts = np.array_split(words, words.size // _WORDS_AT_ONCE + 1)
+        hashes = np.concatenate([_hash_rows(rows, keys, buffers) for rows in parts])
+        return int(_mix(hashes + _keys(numbers[slab].ravel())).sum())
+
+    total = lattice.world.sum(sum(over_slabs(share, lattice.shape, lattice.world)))
+    summary = [*lattice.dims, width, total % 2**64]
     return hashlib.sha256(np.array(summary, "<u8").tobytes()).hexdigest()[:16]
 
 
-def _hash_rows(words: Words) -> Words:
+def _hash_rows(rows: Words, keys: Words, buffers: Buffers) -> Words:
     """One word per row. Each step is invertible, so a change to any one word always shows."""
-    keys = _keys(np.arange(words.shape[1]))
-    hashes = []
-    for rows in np.array_split(words, words.size // _WORDS_IN_CACHE + 1):
-        mixed = rows + keys
-        mixed ^= mixed >> 32
-        mixed *= _FIRST
-        mixed ^= mixed >> 29
-        hashes.append(mixed @ (keys | 1))
-    return np.concatenate(hashes)
+    mixed, shifted = buffers.get("words", (2, *rows.shape), np.uint64)
+    np.add(rows, keys, out=mixed)
+    mixed ^= np.right_shift(mixed, 32, out=shifted)
+    mixed *= _FIRST
+    mixed ^= np.right_shift(mixed, 29, out=shifted)
+    return np.einsum("rw,w->r", mixed, keys | 1)
 
 
 def _keys(places: NDArray[np.int64]) -> Words:

@@ -1,16 +1,16 @@
 """A gauge field that cannot change, so that nothing derived from it can go stale."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lqcd.errors import InputError
 from lqcd.fields.fingerprint import fingerprint
-from lqcd.fields.link_means import LinkMeans, Links, link_means
+from lqcd.fields.link_means import LinkMeans, link_means
 from lqcd.geometry.lattice import Lattice, show
 
 
@@ -27,8 +27,7 @@ class GaugeField:
     lattice: Lattice
 
     def __init__(self, links: Any, lattice: Lattice | None = None) -> None:
-        cupy = sys.modules.get("cupy")
-        arrays = cupy if cupy is not None and isinstance(links, cupy.ndarray) else np
+        arrays = sys.modules["cupy"] if _is_cupy(links) else np
         links = arrays.asarray(links)
         if links.shape[4:] != (4, 3, 3):
             raise InputError(f"links must have the shape [t, z, y, x, 4, 3, 3], not {list(links.shape)}")
@@ -47,12 +46,14 @@ class GaugeField:
         self._own(links, lattice)
 
     @classmethod
-    def adopt(cls, links: Any, lattice: Lattice, means: LinkMeans | None = None) -> "GaugeField":
-        """For lqcd's own use: take over a complex128 array, with no copy and no check."""
+    def adopt(cls, links: Any, lattice: Lattice, **known: float | str) -> "GaugeField":
+        """For lqcd's own use: take over a complex128 array, with no copy and no check.
+
+        `known` may give the `plaquette`, `link_trace` and `fingerprint`, which are then not computed.
+        """
         field = cls.__new__(cls)
         field._own(links, lattice)
-        if means is not None:
-            vars(field).update(_means=means)
+        vars(field).update(known)
         return field
 
     def _own(self, links: Any, lattice: Lattice) -> None:
@@ -65,14 +66,14 @@ class GaugeField:
 
     @cached_property
     def _means(self) -> LinkMeans:
-        return link_means(time_slices(self), self.lattice)
+        return link_means(on_host(self.links), self.lattice)
 
-    @property
+    @cached_property
     def plaquette(self) -> float:
         """The mean of Re tr P / 3 over all plaquettes, which is 1 for unit links."""
         return self._means.plaquette
 
-    @property
+    @cached_property
     def link_trace(self) -> float:
         """The mean of Re tr U / 3 over all links."""
         return self._means.link_trace
@@ -80,9 +81,14 @@ class GaugeField:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the links, the same on every process grid."""
-        return fingerprint(time_slices(self), self.lattice)
+        return fingerprint(on_host(self.links), self.lattice)
 
 
-def time_slices(gauge: GaugeField) -> Iterator[Links]:
-    """This rank's links as NumPy arrays [z, y, x, mu, 3, 3]."""
-    return (part if isinstance(part, np.ndarray) else part.get() for part in gauge.links)
+def on_host(array: Any) -> NDArray[Any]:
+    """A NumPy array as it is, or a copy of a CuPy array."""
+    return array.get() if _is_cupy(array) else np.asarray(array)
+
+
+def _is_cupy(array: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)

@@ -1,18 +1,16 @@
-"""The plaquette and the link trace of links that arrive one time slice at a time, as from a file."""
+"""The plaquette and the link trace of links on the host."""
 
 import itertools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
 Links = NDArray[np.complex128]
-
-_SITES_AT_ONCE = 8192  # NumPy copies shorter rows through a buffer, and longer ones leave the cache
 
 
 class LinkMeans(NamedTuple):
@@ -20,59 +18,48 @@ class LinkMeans(NamedTuple):
     link_trace: float
 
 
-def link_means(slices: Iterable[Links], lattice: Lattice) -> LinkMeans:
-    """From this rank's slices [z, y, x, mu, 3, 3], of which it holds three at a time. Collective."""
-    plaquettes, traces = [], []
-    for now, later in itertools.pairwise(_closed_in_time(map(_sites_last, slices), lattice)):
-        traces.append(np.trace(now.real, axis1=1, axis2=2).sum())
-        faces = [_from_next_rank(now.take([0], axis=-1 - mu), mu, lattice) for mu in range(3)]
-        for mu, nu in itertools.combinations(range(4), 2):
-            across = _step(now[nu], faces[mu][nu], mu)
-            back = later[mu] if nu == 3 else _step(now[mu], faces[nu][mu], nu)
-            plaquettes.append(_overlap(now[mu], across, now[nu], back))
-    plaquette, trace = lattice.world.sum(np.array([np.sum(plaquettes), np.sum(traces)])).tolist()
-    return LinkMeans(plaquette / (18 * lattice.volume), trace / (12 * lattice.volume))
+def link_means(links: Links, lattice: Lattice) -> LinkMeans:
+    """From this rank's block [t, z, y, x, mu, 3, 3]. Collective."""
+    x_face, y_face, z_face, t_face = (_beyond_block(links, mu, lattice) for mu in range(4))
+
+    def sums(slab: Slab, buffers: Buffers) -> tuple[float, float]:
+        t, z = slab
+        next_plane = links[t, z.stop : z.stop + 1] if z.stop < links.shape[1] else z_face[t]
+        next_time = links[t.stop : t.stop + 1, z] if t.stop < links.shape[0] else t_face[:, z]
+        return box_sums(links[slab], (x_face[slab], y_face[slab], next_plane, next_time), buffers)
+
+    totals = np.sum(over_slabs(sums, lattice.shape, lattice.world), axis=0)
+    return LinkMeans(*(lattice.world.sum(totals) / lattice.volume).tolist())
 
 
-def _closed_in_time(slices: Iterator[Links], lattice: Lattice) -> Iterator[Links]:
-    """The slices, and then the one that follows this rank's block."""
-    yield (first := next(slices))
-    yield from slices
-    yield _from_next_rank(first, 3, lattice)
+def box_sums(box: Links, beyond: Sequence[Links], buffers: Buffers) -> tuple[float, float]:
+    """The sums over a box of sites of their mean plaquette and their mean link trace.
+
+    `beyond` holds the layer of sites that follows the box along each of x, y, z and t.
+    """
+    here = buffers.get("here", (4, 3, 3, *box.shape[:4]), np.complex128)
+    moved, *paths = buffers.get("paths", (3, *here.shape[1:]), np.complex128)
+    np.copyto(here, _sites_last(box))
+    plaquettes = 0.0
+    for plane in itertools.combinations(range(4), 2):
+        for path, (mu, nu) in zip(paths, (plane, plane[::-1]), strict=True):
+            # U_mu(n) U_nu(n + mu)
+            rest = here[nu][(..., slice(1, None), *[slice(None)] * mu)]
+            np.concatenate([rest, _sites_last(beyond[mu])[nu]], axis=-1 - mu, out=moved)
+            np.einsum("ik...,kj...->ij...", here[mu], moved, out=path)
+        # Re tr a b^dagger is the dot product of the real numbers. Short rows keep its rounding small.
+        one, other = (path.view(np.float64).reshape(-1, 2 * box.shape[2] * box.shape[3]) for path in paths)
+        plaquettes += np.einsum("rn,rn->r", one, other).sum()
+    return plaquettes / 18, here.reshape(4, 9, -1)[:, ::4].real.sum() / 12
 
 
-def _from_next_rank(layer: Links, mu: int, lattice: Lattice) -> Links:
+def _beyond_block(links: Links, mu: int, lattice: Lattice) -> Links:
+    first = links[(*[slice(None)] * (3 - mu), slice(1))]
     if lattice.grid[mu] == 1:
-        return layer
-    return lattice.world.exchange(layer, lattice.neighbour(mu, -1), lattice.neighbour(mu, +1))
+        return first
+    return lattice.world.exchange(first, lattice.neighbour(mu, -1), lattice.neighbour(mu, +1))
 
 
 def _sites_last(links: Links) -> Links:
-    """[mu, 3, 3, z, y, x], in which NumPy's inner loops run over sites and not over three colours."""
-    moved = np.empty((4, 3, 3, *links.shape[:3]), np.complex128)
-    for z, plane in enumerate(links):  # a plane fits the cache
-        moved[:, :, :, z] = plane.transpose(2, 3, 4, 0, 1)
-    return moved
-
-
-def _step(matrices: Links, face: Links, mu: int) -> Links:
-    """The matrices [3, 3, z, y, x] one step on in the spatial direction mu."""
-    _, rest = np.split(matrices, [1], axis=-1 - mu)
-    return np.concatenate([rest, face], axis=-1 - mu)
-
-
-def _overlap(*factors: Links) -> float:
-    """The sum over sites of Re tr (a b) (c d)^dagger."""
-    flat = [factor.reshape(3, 3, -1) for factor in factors]
-    total = 0.0
-    for start in range(0, math.prod(factors[0].shape[2:]), _SITES_AT_ONCE):
-        a, b, c, d = (factor[:, :, start : start + _SITES_AT_ONCE] for factor in flat)
-        total += float(np.vdot(_product(c, d), _product(a, b)).real)
-    return total
-
-
-def _product(left: Links, right: Links) -> Links:
-    product = left[:, 0, None] * right[0]
-    for k in (1, 2):
-        product += left[:, k, None] * right[k]
-    return product
+    """[mu, 3, 3, t, z, y, x], in which NumPy's inner loops run over sites and not over three colours."""
+    return links.transpose(4, 5, 6, 0, 1, 2, 3)

@@ -147,6 +147,4 @@ class GaugeAlgebra:
 
     def for_saving(self, links: Array) -> GaugeField:
         """With the plaquette that a file's header needs, which the host would take long to compute."""
-        gauge = self.gauge(links)
-        vars(gauge)["plaquette"] = self.loops(links).plaquette
-        return gauge
+        return GaugeField.adopt(links, self.lattice, plaquette=self.loops(links).plaquette)

@@ -31,8 +31,10 @@ def show(extents: Sequence[int]) -> str:
 
 def parse_extents(text: str, what: str) -> Extents:
     """Four positive integers written like 8x8x8x16."""
-    parts = re.split(r"\s*[x\N{MULTIPLICATION SIGN},]\s*", text.strip().lower())
-    if len(parts) != 4 or not all(part.isdecimal() and 0 < int(part[:9]) <= MAX_EXTENT for part in parts):
+    parts = [part.strip() for part in re.split(r"[x\N{MULTIPLICATION SIGN},]", text.lower())]
+    if len(parts) != 4 or not all(
+        part.isdecimal() and len(part) < 10 and 0 < int(part) <= MAX_EXTENT for part in parts
+    ):
         raise InputError(f"{what} must be four integers from 1 to {MAX_EXTENT}, like 2x2x2x4, not {text!r}")
     return tuple(int(part) for part in parts)
 
@@ -81,7 +83,10 @@ class Lattice:
     @property
     def position(self) -> Extents:
         """This rank's place in the grid. Ranks count along x first."""
-        return tuple(int(i) for i in np.unravel_index(self.world.rank, self.grid, order="F"))
+        return self.position_of(self.world.rank)
+
+    def position_of(self, rank: int) -> Extents:
+        return tuple(int(i) for i in np.unravel_index(rank, self.grid, order="F"))
 
     @cached_property
     def origin(self) -> Extents:
@@ -91,7 +96,11 @@ class Lattice:
     @property
     def block(self) -> tuple[slice, ...]:
         """This rank's part of a global array: `whole[lattice.block]`."""
-        return tuple(slice(o, o + n) for o, n in zip(self.origin[::-1], self.shape, strict=True))
+        return self.block_of(self.world.rank)
+
+    def block_of(self, rank: int) -> tuple[slice, ...]:
+        places = zip(self.position_of(rank)[::-1], self.shape, strict=True)
+        return tuple(slice(place * extent, (place + 1) * extent) for place, extent in places)
 
     @property
     def split_directions(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """The ranks that share a lattice. Without a launcher there is one, and MPI is never imported."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -92,6 +92,17 @@ class World:
         incoming = np.empty_like(outgoing)
         self.comm.Sendrecv(outgoing, to, _ARRAY_TAG, incoming, source, _ARRAY_TAG)
         return incoming
+
+    def collect(self, part: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Rank 0 gets every rank's host array in turn, all of one shape and type. The others get none."""
+        part = np.ascontiguousarray(part)
+        if not self.is_root:
+            self.comm.Send(part, 0, _ARRAY_TAG)
+            return
+        yield part
+        for source in range(1, self.size):
+            self.comm.Recv(incoming := np.empty_like(part), source, _ARRAY_TAG)
+            yield incoming
 
 
 ALONE = World()

@@ -1,46 +1,54 @@
-"""Gauge fields in files. Under MPI each rank reads and writes only its own block."""
+"""Fields in files. Under MPI each rank reads and writes only its own block."""
 
 import math
 import os
-import platform
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import psutil
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
-from lqcd.fields.link_means import LinkMeans
-from lqcd.files import replacing
-from lqcd.geometry.lattice import Lattice, show
+from lqcd.files import writing
+from lqcd.geometry.lattice import MAX_EXTENT, Extents, Lattice, show
+from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 from lqcd.geometry.world import World, launched_world
 from lqcd.io import ildg, milc, nersc, openqcd
+from lqcd.io.blocks import require_host_memory
 from lqcd.io.gauge_file import GaugeFile
-from lqcd.io.sites import reading
+from lqcd.io.sites import file_size, reading
 
 __all__ = ["load_gauge", "open_gauge", "save_gauge"]
 
-_READERS = (ildg, nersc, milc, openqcd)  # openQCD has no magic number, so it comes last
+_READERS = (ildg, nersc, milc, openqcd)  # openQCD and DDalphaAMG have no magic number, so they come last
 _WRITERS = {"ildg": ildg.write, "nersc": nersc.write}
 _SITE_BYTES = 4 * 9 * 16
 _MAX_INFO_CHARACTERS = 100_000
 
 
-def open_gauge(path: str | os.PathLike[str]) -> GaugeFile:
-    """A gauge file's header, with its `dims` (x, y, z, t) and `format`, checked against the file's length."""
+def open_gauge(path: str | os.PathLike[str], *, lattice: Sequence[int] | None = None) -> GaugeFile:
+    """A gauge file's header, with its `dims` (x, y, z, t) and `format`, checked against the file's length.
+
+    `lattice` is as for `load_gauge`.
+    """
+    dims = _checked_extents(lattice)
     with reading(Path(path)) as file:
-        return _read_header(file)
+        return _read_header(file, dims)
 
 
 def load_gauge(
-    path: str | os.PathLike[str], *, tile: int = 1, grid: Sequence[int] | None = None, comm: Any = None
+    path: str | os.PathLike[str],
+    *,
+    lattice: Sequence[int] | None = None,
+    tile: int = 1,
+    grid: Sequence[int] | None = None,
+    comm: Any = None,
 ) -> GaugeField:
-    """Read an ILDG, SciDAC, NERSC, MILC or openQCD file, and verify its checksum and plaquette.
+    """Read an ILDG, SciDAC, NERSC, MILC, openQCD or DDalphaAMG file, and verify its checksum and plaquette.
 
+    `lattice` gives the extents x, y, z, t of a file that has none. Those of any other file must agree.
     `tile` repeats the field that many times in each direction; the fingerprint stays that of the file.
     `comm` is an mpi4py communicator, by default all the ranks that were launched, and `grid` is their
     number along x, y, z, t.
@@ -48,13 +56,14 @@ def load_gauge(
     if not isinstance(tile, Integral) or tile < 1:
         raise InputError(f"tile must be a positive integer, not {tile!r}")
     world = launched_world() if comm is None else comm if isinstance(comm, World) else World(comm)
-    header = open_gauge(path)
-    lattice = Lattice.split([extent * tile for extent in header.dims], world, grid)
-    _require_memory(lattice, lattice.local_volume + (math.prod(header.dims) if tile > 1 else 0))
+    header = open_gauge(path, lattice=lattice)
+    split = Lattice.split([extent * tile for extent in header.dims], world, grid)
+    sites = split.local_volume + (math.prod(header.dims) if tile > 1 else 0)
+    require_host_memory(split, sites * _SITE_BYTES, "links")
     with reading(Path(path)) as file:
         if tile == 1:
-            return header.read(file, lattice)
-        return _tiled(header.read(file, Lattice.split(header.dims)), lattice)
+            return header.read(file, split)
+        return _tiled(header.read(file, Lattice.split(header.dims)), split)
 
 
 def save_gauge(
@@ -67,35 +76,41 @@ def save_gauge(
         raise InputError(f"gauge files have 32 or 64 bits, not {bits!r}")
     if len(info) > _MAX_INFO_CHARACTERS:
         raise InputError(f"info has {len(info)} characters; the limit is {_MAX_INFO_CHARACTERS}")
-    with replacing(Path(path), gauge.lattice.world) as scratch, scratch.open("r+b") as file:
+    with writing(Path(path), gauge.lattice.world) as file:
         _WRITERS[format](file, gauge, bits, info)
 
 
-def _read_header(file: BinaryIO) -> GaugeFile:
+def _checked_extents(lattice: Any) -> Extents | None:
+    if lattice is None:
+        return None
+    extents = tuple(lattice) if isinstance(lattice, Iterable) else ()
+    if len(extents) != 4 or not all(isinstance(n, Integral) and 1 <= int(n) <= MAX_EXTENT for n in extents):
+        raise InputError(f"lattice must be four integers x, y, z, t from 1 to {MAX_EXTENT}, not {lattice!r}")
+    return tuple(map(int, extents))
+
+
+def _read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
     start = file.read(256)
     file.seek(0)
-    for reader in _READERS:
-        if reader.recognises(start):
-            return reader.read_header(file)
-    raise InputError("it is not a gauge file in the ILDG, SciDAC, NERSC, MILC or openQCD format")
-
-
-def _require_memory(lattice: Lattice, sites: int) -> None:
-    ranks = lattice.world.gather((platform.node(), psutil.virtual_memory().available))
-    ranks_on = Counter(node for node, _ in ranks)
-    for node, available in ranks:
-        if (needed := ranks_on[node] * sites * _SITE_BYTES) > available:
-            raise InputError(
-                f"the lattice {show(lattice.dims)} does not fit in memory: its links need "
-                f"{needed / 1e9:.1f} GB on a node that has {available / 1e9:.1f} GB available"
-            )
+    reader = next((reader for reader in _READERS if reader.recognises(start, file_size(file))), None)
+    if reader is None:
+        raise InputError(
+            "its format is unknown: it is not a gauge file in the ILDG, SciDAC, NERSC, MILC, openQCD or "
+            "DDalphaAMG format"
+        )
+    header: GaugeFile = reader.read_header(file, dims)
+    if dims not in (None, header.dims):
+        raise InputError(f"it holds a lattice of {show(header.dims)}, but {show(dims or ())} was asked for")
+    return header
 
 
 def _tiled(cell: GaugeField, lattice: Lattice) -> GaugeField:
     x, y, z, t = (axis % n for axis, n in zip(lattice.coordinates(), cell.lattice.dims, strict=True))
     links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
-    for time_slice, source in zip(links, t.ravel(), strict=True):
-        time_slice[...] = cell.links[source, z[0], y[0], x[0]]
-    gauge = GaugeField.adopt(links, lattice, LinkMeans(cell.plaquette, cell.link_trace))
-    vars(gauge).update(fingerprint=cell.fingerprint)
-    return gauge
+
+    def fill(slab: Slab, _: Buffers) -> None:
+        links[slab] = cell.links[t[slab[0]], z[:, slab[1]], y, x]
+
+    over_slabs(fill, lattice.shape, lattice.world)
+    known = {name: getattr(cell, name) for name in ("plaquette", "link_trace", "fingerprint")}
+    return GaugeField.adopt(links, lattice, **known)

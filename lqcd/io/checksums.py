@@ -1,5 +1,6 @@
 """The checksums of lattice files. Each can be taken in parts, in any order, on any rank."""
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.geometry.world import World
-from lqcd.io.sites import Sites
+from lqcd.io.sites import Sites, runs
 
 Words = NDArray[np.uint32]
 
 _PERIODS = (29, 31)
+_CYCLE = math.prod(_PERIODS)
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ def _scidac(sites: Sites, records: NDArray[Any]) -> list[int]:
     """
     of_zeros = zlib.crc32(bytes(records[0].nbytes))
     sums = []
-    for period in _PERIODS:
-        crcs = np.array([zlib.crc32(row) for row in _fold(sites, records.view(np.uint32), period)], np.uint32)
+    for period, rows in _folded(sites, records.view(np.uint32)).items():
+        crcs = np.array([zlib.crc32(row) for row in rows], np.uint32)
         crcs[np.bincount(sites % period, minlength=period) % 2 == 0] ^= of_zeros
         sums.append(_xor_rotated(crcs, period))
     return sums
@@ -48,7 +50,7 @@ def _scidac(sites: Sites, records: NDArray[Any]) -> list[int]:
 
 def _milc(sites: Sites, records: NDArray[Any]) -> list[int]:
     """The XOR of the 32-bit words, each rotated left by its place in the data modulo 29, and modulo 31."""
-    return [_xor_rotated(_fold(sites, _words(records), period).ravel(), period) for period in _PERIODS]
+    return [_xor_rotated(rows.ravel(), period) for period, rows in _folded(sites, _words(records)).items()]
 
 
 def _nersc(sites: Sites, records: NDArray[Any]) -> list[int]:
@@ -60,10 +62,14 @@ def _words(records: NDArray[Any]) -> Words:
     return records.view(np.dtype(np.uint32).newbyteorder(records.dtype.byteorder))
 
 
-def _fold(sites: Sites, words: Words, period: int) -> Words:
-    """Row k is the XOR of the records whose site number is k modulo the period."""
-    classes = sites % period
-    return np.array([np.bitwise_xor.reduce(words[classes == k]) for k in range(period)], np.uint32)
+def _folded(sites: Sites, words: Words) -> dict[int, Words]:
+    """For each period, an array whose row k is the XOR of the records with a site number of k modulo it."""
+    cycle = np.zeros((_CYCLE, words.shape[1]), np.uint32)
+    for run in runs(sites, also_before=sites % _CYCLE == 0):
+        first = int(sites[run.start]) % _CYCLE
+        rows = cycle[first : first + run.stop - run.start]
+        rows ^= words[run]
+    return {period: np.bitwise_xor.reduce(cycle.reshape(-1, period, words.shape[1])) for period in _PERIODS}
 
 
 def _xor_rotated(words: Words, period: int) -> int:

@@ -1,8 +1,8 @@
 """LIME, the container of ILDG, SciDAC and tmLQCD files: typed records, each behind a 144-byte header."""
 
+import math
 import re
 import struct
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.lattice import Extents, Lattice
+from lqcd.io.blocks import write_block
 from lqcd.io.checksums import SCIDAC
-from lqcd.io.gauge_file import parse_word
-from lqcd.io.sites import as_records, file_size, write_sites
+from lqcd.io.gauge_file import parse_integer, parse_word
+from lqcd.io.sites import file_size
 
 MAGIC = bytes.fromhex("456789ab")
 BEGIN, END = 0x8000, 0x4000  # a record's flags: it is the first, or the last, of a message
@@ -73,6 +74,10 @@ def parse_checksum(xml: str) -> tuple[int, ...]:
     return tuple(parse_word(tag(xml, name), f"checksum <{name}>") for name in ("suma", "sumb"))
 
 
+def parse_dims(xml: str) -> Extents:
+    return tuple(parse_integer(tag(xml, name), f"<{name}>") for name in ("lx", "ly", "lz", "lt"))
+
+
 def checksum_xml(checksum: tuple[int, ...]) -> str:
     return xml_document("scidacChecksum", version="1.0", suma=f"{checksum[0]:08x}", sumb=f"{checksum[1]:08x}")
 
@@ -100,18 +105,13 @@ class Writer:
         if self._lattice.world.is_root:
             self._file.write(content + bytes(-len(content) % 8))
 
-    def field(
-        self, name: str, time_slices: Iterable[NDArray[Any]], width: int, bits: int, flags: int = 0
-    ) -> None:
-        """A field of `width` real numbers a site, and then its checksum, which ends the message."""
+    def field(self, name: str, field: NDArray[Any], bits: int, flags: int = 0, factor: float = 1.0) -> None:
+        """This rank's block of a field times `factor`, and then its checksum, which ends the message."""
         lattice, real = self._lattice, np.dtype(f">f{bits // 8}")
-        offset = self._begin_record(name, lattice.volume * width * real.itemsize, flags)
-        parts = []
-        for values, sites in zip(time_slices, lattice.site_numbers(), strict=True):
-            records = as_records(values, real)
-            write_sites(self._file, offset, sites.ravel(), records)
-            parts.append(SCIDAC.part(sites.ravel(), records))
-        self.text("scidac-checksum", checksum_xml(SCIDAC.total(parts, lattice.world)), END)
+        size = lattice.volume * 2 * math.prod(field.shape[4:]) * real.itemsize
+        offset = self._begin_record(name, size, flags)
+        checksum = write_block(self._file, offset, field, lattice, real, SCIDAC, factor)
+        self.text("scidac-checksum", checksum_xml(checksum), END)
 
     def _begin_record(self, name: str, size: int, flags: int) -> int:
         if self._lattice.world.is_root:

@@ -1,15 +1,19 @@
 """NERSC gauge files: lines of KEY = VALUE between BEGIN_HEADER and END_HEADER, and then the links."""
 
+import itertools
 import re
+import textwrap
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lqcd.errors import InputError
-from lqcd.fields.gauge import GaugeField, time_slices
+from lqcd.fields.gauge import GaugeField, on_host
+from lqcd.geometry.lattice import Extents
+from lqcd.io.blocks import write_block
 from lqcd.io.checksums import NERSC
-from lqcd.io.gauge_file import GaugeFile, parse_decimal, parse_integer, parse_word
-from lqcd.io.sites import as_records, file_size, write_sites
+from lqcd.io.gauge_file import GaugeFile, is_unit_row, parse_decimal, parse_integer, parse_word
+from lqcd.io.sites import file_size
 
 MAX_HEADER_BYTES = 2**20
 
@@ -17,12 +21,17 @@ _ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
 _EXTENTS = ("DIMENSION_1", "DIMENSION_2", "DIMENSION_3", "DIMENSION_4")
 _KEYS_IN_USE = {*_EXTENTS, "DATATYPE", "FLOATING_POINT", "CHECKSUM", "PLAQUETTE", "LINK_TRACE"}
 
+# Chroma aborts on a line of more than 127 bytes, so free text goes on under further keys. Other readers
+# have a table of fixed size for the lines.
+_LABEL_BYTES = 104
+_LABEL_KEYS = ("ENSEMBLE_LABEL", *(f"ENSEMBLE_LABEL_{number}" for number in range(2, 101)))
 
-def recognises(start: bytes) -> bool:
+
+def recognises(start: bytes, size: int) -> bool:
     return start.decode("utf-8-sig", errors="replace").lstrip().startswith("BEGIN_HEADER")
 
 
-def read_header(file: BinaryIO) -> GaugeFile:
+def read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
     start = file.read(MAX_HEADER_BYTES)
     end = re.search(rb"^[ \t]*END_HEADER[ \t\r]*\n", start, re.MULTILINE)
     if end is None:
@@ -48,7 +57,7 @@ def read_header(file: BinaryIO) -> GaugeFile:
         checksum_rule=NERSC,
         plaquette=stated.get("PLAQUETTE"),
         link_trace=stated.get("LINK_TRACE"),
-        info=entries.get("ENSEMBLE_LABEL", ""),
+        info=" ".join(entries[key] for key in itertools.takewhile(entries.__contains__, _LABEL_KEYS)),
     )
     header.require_size(file_size(file) - header.offset)
     return header
@@ -58,12 +67,8 @@ def write(file: BinaryIO, gauge: GaugeField, bits: int, info: str) -> None:
     lattice, real = gauge.lattice, np.dtype(f">f{bits // 8}")
     info = lattice.world.broadcast(info)
     offset = len(_header(gauge, bits, info, checksum=0))
-    parts = []
-    for links, sites in zip(time_slices(gauge), lattice.site_numbers(), strict=True):
-        records = as_records(links, real)
-        write_sites(file, offset, sites.ravel(), records)
-        parts.append(NERSC.part(sites.ravel(), records))
-    header = _header(gauge, bits, info, *NERSC.total(parts, lattice.world))
+    checksum = write_block(file, offset, on_host(gauge.links), lattice, real, NERSC)
+    header = _header(gauge, bits, info, *checksum)
     if lattice.world.is_root:
         file.seek(0)
         file.write(header)
@@ -80,13 +85,20 @@ def _header(gauge: GaugeField, bits: int, info: str, checksum: int) -> bytes:
         **{f"BOUNDARY_{axis}": "PERIODIC" for axis in (1, 2, 3, 4)},
         "CHECKSUM": f"{checksum:08x}",
         "ENSEMBLE_ID": "0",
-        "ENSEMBLE_LABEL": " ".join(info.split()) or "none",
+        **dict(zip(_LABEL_KEYS, _label_lines(info), strict=False)),
         "SEQUENCE_NUMBER": "0",
         "CREATOR": "lqcd",
         "FLOATING_POINT": f"IEEE{bits}BIG",
     }
     lines = "".join(f"{key} = {value}\n" for key, value in entries.items())
     return f"BEGIN_HEADER\n{lines}END_HEADER\n".encode()
+
+
+def _label_lines(info: str) -> list[str]:
+    words = "".join(letter if letter.isprintable() else " " for letter in info).split()
+    text = " ".join(words).replace("END_HEADER", "END HEADER") or "none"  # Grid would stop at that line
+    width = _LABEL_BYTES // len(max(text).encode())
+    return textwrap.wrap(text, width, max_lines=len(_LABEL_KEYS), break_on_hyphens=False)
 
 
 def _entries(text: str) -> dict[str, str]:
@@ -108,6 +120,4 @@ def _real(name: str, data: bytes) -> np.dtype[Any]:
     if match[2]:
         return big if match[2] == "BIG" else big.newbyteorder()
     # Codes disagree on the byte order of a bare IEEE32 or IEEE64. Only one gives a first row of length 1.
-    with np.errstate(all="ignore"):
-        row = np.frombuffer(data[:48].ljust(48), big.newbyteorder(), count=6)
-        return big.newbyteorder() if abs(row @ row - 1) < 1e-5 else big
+    return big.newbyteorder() if is_unit_row(data, big.newbyteorder()) else big

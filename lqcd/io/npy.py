@@ -13,9 +13,12 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.files import replacing
+from lqcd.files import writing
 from lqcd.geometry.lattice import Lattice
-from lqcd.io.sites import as_records, file_size, reading, write_sites
+from lqcd.io.blocks import require_finite, require_host_memory, write_block
+from lqcd.io.sites import file_size, reading
+
+MAGIC = npy.MAGIC_PREFIX
 
 
 def read_spinor(
@@ -23,13 +26,20 @@ def read_spinor(
 ) -> NDArray[np.complex128]:
     """This rank's block of an array of any numeric type with the axes `leading` first. Collective."""
     with reading(Path(path)) as file:
-        whole = _map(file, (*leading, *lattice.dims[::-1], 4, 3))
-        t, z, y, x = lattice.block
-        with np.errstate(all="ignore"):
-            block = np.array(whole[..., t, z, y, x, :, :], np.complex128, order="C")
-        if not all(lattice.world.gather(bool(np.isfinite(block).all()))):
-            raise InputError("it contains NaN or infinity")
+        block = read_block(file, lattice, leading, stacked=False)
+        require_finite(block, lattice)
     return block
+
+
+def read_block(
+    file: BinaryIO, lattice: Lattice, leading: Sequence[int], stacked: bool
+) -> NDArray[np.complex128]:
+    """If `stacked`, any other axes may come before `leading`. Collective."""
+    t, z, y, x = lattice.block
+    block = _map(file, (*leading, *lattice.dims[::-1], 4, 3), stacked)[..., t, z, y, x, :, :]
+    require_host_memory(lattice, 16 * block.size, "spinors")
+    with np.errstate(all="ignore"):
+        return np.array(block, np.complex128, order="C")
 
 
 def write_spinor(path: str | os.PathLike[str], local_array: NDArray[Any], lattice: Lattice) -> None:
@@ -40,16 +50,15 @@ def write_spinor(path: str | os.PathLike[str], local_array: NDArray[Any], lattic
     header = io.BytesIO()
     shape = (*leading, *lattice.dims[::-1], 4, 3)
     npy.write_array_header_1_0(header, {"descr": "<c16", "fortran_order": False, "shape": shape})
-    numbers = lattice.site_numbers()
-    with replacing(Path(path), lattice.world) as scratch, scratch.open("r+b") as file:
+    with writing(Path(path), lattice.world) as file:
         if lattice.world.is_root:
             file.write(header.getvalue())
         for count, index in enumerate(np.ndindex(leading)):
-            for values, sites in zip(local_array[index], numbers + count * lattice.volume, strict=True):
-                write_sites(file, header.tell(), sites.ravel(), as_records(values, np.dtype("<f8")))
+            offset = header.tell() + count * 192 * lattice.volume
+            write_block(file, offset, local_array[index], lattice, np.dtype("<f8"))
 
 
-def _map(file: BinaryIO, expected: tuple[int, ...]) -> NDArray[Any]:
+def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[Any]:
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran_order, dtype = read(file)
@@ -57,10 +66,10 @@ def _map(file: BinaryIO, expected: tuple[int, ...]) -> NDArray[Any]:
         raise InputError("it is not a .npy file, or its header is truncated or damaged") from error
     if dtype.kind not in "iufc":
         raise InputError(f"it holds {dtype}, not numbers")
-    if shape != expected:
+    if (shape[-len(expected) :] if stacked else shape) != expected or min(shape) < 1:
         raise InputError(
             f"its shape is {list(shape)}, but {list(expected)} is needed, "
-            "whose last axes are t, z, y, x, spin, colour"
+            f"whose last axes are t, z, y, x, spin, colour{', or a stack of those' * stacked}"
         )
     needed, available = math.prod(shape) * dtype.itemsize, file_size(file) - file.tell()
     if available < needed:

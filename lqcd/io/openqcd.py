@@ -1,57 +1,110 @@
-"""openQCD's exported gauge files: the extents t, x, y, z and the plaquette, then little-endian links.
+"""The gauge files of openQCD and of DDalphaAMG: four extents and the plaquette, then little-endian links.
 
-Only odd sites n have a record, with t slowest and z fastest. It holds U_mu(n) and U_mu(n - mu) for
-mu = t, x, y, z.
+Both have the same header and length. Call the axes t, a, b, c, from the slowest to the fastest. The extents
+and each site's links come in that order.
+
+DDalphaAMG  a, b, c are z, y, x, and each site has a record of its four links.
+openQCD     a, b, c are x, y, z. Only odd sites n have a record, with U_mu(n) and U_mu(n - mu) for each mu.
 """
 
+import math
 import struct
+from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.io.gauge_file import GaugeFile
+from lqcd.fields.link_means import Links, box_sums
+from lqcd.geometry.lattice import Extents
+from lqcd.geometry.slabs import Buffers, Slab, slabs_of
+from lqcd.io.gauge_file import GaugeFile, is_unit_row
 from lqcd.io.sites import Sites, file_size, read_sites
 
 _HEADER = struct.Struct("<4id")
+_REAL = np.dtype("<f8")
+_DECISIVE = 0.1  # the mean plaquette of a slab scatters by about 0.001
 
 
-def recognises(start: bytes) -> bool:
-    """There is no magic number, so go by even extents too small to be text or links."""
+class _DdalphaamgFile(GaugeFile):
+    def read_records(self, file: BinaryIO, sites: Sites, buffers: Buffers) -> NDArray[Any]:
+        return super().read_records(file, sites, buffers)[:, ::-1]
+
+
+class _OpenqcdFile(GaugeFile):
+    z_is_fastest = True
+
+    def read_records(self, file: BinaryIO, sites: Sites, buffers: Buffers) -> NDArray[Any]:
+        shape = (self.dims[3], *self.dims[:3])
+        here = np.array(np.unravel_index(sites, shape))[:, :, None]  # [axis, site, 1]
+        even = 1 - here.sum(axis=0) % 2
+        # The link from an even site is stored with the odd site at its far end.
+        axes = np.array([1, 2, 3, 0])  # of x, y, z, t
+        ends = here + even * (np.arange(4)[:, None, None] == axes)
+        holders = np.ravel_multi_index(tuple(ends), shape, mode="wrap") // 2
+        needed, places = np.unique(holders, return_inverse=True)
+        stored = read_sites(file, self.offset, needed, buffers.get("stored", (len(needed), 8, 18), _REAL))
+        chosen = 8 * places.reshape(holders.shape) + 2 * axes + even
+        records = buffers.get("records", (len(sites), 4, 18), _REAL)
+        return stored.reshape(-1, 18).take(chosen, axis=0, out=records, mode="clip")
+
+
+def recognises(start: bytes, size: int) -> bool:
+    """There is no magic number. So the extents must give the file's size, or else a link must follow them."""
     if len(start) < _HEADER.size:
         return False
     *extents, trace = _HEADER.unpack_from(start)
-    return all(0 < extent < 2**24 and extent % 2 == 0 for extent in extents) and abs(trace) < 1e6
+    if not all(0 < extent < 2**24 for extent in extents) or not abs(trace) < 1e6:
+        return False
+    fits = size == _HEADER.size + 576 * math.prod(extents)
+    return fits or is_unit_row(start[_HEADER.size :], _REAL)
 
 
-def read_header(file: BinaryIO) -> GaugeFile:
-    t, x, y, z, trace = _HEADER.unpack(file.read(_HEADER.size))
-    plaquette = Decimal(f"{trace / 3:.15f}")
-    header = _OddSiteFile("openQCD", (x, y, z, t), _HEADER.size, np.dtype("<f8"), plaquette=plaquette)
-    header.require_size(file_size(file) - _HEADER.size)
-    return header
+def read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
+    t, a, b, c, trace = _HEADER.unpack(file.read(_HEADER.size))
+    stated: dict[str, Any] = {
+        "offset": _HEADER.size,
+        "real": _REAL,
+        "plaquette": Decimal(f"{trace / 3:.15f}"),
+        "doubt": "the file is damaged, or of an unknown format with a header like that",
+    }
+    readings: list[GaugeFile] = [
+        _OpenqcdFile("openQCD", (a, b, c, t), **stated),
+        _DdalphaamgFile("DDalphaAMG", (c, b, a, t), **stated),
+    ]
+    replace(readings[0], format="openQCD or DDalphaAMG").require_size(file_size(file) - _HEADER.size)
+    if any(extent % 2 for extent in (t, a, b, c)):
+        return readings[1]
+    slabs = list(slabs_of((t, a, b, c)))
+    with np.errstate(all="ignore"):  # damaged links overflow
+        # Links in the wrong places have a plaquette near 0, unless the field is smooth in its gauge.
+        found = [_mean_plaquette(reading, file, [slabs[len(slabs) // 2]]) for reading in readings]
+        if len(slabs) > 1 and abs(found[0] - found[1]) < _DECISIVE:
+            found = [_mean_plaquette(reading, file, slabs) for reading in readings]
+    misses = [abs(plaquette - trace / 3) for plaquette in found]
+    if abs(misses[0] - misses[1]) < 1e-13:  # as for unit links
+        return readings[dims == readings[1].dims != readings[0].dims]
+    return readings[misses[1] < misses[0]]
 
 
-class _OddSiteFile(GaugeFile):
-    def read_records(self, file: BinaryIO, sites: Sites) -> NDArray[Any]:
-        lx, ly, lz, lt = self.dims
-        slice_sites = lx * ly * lz
-        t = int(sites[0]) // slice_sites
-        needed, places = _holders((sites - t * slice_sites).tobytes(), t % 2, (lx, ly, lz))
-        numbers = (needed + t * slice_sites // 2) % (lt * slice_sites // 2)
-        records = read_sites(file, self.offset, numbers, self.real, 144)
-        return records.reshape(-1, 18).take(places, axis=0).reshape(len(sites), 72)
+def _mean_plaquette(header: GaugeFile, file: BinaryIO, slabs: Sequence[Slab]) -> float:
+    """Of some slabs [t, a, b, c]. Exchanging x and z does not change it, so a, b, c can stand for z, y, x."""
+    *space, lt = header.dims
+    shape = (lt, *(space if header.z_is_fastest else space[::-1]))
+    directions = [2, 1, 0, 3] if header.z_is_fastest else [0, 1, 2, 3]
+    buffers = Buffers()
 
+    def read(t: slice, a: slice) -> Links:
+        numbers = np.ravel_multi_index(tuple(np.ogrid[t, a, : shape[2], : shape[3]]), shape, mode="wrap")
+        records = header.read_records(file, numbers.ravel(), buffers).take(directions, axis=1)
+        return records.view("<c16").reshape(*numbers.shape, 4, 3, 3)
 
-@lru_cache(maxsize=2)  # every other time slice has the same
-def _holders(spatial_sites: bytes, parity: int, dims: tuple[int, int, int]) -> tuple[Sites, Sites]:
-    """The records that hold a slice's links, counted from its first, and each link's place among theirs."""
-    z, y, x = (axis[:, None] for axis in np.unravel_index(np.frombuffer(spatial_sites, np.int64), dims[::-1]))
-    even = 1 - (parity + z + y + x) % 2
-    # The link from an even site is stored with the odd site at its far end.
-    dx, dy, dz, dt = (even * step for step in np.eye(4, dtype=int))
-    holders = np.ravel_multi_index((dt, x + dx, y + dy, z + dz), (2, *dims), mode="wrap") // 2
-    needed, places = np.unique(holders, return_inverse=True)
-    return needed, 8 * places.reshape(holders.shape) + [2, 4, 6, 0] + even
+    total, sites = 0.0, 0
+    for t, a in slabs:
+        box = read(t, a)
+        next_a, next_t = read(t, slice(a.stop, a.stop + 1)), read(slice(t.stop, t.stop + 1), a)
+        total += box_sums(box, (box[:, :, :, :1], box[:, :, :1], next_a, next_t), buffers)[0]
+        sites += math.prod(box.shape[:4])
+    return float(total / sites)

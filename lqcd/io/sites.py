@@ -1,6 +1,7 @@
 """Reading and writing some of the equal-sized records of a file, one record per site.
 
-Plain reads and writes at offsets are safe from many nodes at once, which mapped writes are not.
+Plain reads and writes at offsets are safe from many threads and nodes at once, which mapped writes
+are not.
 """
 
 import itertools
@@ -38,29 +39,32 @@ def file_size(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def read_sites(file: Any, offset: int, sites: Sites, real: np.dtype[Any], width: int) -> NDArray[Any]:
-    """An array [site, width] of numbers as they are stored, from the records that begin at `offset`."""
-    records = np.empty((len(sites), width), real)
-    for run in _runs(sites):
-        file.seek(offset + int(sites[run.start]) * records[0].nbytes)
-        if file.readinto(records[run]) != records[run].nbytes:
-            raise InputError("the file was truncated while it was being read")
+def read_sites(file: BinaryIO, offset: int, sites: Sites, records: NDArray[Any]) -> NDArray[Any]:
+    """Fill and return an array [site, ...] of numbers as stored, from the records that begin at `offset`."""
+    for place, part in _stretches(offset, sites, records):
+        while part:
+            if (count := os.preadv(file.fileno(), [part], place)) == 0:
+                raise InputError("the file was truncated while it was being read")
+            place, part = place + count, part[count:]
     return records
 
 
 def write_sites(file: BinaryIO, offset: int, sites: Sites, records: NDArray[Any]) -> None:
-    for run in _runs(sites):
-        file.seek(offset + int(sites[run.start]) * records[0].nbytes)
-        file.write(records[run].data)
+    for place, part in _stretches(offset, sites, records):
+        while part:
+            count = os.pwrite(file.fileno(), part, place)
+            place, part = place + count, part[count:]
 
 
-def as_records(values: NDArray[Any], real: np.dtype[Any]) -> NDArray[Any]:
-    """A time slice [z, y, x, ...] of complex numbers as an array [site, width] of stored numbers."""
-    values = np.ascontiguousarray(values, np.complex128)
-    return values.reshape(np.prod(values.shape[:3]), -1).view(np.float64).astype(real, copy=False)
-
-
-def _runs(sites: Sites) -> Iterator[slice]:
-    """The stretches of `sites` that are next to each other in the file."""
-    breaks = np.flatnonzero(np.diff(sites) != 1) + 1
+def runs(sites: Sites, also_before: NDArray[np.bool_] | None = None) -> Iterator[slice]:
+    """The parts of `sites` that are next to each other in the file, cut also before the marked sites."""
+    apart = np.diff(sites) != 1
+    breaks = np.flatnonzero(apart if also_before is None else apart | also_before[1:]) + 1
     return itertools.starmap(slice, itertools.pairwise([0, *breaks.tolist(), len(sites)]))
+
+
+def _stretches(offset: int, sites: Sites, records: NDArray[Any]) -> Iterator[tuple[int, memoryview]]:
+    """The place in the file, and the bytes, of each run."""
+    content, size = records.reshape(-1).view(np.uint8).data, records[0].nbytes
+    for run in runs(sites):
+        yield offset + int(sites[run.start]) * size, content[run.start * size : run.stop * size]

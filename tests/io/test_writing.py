@@ -6,7 +6,7 @@ from support import SMALL, SMALL_32
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
-from lqcd.io import lime, load_gauge, open_gauge, save_gauge
+from lqcd.io import blocks, load_gauge, open_gauge, save_gauge
 
 from . import foreign
 
@@ -69,7 +69,7 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError("disk full")
 
     (tmp_path / "conf").write_bytes(b"old")
-    monkeypatch.setattr(lime, "write_sites", disk_full)
+    monkeypatch.setattr(blocks, "write_sites", disk_full)
     with pytest.raises(OSError, match="disk full"):
         save_gauge(tmp_path / "conf", GAUGE)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -1,0 +1,83 @@
+"""A rank's block of a field, as records of real numbers with one for each site."""
+
+import platform
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice, show
+from lqcd.geometry.slabs import Buffers, Slab, over_slabs
+from lqcd.io.checksums import Checksum
+from lqcd.io.sites import Sites, write_sites
+
+
+def require_host_memory(lattice: Lattice, size: int, what: str) -> None:
+    """Refuse to read `size` bytes into each rank if a node lacks the room. Collective."""
+    ranks = lattice.world.gather((platform.node(), psutil.virtual_memory().available))
+    ranks_on = Counter(node for node, _ in ranks)
+    for node, available in ranks:
+        if (needed := ranks_on[node] * size) > available:
+            raise InputError(
+                f"the lattice {show(lattice.dims)} does not fit in memory: its {what} need "
+                f"{needed / 1e9:.1f} GB on a node that has {available / 1e9:.1f} GB available"
+            )
+
+
+def require_finite(spinors: NDArray[Any], lattice: Lattice) -> None:
+    """Collective."""
+    finite = all(np.isfinite(spinors[index]).all() for index in np.ndindex(spinors.shape[:-5]))
+    if not all(lattice.world.gather(finite)):
+        raise InputError("it contains NaN or infinity")
+
+
+def write_block(
+    file: BinaryIO,
+    offset: int,
+    field: NDArray[Any],
+    lattice: Lattice,
+    real: np.dtype[Any],
+    rule: Checksum | None = None,
+    factor: float = 1.0,
+) -> tuple[int, ...]:
+    """Write `factor` times a host array [t, z, y, x, ...], and return its checksum. Collective."""
+
+    def write(sites: Sites, records: NDArray[Any]) -> list[int]:
+        write_sites(file, offset, sites, records)
+        return rule.part(sites, records) if rule else []
+
+    parts = _over_records(write, field, lattice, real, factor)
+    return rule.total(parts, lattice.world) if rule else ()
+
+
+def checksum_of(
+    field: NDArray[Any], lattice: Lattice, real: np.dtype[Any], rule: Checksum
+) -> tuple[int, ...]:
+    """What `write_block` would return. Collective."""
+    return rule.total(_over_records(rule.part, field, lattice, real, 1.0), lattice.world)
+
+
+def _over_records(
+    use: Callable[[Sites, NDArray[Any]], list[int]],
+    field: NDArray[Any],
+    lattice: Lattice,
+    real: np.dtype[Any],
+    factor: float,
+) -> list[list[int]]:
+    numbers = lattice.site_numbers()
+
+    def work(slab: Slab, buffers: Buffers) -> list[int]:
+        sites = numbers[slab].ravel()
+        values = np.ascontiguousarray(field[slab], np.complex128).view(np.float64).reshape(len(sites), -1)
+        records = buffers.get("records", values.shape, real)
+        if factor == 1:
+            np.copyto(records, values)
+        else:
+            np.multiply(values, factor, out=records)
+        return use(sites, records)
+
+    return over_slabs(work, lattice.shape, lattice.world)

@@ -19,6 +19,7 @@ from lqcd.io.blocks import require_finite, require_host_memory, write_block
 from lqcd.io.sites import file_size, reading
 
 MAGIC = npy.MAGIC_PREFIX
+_MOST_AXES = 64  # NumPy's limit
 
 
 def read_spinor(
@@ -64,6 +65,8 @@ def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[An
         shape, fortran_order, dtype = read(file)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise InputError("it is not a .npy file, or its header is truncated or damaged") from error
+    if len(shape) > _MOST_AXES:
+        raise InputError(f"its header claims {len(shape)} axes")
     if dtype.kind not in "iufc":
         raise InputError(f"it holds {dtype}, not numbers")
     if (shape[-len(expected) :] if stacked else shape) != expected or min(shape) < 1:

@@ -59,7 +59,8 @@ def recognises(start: bytes, size: int) -> bool:
     if not all(0 < extent < 2**24 for extent in extents) or not abs(trace) < 1e6:
         return False
     fits = size == _HEADER.size + 576 * math.prod(extents)
-    return fits or is_unit_row(start[_HEADER.size :], _REAL)
+    row = start[_HEADER.size :]
+    return fits or is_unit_row(row, _REAL) or (len(row) < 48 and 0 < trace <= 3)  # or it ends before that
 
 
 def read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:

@@ -10,9 +10,10 @@ Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
 
 _LARGEST_BYTES = 2**20
+_LONGEST_MESSAGE = 1000  # messages quote the file, whose lines may be of any length
 _BEGIN = re.compile(r"begin(\w+)(?:\s+(\w+))?", re.IGNORECASE)
 _END = re.compile(r"end(\w+)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"(\w+)\s*=\s*([^=]*)")
+_ASSIGNMENT = re.compile(r"(\w+)\s*=([^=]*)")
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
 _REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([ed][-+]?\d+)?")
 _KEYS_THAT_KEEP_CASE = ("name", "file", "path")
@@ -61,6 +62,8 @@ class InputFile:
     blocks: list[Block]
 
     def error(self, line: int, message: str) -> InputError:
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
         return InputError(f"{self.path}, line {line}: {message}")
 
 
@@ -74,7 +77,7 @@ def read_input(path: Path) -> InputFile:
     for number, typed in enumerate(text.split("\n"), 1):
         line = typed.partition("#")[0].strip()
         if assignment := _ASSIGNMENT.fullmatch(line):
-            key, value = assignment.groups()
+            key, value = assignment[1], assignment[2].strip()
             if not value:
                 raise result.error(number, f"{key} has no value")
             entries = block.entries if block else result.globals

@@ -136,6 +136,33 @@ def milc(links, bits=32, order=">"):
     return struct.pack(f"{order}5i64si2I", 20103, *links.shape[3::-1], b"today", 0, *sums) + data
 
 
+def old_milc(links, order="<"):
+    return struct.pack(f"{order}5i2f", 59354, *links.shape[3::-1], 5.6, 0.01) + b"".join(
+        site_bytes(links, 32, order=order)
+    )
+
+
+def ddalphaamg(links):
+    matrices = [links[site][mu] for site in np.ndindex(links.shape[:4]) for mu in (3, 2, 1, 0)]
+    return struct.pack("<4id", *links.shape[:4], 3 * plaquette(links)) + np.array(matrices, "<c16").tobytes()
+
+
+def lone_record(links, bits=64):
+    return lime({"ildg-binary-data": b"".join(site_bytes(links, bits))})
+
+
+def spinor_records(spinor, kind="source", bits=64):
+    """As tmLQCD writes one flavour, as a "source" or a "propagator"."""
+    lt, lz, ly, lx = spinor.shape[:4]
+    sites = [site.astype(f">c{bits // 4}").tobytes() for site in spinor.reshape(-1, 12)]
+    extents = f"<lx>{lx}</lx><ly>{ly}</ly><lz>{lz}</lz><lt>{lt}</lt>"
+    return {
+        f"etmc-{kind}-format": f"<precision>{bits}</precision><flavours>1</flavours>{extents}".encode(),
+        "scidac-binary-data": b"".join(sites),
+        "scidac-checksum": scidac_checksum(sites),
+    }
+
+
 def openqcd(links):
     lt, lz, ly, lx = links.shape[:4]
     matrices = []
@@ -166,9 +193,11 @@ KINDS = {
         for bits, rows, (order, end) in itertools.product((32, 64), (2, 3), _ENDS.items())
     },
     **{f"MILC-{end}": (functools.partial(milc, order=order), 32, 3) for order, end in _ENDS.items()},
+    **{f"MILC-old-{end}": (functools.partial(old_milc, order=order), 32, 3) for order, end in _ENDS.items()},
     "openQCD": (openqcd, 64, 3),
+    "DDalphaAMG": (ddalphaamg, 64, 3),
 }
-ONE_OF_EACH = ("ILDG-64-3", "SciDAC-32", "NERSC-32-2-little", "MILC-big", "openQCD")
+ONE_OF_EACH = ("ILDG-64-3", "SciDAC-32", "NERSC-32-2-little", "MILC-big", "openQCD", "DDalphaAMG")
 
 
 def save(path, kind, links):

@@ -2,19 +2,24 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import lqcd
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
+from lqcd.geometry import slabs
 from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import ALONE, launched_world
 from lqcd.io import load_gauge, save_gauge
 from lqcd.io.npy import read_spinor, write_spinor
 from lqcd.io.propagator import write_propagator
+from lqcd.io.spinors import read_spinors
 
 folder, world = Path(sys.argv[1]), launched_world()
+slabs.SLAB_SITES = 50  # so that a block has several
 for name in sys.argv[2:]:
     grid = parse_extents(name, "grid")
     for path in sorted(folder.glob("*.gauge")):
@@ -38,10 +43,19 @@ for name in sys.argv[2:]:
         folder / f"{name}.prop", spinors, lattice, kappa=0.25, iterations=1, residual2=0, gauge=gauge
     )
 
+    operator = SimpleNamespace(lattice=lattice, shape=spinors.shape[1:])
+    lqcd.save_spinor(folder / f"{name}.lime", spinors, operator)
+    assert np.array_equal(read_spinors(folder / f"{name}.lime", lattice), spinors)
+    assert np.array_equal(read_spinors(folder / f"{name}.prop", lattice, kappa=0.25), spinors)
+    gathered = lqcd.gather(spinors, operator)
+    assert np.array_equal(gathered, np.load(folder / "source.npy")) if world.is_root else gathered is None
+
     # What is wrong in one block is refused by every rank.
     with pytest.raises(InputError, match="NaN"):
         read_spinor(folder / "nan.npy", lattice)
     with pytest.raises(InputError, match="NaN"):
         GaugeField(gauge.links * (np.nan if world.is_root else 1), lattice)
+    with pytest.raises(InputError, match="length of the stack"):
+        lqcd.gather(spinors[: 1 + world.is_root], operator)
     with pytest.raises(InputError, match="checksum"):
         load_gauge(folder / "damaged", grid=grid)

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lqcd.errors import InputError
+from lqcd.geometry import slabs
 from lqcd.io import load_gauge, open_gauge
 
 from . import foreign
@@ -42,7 +43,13 @@ def path(tmp_path_factory):
 
 BAD_HEADERS = {
     "empty": [b""],
-    "not a gauge file": [b"plaquette = 0.5\n" * 9, bytes(999), b"\x1f\x8b\x08" + bytes(range(99))],
+    "format is unknown": [
+        b"plaquette = 0.5\n" * 9,
+        bytes(999),
+        b"\x1f\x8b\x08" + bytes(range(99)),
+        struct.pack("<4i", 4, 4, 4, 8) + bytes(999),
+        struct.pack("<5i2f", 12346, 4, 2, 6, 8, 5.6, 0) + LINKS.astype("<c8").tobytes(),
+    ],
     "claims the size": [
         ildg_with("ildg-format", b"<lt>2", b"<lt>4000"),
         ildg_with("ildg-format", b"<lx>2", b"<lx>" + b"9" * 25),
@@ -52,6 +59,7 @@ BAD_HEADERS = {
         foreign.nersc(LINKS, DIMENSION_1=0),
         foreign.nersc(LINKS) + bytes(8),
         changed("MILC-big", 4, 2**31 - 1, 2**31 - 1, layout=">2i"),
+        changed("MILC-old-little", 4, 4096, layout="<i"),
         changed("openQCD", 0, 100_000, 100_000, layout="<2i"),
     ],
     "truncated": [
@@ -61,7 +69,7 @@ BAD_HEADERS = {
     ],
     "no LIME record": [content("ILDG-64-3") + b"junk"],
     "2 ildg-binary-data records": [content("ILDG-64-3") * 2],
-    "no ildg-format": [ildg_without("ildg-format")],
+    "no ildg-format.*--lattice": [ildg_without("ildg-format")],
     "lacks <ly>": [ildg_with("ildg-format", b"<ly>", b"")],
     "su2gauge": [ildg_with("ildg-format", b"su3", b"su2")],
     "propagator": [foreign.lime({"propagator-type": b"DiracFermion_Sink"})],
@@ -92,6 +100,7 @@ BAD_CONTENT = {
         changed("openQCD", 16, 3 * foreign.plaquette(LINKS) + 1e-10, layout="<d"),
         changed("openQCD", 24, 1e300, 1e300, layout="<2d"),
     ],
+    "damaged, or of an unknown format": [changed("DDalphaAMG", 16, 0.1, layout="<d")],
     "link trace": [foreign.nersc(LINKS, LINK_TRACE="0.001")],
     "NaN": [foreign.milc(LINKS * np.nan), changed("openQCD", 24, np.inf, layout="<d")],
 }
@@ -120,7 +129,8 @@ def test_links_that_contradict_the_header_are_refused(cause, path):
             load_gauge(path)
 
 
-def test_wrong_checksums_and_plaquettes_are_found_before_the_links_are_allocated(path):
+def test_wrong_checksums_and_plaquettes_take_no_more_memory_than_a_good_file(path, monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB_SITES", 64)
     links = foreign.random_links((4, 4, 4, 256))
     damaged = bytearray(foreign.milc(links))
     damaged[-1] ^= 1
@@ -130,7 +140,7 @@ def test_wrong_checksums_and_plaquettes_are_found_before_the_links_are_allocated
         try:
             with pytest.raises(InputError, match=cause):
                 load_gauge(path)
-            assert tracemalloc.get_traced_memory()[1] < links.nbytes / 3
+            assert tracemalloc.get_traced_memory()[1] < 1.1 * links.nbytes
         finally:
             tracemalloc.stop()
 
@@ -166,6 +176,8 @@ def test_a_flipped_bit_is_refused_or_harmless(kind, data, bit, path):
     except InputError as error:
         assert "\n" not in str(error)
     else:
-        # openQCD has no checksum, and its plaquette cannot see the last bits of a link.
+        # Some formats have no checksum, and their plaquette cannot see the last bits of a link.
         expected = foreign.as_stored(LINKS, *foreign.KINDS[kind][1:])
-        np.testing.assert_allclose(links, expected, rtol=0, atol=1e-6 if kind == "openQCD" else 1e-15)
+        np.testing.assert_allclose(
+            links, expected, rtol=0, atol=1e-6 if kind in ("openQCD", "DDalphaAMG") else 1e-15
+        )

@@ -29,6 +29,15 @@ def test_convert_there_and_back(tmp_path):
     assert "trajectory nr = 200" in open_gauge(tmp_path / "conf").info
 
 
+def test_links_without_a_header_need_the_lattice(tmp_path):
+    (path := tmp_path / "conf").write_bytes(foreign.lone_record(LINKS))
+    assert_refused(command("gauge", "info", path), "--lattice")
+    summary = document(command("gauge", "info", path, "--lattice", "4x2x8x6", "--json"))
+    assert (summary["bits"], summary["plaquette"]) == (64, pytest.approx(foreign.plaquette(LINKS), abs=1e-14))
+    assert command("gauge", "convert", path, path, "--lattice", "4x2x8x6").returncode == 0
+    assert np.array_equal(load_gauge(path).links, LINKS)
+
+
 def test_convert_in_place_with_options(tmp_path):
     path = tmp_path / "conf"
     foreign.save(path, "openQCD", LINKS)

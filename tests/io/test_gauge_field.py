@@ -25,8 +25,8 @@ def test_plaquette_and_link_trace_on_any_extents(dims):
     assert gauge.link_trace == pytest.approx(foreign.link_trace(links), abs=1e-14)
 
 
-def test_plaquette_of_time_slices_larger_than_the_cache():
-    links = foreign.random_links((11, 10, 12, 2))
+def test_plaquette_of_time_slices_larger_than_a_slab():
+    links = foreign.random_links((21, 20, 22, 2))
     assert GaugeField(links).plaquette == pytest.approx(foreign.plaquette(links), abs=1e-14)
 
 

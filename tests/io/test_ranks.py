@@ -41,4 +41,5 @@ def test_files_do_not_depend_on_the_grid(ranks, dims, grids, tmp_path):
             assert (tmp_path / f"{grid}.{suffix}").read_bytes() == (tmp_path / f"alone.{suffix}").read_bytes()
         assert np.array_equal(np.load(tmp_path / f"{grid}.npy"), spinors)
         assert np.array_equal(read_propagator(tmp_path / f"{grid}.prop"), spinors / 2)
+        assert np.array_equal(read_propagator(tmp_path / f"{grid}.lime"), spinors)
     assert list(tmp_path.glob(".*")) == []

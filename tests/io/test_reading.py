@@ -6,6 +6,7 @@ import pytest
 from support import BENCHMARK, COARSE, SMALL, shared
 
 from lqcd.errors import InputError
+from lqcd.geometry import slabs
 from lqcd.io import load_gauge, open_gauge
 
 from . import foreign
@@ -46,6 +47,65 @@ def test_every_link_lands_in_its_place_whatever_the_file_is_called(kind, tmp_pat
     header = open_gauge(str(path))
     assert (header.format, header.dims) == (kind.split("-")[0], foreign.DIMS)
     np.testing.assert_allclose(load_gauge(path).links, expected, rtol=0, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "plaquette"),
+    [
+        ("lone-data-record/conf.ildg", "ILDG", 0.583452775669),
+        ("ddalphaamg/conf", "DDalphaAMG", 0.583452775669),
+        ("old-milc/conf", "MILC", 0.5834527751),
+    ],
+)
+def test_files_with_little_or_no_header(name, format, plaquette):
+    path, lattice = shared(f"cases/gauge-{name}"), (4, 2, 6, 8) if format == "ILDG" else None
+    header = open_gauge(path, lattice=lattice)
+    assert (header.format, header.dims) == (format, (4, 2, 6, 8))
+    assert load_gauge(path, lattice=lattice).plaquette == pytest.approx(plaquette, abs=1e-12)
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_a_lone_data_record_takes_its_extents_from_the_user(bits, tmp_path):
+    (path := tmp_path / "conf").write_bytes(foreign.lone_record(LINKS, bits))
+    assert open_gauge(path, lattice=list(foreign.DIMS)).bits == bits
+    assert np.array_equal(load_gauge(path, lattice=foreign.DIMS).links, foreign.as_stored(LINKS, bits))
+    assert load_gauge(path, lattice=foreign.DIMS, tile=2).lattice.dims == (8, 4, 16, 12)
+    for other_precision in ((4, 2, 8, 12), (4, 2, 8, 3)):
+        with pytest.raises(InputError, match=f"needs .* bytes of {bits}-bit links"):
+            load_gauge(path, lattice=other_precision)
+    path.write_bytes(foreign.lone_record(2 * LINKS, bits))
+    with pytest.raises(InputError, match="do not begin with a link"):
+        load_gauge(path, lattice=foreign.DIMS)
+
+
+@pytest.mark.parametrize("kind", foreign.ONE_OF_EACH)
+def test_the_extents_of_a_file_must_be_those_asked_for(kind, tmp_path):
+    foreign.save(tmp_path / "conf", kind, LINKS)
+    assert open_gauge(tmp_path / "conf", lattice=foreign.DIMS).dims == foreign.DIMS
+    with pytest.raises(InputError, match="lattice of 4x2x8x6, but 8x2x4x6"):
+        load_gauge(tmp_path / "conf", lattice=(8, 2, 4, 6))
+
+
+@pytest.mark.parametrize("kind", ["openQCD", "DDalphaAMG"])
+@pytest.mark.parametrize("field", ["smooth", "hot", "thermalised"])
+def test_the_plaquette_tells_openqcd_from_ddalphaamg(kind, field, tmp_path, monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB_SITES", 200)
+    roughness = {"smooth": 1e-3, "hot": 100}.get(field)
+    links = foreign.random_links(roughness=roughness) if roughness else load_gauge(SMALL).links
+    foreign.save(tmp_path / "conf", kind, links)
+    assert open_gauge(tmp_path / "conf").format == kind
+    assert np.array_equal(load_gauge(tmp_path / "conf").links, links)
+
+
+def test_only_the_extents_tell_the_two_apart_for_unit_links(tmp_path):
+    foreign.save(tmp_path / "conf", "DDalphaAMG", np.broadcast_to(np.eye(3), LINKS.shape))
+    assert open_gauge(tmp_path / "conf").dims == (8, 2, 4, 6)
+    assert open_gauge(tmp_path / "conf", lattice=foreign.DIMS).format == "DDalphaAMG"
+
+
+def test_ddalphaamg_may_have_odd_extents(tmp_path):
+    links = foreign.save(tmp_path / "conf", "DDalphaAMG", foreign.random_links((3, 2, 5, 4)))
+    assert np.array_equal(load_gauge(tmp_path / "conf").links, links)
 
 
 def test_a_missing_checksum_or_plaquette_is_fine(tmp_path):
@@ -110,6 +170,7 @@ def test_tiling_repeats_the_field_and_keeps_its_fingerprint():
     [
         ({"tile": 0}, "tile"),
         ({"tile": 1.5}, "tile"),
+        *(({"lattice": bad}, "four integers") for bad in (4, "4x6x8x10", (4, 6, 8), (4, 6, 8, 0), [4.0] * 4)),
         ({"tile": 100}, "memory"),
         ({"tile": 10**9}, "extents"),
         ({"grid": (1, 1, 1, 2)}, "2 ranks"),

@@ -34,6 +34,7 @@ def test_round_trip(tmp_path_factory, dims, seed, format, bits, info):
 def test_an_ildg_file_has_the_records_that_tmlqcd_wrote(bits, original, tmp_path):
     save_gauge(tmp_path / "conf", load_gauge(SMALL), bits=bits, info=open_gauge(original).info)
     ours, theirs = (foreign.lime_records(path.read_bytes()) for path in (tmp_path / "conf", original))
+    assert ours.pop(2)[:2] == ("ildg-data-lfn", 0)  # which Grid needs, and QIO expects before the data
     assert ours[1][:2] == theirs[1][:2]
     assert ours.pop(1)[2].split() == theirs.pop(1)[2].split()
     assert ours == theirs
@@ -47,6 +48,26 @@ def test_a_nersc_file_agrees_with_an_independent_writer(bits, tmp_path):
     theirs, _, expected = foreign.nersc(GAUGE.links, bits, **digits).partition(b"END_HEADER\n")
     assert data == expected
     assert set(theirs.splitlines()) <= set(ours.splitlines())
+
+
+@given(st.text() | st.text(min_size=200) | st.sampled_from(["x" * 10**5, "a END_HEADER", "\U0001f600" * 200]))
+def test_chroma_and_grid_can_read_every_line_of_a_nersc_header(tmp_path_factory, info):
+    path = tmp_path_factory.mktemp("label") / "conf"
+    save_gauge(path, GAUGE, format="nersc", info=info)
+    _, *lines, last = path.read_bytes()[: open_gauge(path).offset - 1].split(b"\n")
+    assert last == b"END_HEADER"
+    assert len(lines) < 128
+    for line in lines:
+        assert len(line) <= 127
+        assert b" = " in line
+        assert line.decode().isprintable()
+        assert b"END_HEADER" not in line
+
+
+def test_a_long_text_survives_a_nersc_header(tmp_path):
+    info = " ".join(f"two-word {number}," for number in range(300))
+    save_gauge(tmp_path / "conf", GAUGE, format="nersc", info=info)
+    assert open_gauge(tmp_path / "conf").info == info
 
 
 @pytest.mark.parametrize(
@@ -70,6 +91,7 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
 
     (tmp_path / "conf").write_bytes(b"old")
     monkeypatch.setattr(blocks, "write_sites", disk_full)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match="disk full") as failure:
         save_gauge(tmp_path / "conf", GAUGE)
+    assert failure.value.filename == str(tmp_path / "conf")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -5,10 +5,14 @@ from functools import cache
 
 from lqcd.device.backend import Backend
 from lqcd.device.cpu import Cpu
+from lqcd.device.forking import fork_error, lose_at_fork
 from lqcd.errors import InputError
 from lqcd.geometry.world import ALONE, World
 
 BACKENDS = ("auto", "gpu", "cpu")
+
+_gpu_users: set[int] = set()
+"""The process that has started the GPU's driver. A child inherits the number."""
 
 
 def gpu_problem() -> str | None:
@@ -17,10 +21,15 @@ def gpu_problem() -> str | None:
         import cupy
     except ImportError:
         return "CuPy is not installed; install lqcd with its cuda12, cuda13 or rocm extra"
+    if _gpu_users - {os.getpid()}:
+        raise fork_error("the GPU")  # not a reason for "auto" to take the CPU
     try:
-        return None if cupy.cuda.runtime.getDeviceCount() else "no device is visible"
+        if not cupy.cuda.runtime.getDeviceCount():
+            return "no device is visible"
     except RuntimeError as error:
         return str(error).partition("\n")[0]
+    _gpu_users.add(os.getpid())
+    return None
 
 
 def choose_backend(name: str | Backend = "auto", world: World = ALONE) -> Backend:
@@ -54,11 +63,16 @@ def _take_device(world: World) -> int:
 
 @cache
 def _cpu(world: World, debug: bool) -> Backend:
-    return Cpu(world, debug)
+    cpu = Cpu(world, debug)
+    if world.size > 1:
+        lose_at_fork(cpu, "MPI")
+    return cpu
 
 
 @cache
 def _gpu(world: World, device: int, debug: bool) -> Backend:
     from lqcd.device.gpu import Gpu
 
-    return Gpu(world, device, debug)
+    gpu = Gpu(world, device, debug)
+    lose_at_fork(gpu, "the GPU")
+    return gpu

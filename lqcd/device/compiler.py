@@ -31,19 +31,29 @@ class Compiler:
         """A shared library of this text. Two processes may both build it: the file appears whole."""
         key = hashlib.sha256("\0".join([*self.command, self.target, text]).encode()).hexdigest()[:32]
         library = cache_folder() / "cpu" / f"{key}.so"
-        if library.exists():
-            return library
         try:
+            if library.exists() and _is_whole(library.read_bytes()):
+                return library
             library.parent.mkdir(parents=True, exist_ok=True)
             with replacing(library) as scratch:
                 result = _run([*self.command, "-shared", "-x", "c++", "-", "-o", str(scratch)], text)
                 if result.returncode:
                     raise RuntimeError(f"{self.version} failed on a kernel:\n{result.stderr[:2000]}")
+                scratch.write_bytes(_sealed(scratch.read_bytes()))
         except (OSError, InputError) as error:
             raise InputError(
                 f"cannot use the kernel cache ({error}); set LQCD_CACHE to another folder"
             ) from None
         return library
+
+
+def _sealed(library: bytes) -> bytes:
+    """With its hash at the end, which the loader ignores. Loading a damaged library kills the process."""
+    return library + hashlib.sha256(library).digest()
+
+
+def _is_whole(content: bytes) -> bool:
+    return content == _sealed(content[: -hashlib.sha256().digest_size])
 
 
 def find_compiler() -> Compiler:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lqcd.device import kernels
 from lqcd.device.backend import Array, Backend, Ingredients, Launch, Task
 from lqcd.device.compiler import find_compiler
+from lqcd.device.forking import Pool, lose_at_fork, pause_openmp_at_fork
 from lqcd.geometry.cores import usable_cores, working_threads
 from lqcd.geometry.world import World
 
@@ -65,7 +66,7 @@ class Cpu(Backend):
         self.threads = working_threads(world)
         self._node_ranks = world.node.size
         self._compiler = find_compiler()
-        self._compilers = ThreadPoolExecutor(usable_cores(world))
+        self._compilers = Pool(usable_cores(world))
         self._functions: dict[str, Future[Any]] = {}
 
     def describe(self) -> dict[str, str | None]:
@@ -122,7 +123,10 @@ class Cpu(Backend):
         return self._functions[text]
 
     def _load(self, name: str, text: str) -> Any:
-        function = ctypes.CDLL(str(self._compiler.build(text)))[name]
+        library = ctypes.CDLL(str(self._compiler.build(text)))
+        if not pause_openmp_at_fork(library) and self.threads > 1:
+            lose_at_fork(self, "the OpenMP library of a GCC before 9")
+        function = library[name]
         function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_int), None
         return function
 

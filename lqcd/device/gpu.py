@@ -1,7 +1,7 @@
 """The kernels on a GPU, through CuPy. Everything is enqueued on CuPy's current stream."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import cupy
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
 from lqcd.device.early_launch import EarlyLaunch
+from lqcd.device.forking import Pool
 from lqcd.device.kernels import TILE, address
 from lqcd.geometry.cores import usable_cores
 from lqcd.geometry.world import World
@@ -85,7 +86,7 @@ class Gpu(Backend):
         self.block: int | None = None
         """Threads in a block, if not those that suit the lattice. It changes no result."""
         self._sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)
-        self._compilers = ThreadPoolExecutor(usable_cores(world))
+        self._compilers = Pool(usable_cores(world))
         self._kernels: dict[str, Future[Any]] = {}
 
     def describe(self) -> dict[str, str | None]:

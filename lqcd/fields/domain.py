@@ -1,6 +1,5 @@
 """A rank's block of the lattice as the kernels see it: sites by parity, faces, and fields."""
 
-import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array, Backend
+from lqcd.device.forking import Lock
 from lqcd.device.kernels import TILE, padded, site_bytes
 from lqcd.device.transport import HALOS, Exchange, choose_transport
 from lqcd.errors import InputError
@@ -65,7 +65,7 @@ class Domain:
         self.halo_queue = backend.side_queue()
         self.geometry = [self._geometry(parity) for parity in (0, 1)]
         """The arguments of geometry.h for the even and the odd sites."""
-        self.lock = threading.RLock()
+        self.lock = Lock()
         """Its operators share buffers, so threads take turns."""
         self._exchanges: dict[tuple[str, int], Exchange] = {}
 

@@ -3,12 +3,12 @@
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
 
 from lqcd.device.backend import Array, Launch, Task
+from lqcd.device.forking import Pool
 from lqcd.fields.domain import Domain, Field
 
 _THREADED_BYTES = 1 << 22  # below this, handing work to threads costs more than it saves
@@ -16,8 +16,8 @@ _HOST_THREADS = 16  # a strided copy waits for memory, and one thread gets about
 
 
 @cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_HOST_THREADS)
+def _threads() -> Pool:
+    return Pool(_HOST_THREADS)
 
 
 def zeros_in_background(shape: Sequence[int]) -> Callable[[], Array]:

@@ -13,5 +13,7 @@ set -eu
 # Load your site's MPI first. The environment needs lqcd[cuda13,mpi], with mpi4py built against that MPI.
 source "${LQCD_VENV:?set it to the environment in which lqcd is installed}/bin/activate"
 
-srun lqcd-solve --gauge "${1:?give the gauge file}" --kappa 0.1394265 --csw 1.69 --mu 0.00072 \
+# Some versions of srun do not inherit --cpus-per-task, and would pin each rank to one core.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+  lqcd-solve --gauge "${1:?give the gauge file}" --kappa 0.1394265 --csw 1.69 --mu 0.00072 \
   --backend gpu --grid 1x2x2x4 --record history --json > "solve-$SLURM_JOB_ID.json"

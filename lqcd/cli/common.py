@@ -1,17 +1,21 @@
 """What every command shares: exit codes, one message for a failure, and JSON on standard output."""
 
+import os
+import signal
 import sys
 import time
 import traceback
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
 from tqdm import tqdm
 
 from lqcd.errors import InputError
-from lqcd.files import strict_json
-from lqcd.geometry.world import ALONE, World, launched_rank, launched_world
+from lqcd.files import naming, strict_json
+from lqcd.geometry.world import ALONE, World, launched_world, rank_0_runs_the_same
 
 BAD_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -24,35 +28,37 @@ json_option = click.option(
 )
 
 
+class _Interrupted(BaseException):
+    """Ctrl-C under MPI. For a KeyboardInterrupt, click would print an empty line from every rank."""
+
+
 def run_command(command: click.Command, parallel: bool = True) -> NoReturn:
     """Run a command, which returns its exit code and finds the ranks in `click.pass_obj`."""
-    world = ALONE
+    world = _join_ranks() if parallel else ALONE
     try:
-        if parallel:
-            world = launched_world()
         code = command.main(standalone_mode=False, obj=world)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         code = BAD_INPUT
-    except click.ClickException as error:
-        _fail(world, error.format_message(), BAD_INPUT)
-    except (click.Abort, KeyboardInterrupt):
-        _fail(world, "interrupted", INTERRUPTED)
-    except InputError as error:
-        _fail(world, str(error), BAD_INPUT)
-    except MemoryError as error:
-        _fail(world, f"out of memory: {error}", BAD_INPUT)
-    except OSError as error:
-        _fail(world, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
-    except Exception:
-        _fail(world, f"a fault in lqcd; please report it with lqcd-info\n{traceback.format_exc()}", BAD_INPUT)
+    except (Exception, KeyboardInterrupt, _Interrupted) as error:
+        signal.signal(signal.SIGINT, signal.SIG_DFL if world.size == 1 else signal.SIG_IGN)
+        if world.size > 1:
+            _fail_together(world, error)
+        _fail(error)
     sys.exit(code or 0)
 
 
 def emit(document: Any, as_json: bool, describe: Callable[[Any], str], world: World = ALONE) -> None:
     """Print a result from rank 0, as JSON or for a person."""
     if world.is_root:
-        click.echo(strict_json(document) if as_json else describe(document))
+        text = strict_json(document) if as_json else describe(document)
+        try:
+            with naming("standard output"):
+                click.echo(text)
+        except OSError:
+            with suppress(OSError):
+                sys.stdout.close()  # or Python tries again as it exits, and complains
+            raise
 
 
 def warn(message: str, world: World = ALONE) -> None:
@@ -70,34 +76,89 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
-def _fail(world: World, message: str, code: int) -> NoReturn:
+def _join_ranks() -> World:
+    try:
+        world = launched_world()
+    except (Exception, KeyboardInterrupt) as error:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if rank_0_runs_the_same():
+            time.sleep(_GRACE_SECONDS)  # once a rank exits, its launcher may kill rank 0 before that speaks
+            sys.exit(_diagnosis(error)[1])
+        _fail(error)
+    if world.size > 1:
+        signal.signal(signal.SIGINT, _interrupt_once)
+    return world
+
+
+def _interrupt_once(*_: object) -> NoReturn:
+    """A rank may get the signal from both the terminal and the launcher."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise _Interrupted
+
+
+def _diagnosis(error: BaseException) -> tuple[str, int]:
+    """The message and the exit code."""
+    match error:
+        case click.Abort() | KeyboardInterrupt() | _Interrupted():
+            return "interrupted", INTERRUPTED
+        case click.ClickException():
+            return error.format_message(), BAD_INPUT
+        case InputError():
+            return str(error), BAD_INPUT
+        case MemoryError():
+            return f"out of memory: {error}", BAD_INPUT
+        case OSError():
+            return f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT
+    details = "".join(traceback.format_exception(error))
+    return f"a fault in lqcd; please report it with lqcd-info\n{details}", BAD_INPUT
+
+
+def _fail(error: BaseException) -> NoReturn:
+    message, code = _diagnosis(error)
+    click.echo(f"error: {printable(message)}", err=True)
+    sys.exit(code)
+
+
+def _fail_together(world: World, error: BaseException) -> NoReturn:
     """End every rank with one message, whether all of them failed or only some."""
-    if world.size == 1:
-        if launched_rank() == 0:
-            click.echo(f"error: {printable(message)}", err=True)
-        else:
-            time.sleep(
-                _GRACE_SECONDS
-            )  # a launcher kills rank 0, perhaps before it speaks, once another exits
-        sys.exit(code)
-    comm = world.comm
-    others = [rank for rank in range(world.size) if rank != world.rank]
-    notes = [comm.isend(world.rank, rank, _FAILURE_TAG) for rank in others]
-    failed = {world.rank}
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while len(failed) < world.size and time.monotonic() < deadline:
-        if comm.iprobe(tag=_FAILURE_TAG):
-            failed.add(comm.recv(tag=_FAILURE_TAG))
-        else:
-            time.sleep(0.005)
-    everyone = len(failed) == world.size
-    if world.rank == min(failed):
+    from mpi4py import MPI
+
+    message, code = _diagnosis(error)
+    if isinstance(error, MPI.Exception):
+        # Most often another rank has ended. It has said why, and the launcher is about to end this one.
+        time.sleep(2 * _GRACE_SECONDS)
+        message = f"MPI failed: {str(error).splitlines()[0]}"
+    try:
+        failures, notes = _compare_failures(world, message)
+    except MPI.Exception:
+        time.sleep(2 * _GRACE_SECONDS)
+        failures, notes = {world.rank: 0}, []
+    everyone, speaks = len(failures) == world.size, world.rank == min(failures)
+    if speaks:
         click.echo(f"error{'' if everyone else f' on rank {world.rank}'}: {printable(message)}", err=True)
-    if everyone:
-        for note in notes:
-            note.wait()
+    # Ranks that stopped at different places have messages under way, on which MPI cannot finish cleanly.
+    if everyone and code != INTERRUPTED and len(set(failures.values())) == 1:
+        MPI.Request.waitall(notes)
         sys.exit(code)
     # The launcher needs a moment to pass the message on before the abort tears its pipes down.
-    time.sleep(0.3 if world.rank == min(failed) else 2 * _GRACE_SECONDS)
-    comm.Abort(code)
-    raise AssertionError("MPI_Abort returned")
+    time.sleep(0.3 if speaks else 2 * _GRACE_SECONDS)
+    try:
+        world.comm.Abort(code)
+    finally:
+        os._exit(code)  # MPICH's abort may return before the launcher has killed the ranks
+
+
+def _compare_failures(world: World, message: str) -> tuple[dict[int, int], list[Any]]:
+    """A hash of the message of each rank that fails within the grace time, and our notes to the others."""
+    comm, own = world.comm, zlib.crc32(printable(message).encode())
+    notes = [
+        comm.isend((world.rank, own), rank, _FAILURE_TAG) for rank in range(world.size) if rank != world.rank
+    ]
+    failures = {world.rank: own}
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while len(failures) < world.size and time.monotonic() < deadline:
+        if comm.iprobe(tag=_FAILURE_TAG):
+            failures.update([comm.recv(tag=_FAILURE_TAG)])
+        else:
+            time.sleep(0.005)
+    return failures, notes

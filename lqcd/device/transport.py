@@ -10,6 +10,7 @@ import atexit
 import ctypes
 import itertools
 import os
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -27,6 +28,12 @@ HALOS = range(8)
 
 PHASES = range(2)
 """Exchanges alternate between two sets of buffers, so a fast rank never overwrites what a slow one reads."""
+
+# For each kind of GPU: MVAPICH's switch, and the functions by which MPICH and Open MPI answer.
+_DEVICE_MEMORY = {
+    "cuda": ("MV2_USE_CUDA", ("MPIX_Query_cuda_support",)),
+    "hip": ("MV2_USE_ROCM", ("MPIX_Query_hip_support", "MPIX_Query_rocm_support")),
+}
 
 _PROBE_BYTES = 1 << 16
 _IPC_GRANULE = 1 << 21  # smaller allocations would share a block, and with it a handle
@@ -111,13 +118,13 @@ def mpi_takes_device_memory() -> bool | None:
     """What the MPI library says of itself, or None if it does not say."""
     from mpi4py import MPI
 
-    if switch := os.environ.get("MPICH_GPU_SUPPORT_ENABLED") or os.environ.get("MV2_USE_CUDA"):
-        return switch == "1"
+    cupy = sys.modules.get("cupy")
+    switch, queries = _DEVICE_MEMORY["hip" if cupy is not None and cupy.cuda.runtime.is_hip else "cuda"]
+    if setting := os.environ.get("MPICH_GPU_SUPPORT_ENABLED") or os.environ.get(switch):
+        return setting == "1"
     library = ctypes.CDLL(MPI.__file__)
-    queries = [
-        name for name in ("MPIX_Query_cuda_support", "MPIX_Query_rocm_support") if hasattr(library, name)
-    ]
-    return any(library[name]() for name in queries) if queries else None
+    answers = [getattr(library, name)() for name in queries if hasattr(library, name)]
+    return any(answers) if answers else None
 
 
 def choose_transport(lattice: Lattice, backend: Backend, wanted: str) -> str | None:

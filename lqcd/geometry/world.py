@@ -15,14 +15,8 @@ T = TypeVar("T")
 
 _ARRAY_TAG = 100  # halos use 0 to 7
 
-# Where Open MPI, MPICH's Hydra, MVAPICH, Cray's PALS and srun say how many ranks they started.
-_SIZE_VARIABLES = (
-    "OMPI_COMM_WORLD_SIZE",
-    "PMI_SIZE",
-    "MV2_COMM_WORLD_SIZE",
-    "PALS_LOCAL_SIZE",
-    "SLURM_STEP_NUM_TASKS",
-)
+# Where Open MPI, MPICH's Hydra, MVAPICH and Cray's PALS say how many ranks they started; PALS, on this node.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "PALS_LOCAL_SIZE")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID")
 
 
@@ -109,7 +103,8 @@ ALONE = World()
 
 
 def _launcher_says(variables: tuple[str, ...], default: int) -> int:
-    return next((int(os.environ[name]) for name in variables if name in os.environ), default)
+    values = (os.environ.get(name, "") for name in variables)
+    return next((int(value) for value in values if value.isdecimal()), default)
 
 
 def launched_rank() -> int:
@@ -117,22 +112,48 @@ def launched_rank() -> int:
     return _launcher_says(_RANK_VARIABLES, 0)
 
 
-@cache
+def rank_0_runs_the_same() -> bool:
+    """Whether this is surely a further rank of one command. A Slurm step's tasks may each run their own."""
+    return launched_rank() > 0 and _launcher_says(_SIZE_VARIABLES, 1) > 1
+
+
 def launched_world() -> World:
-    """All the ranks that mpiexec or srun started, or this process alone."""
-    size = _launcher_says(_SIZE_VARIABLES, 1)
-    if size == 1:
+    """All the ranks that mpiexec or srun started, or this process alone. A forked child is alone."""
+    world, process = _first_world()
+    return world if process == os.getpid() else ALONE
+
+
+@cache
+def _first_world() -> tuple[World, int]:
+    return _find_world(), os.getpid()
+
+
+def _find_world() -> World:
+    switch = os.environ.get("LQCD_MPI", "")
+    if switch not in ("", "0", "1"):
+        raise InputError(f"LQCD_MPI must be 0 or 1, not {switch!r}")
+    least = _launcher_says((*_SIZE_VARIABLES, "SLURM_STEP_NUM_TASKS"), 1)
+    # With one rank on each node, only MPI can tell PALS's rank 0 that there are others.
+    under_pals = "PALS_RANKID" in os.environ
+    several = least > 1 or _launcher_says(("PALS_RANKID",), 0) > 0
+    if switch == "0" or not (several or under_pals or switch):
         return ALONE
+    cause = "started as one of several ranks" if several else "LQCD_MPI is 1"
+    way_out = "To run this process on its own, set LQCD_MPI=0"
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
+        if not (several or switch):
+            return ALONE
         raise InputError(
-            f"started as one of {size} ranks, but mpi4py cannot be loaded ({str(error).splitlines()[0]}); "
-            "install lqcd with its mpi extra"
+            f"{cause}, but mpi4py cannot be loaded ({str(error).splitlines()[0]}); "
+            f"install lqcd with its mpi extra. {way_out}"
         ) from error
-    if MPI.COMM_WORLD.Get_size() == 1:
+    if MPI.COMM_WORLD.Get_size() > 1:
+        return World(MPI.COMM_WORLD)
+    if several:
         raise InputError(
-            f"started as one of {size} ranks, but MPI sees this one alone: "
-            "the launcher and the MPI library of mpi4py do not belong together"
+            f"{cause}, but MPI sees this one alone: the launcher and the MPI library of mpi4py "
+            f"do not belong together. {way_out}"
         )
-    return World(MPI.COMM_WORLD)
+    return ALONE

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
-from lqcd.files import naming, require_writable, strict_json, write_text
+from lqcd.files import require_writable, strict_json, write_text
 from lqcd.geometry.world import World
 from lqcd.hmc.dynamics import Trajectory
 from lqcd.hmc.log_tail import find_tail
@@ -124,7 +124,7 @@ class Folder:
             unfinished.unlink()
         for name, tail in tails.items():
             if name != REVERSALS or (self.path / name).exists():
-                with naming(self.path / name), (self.path / name).open("ab") as log:
+                with (self.path / name).open("ab") as log:
                     log.truncate(tail.start)
                     log.write(b"\n" * tail.needs_newline)
         for leftover in self.path.glob(".*.part"):
@@ -141,7 +141,7 @@ class Folder:
     def append(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
             if text and self._world.is_root:
-                with naming(self.path / name), (self.path / name).open("ab") as log:
+                with (self.path / name).open("ab") as log:
                     log.write(text.encode())
                     log.flush()
                     os.fsync(log.fileno())

@@ -11,7 +11,10 @@ from lqcd._version import __version__
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
+from lqcd.io.spinors import gather, load_spinor, save_spinor
 from lqcd.measure.sources import noise, point_sources
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.preparing import prepare
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
@@ -21,12 +24,17 @@ __all__ = [
     "Doublet",
     "GaugeField",
     "InputError",
+    "Multigrid",
     "NotConverged",
     "Solution",
     "__version__",
+    "gather",
     "load_gauge",
+    "load_spinor",
     "noise",
     "point_sources",
+    "prepare",
     "save_gauge",
+    "save_spinor",
     "solve",
 ]

@@ -148,8 +148,12 @@ class _State:
         else:
             vars(self)[name] = np.float64(np.asarray(value).item())
 
-    def update_shifted(self, r: Any, zetas: Sequence[Any], betas: Sequence[Any], alphas: Sequence[Any]) -> None:
-        for x, p, zeta, beta, alpha in zip(self._solutions, self._directions, zetas, betas, alphas, strict=True):
+    def update_shifted(
+        self, r: Any, zetas: Sequence[Any], betas: Sequence[Any], alphas: Sequence[Any]
+    ) -> None:
+        for x, p, zeta, beta, alpha in zip(
+            self._solutions, self._directions, zetas, betas, alphas, strict=True
+        ):
             if alpha != 0:
                 p[:] = _rounded(zeta * r.values[0] + beta * p, self._storage)
                 x += alpha * p

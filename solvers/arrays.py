@@ -64,7 +64,9 @@ def solve(
     rows = np.ascontiguousarray(rows if space.dtype.kind == "c" else rows.real)
     x = np.ldexp(rows.view(np.float64), exponents).view(space.dtype)
     solution = ArraySolution(
-        **report.summary(), x=x.reshape(b.shape) if shifts is None else x, applications=(space.applications[0],)
+        **report.summary(),
+        x=x.reshape(b.shape) if shifts is None else x,
+        applications=(space.applications[0],),
     )
     if not solution.converged:
         raise NotConverged(solution)

@@ -37,7 +37,9 @@ class DeflatedCG(CG):
         if self._modes is not None and len(self._modes.vectors) == self.vectors:
             self._modes.vectors[0].space.require_same(A.space)
             return self
-        modes = lowest_eigenpairs(A, self.vectors, _MODE_TOLERANCE, "single", relative=True, progress=progress)
+        modes = lowest_eigenpairs(
+            A, self.vectors, _MODE_TOLERANCE, "single", relative=True, progress=progress
+        )
         return replace(self, _modes=modes)
 
     def smaller(self) -> Iterator[dict[str, Any]]:
@@ -71,7 +73,9 @@ class _Deflated(Inverse):
         total: Result | None = None
         while True:
             x = self._projection.improved(x, residual_of(A, b, x, b.storage)[0])
-            stage = self._cg.solve(b, x, tol, min(length, left), total.continuing(progress) if total else progress)
+            stage = self._cg.solve(
+                b, x, tol, min(length, left), total.continuing(progress) if total else progress
+            )
             if total is not None and stage.true_residual > 0.1 * total.true_residual:
                 length *= 2  # the modes do not help, so let it become plain CG
             x, total = stage.x, total.followed_by(stage) if total else stage

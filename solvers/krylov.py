@@ -198,7 +198,9 @@ class _Watch:
         return bool(wanted.any() and self._waited < _PATIENCE and not exhausted)
 
     def result(self, x: Vector, precision: str) -> Result:
-        ends = zip(self._reasons, self.iterations.tolist(), self._relative(self.true_rr).tolist(), strict=True)
+        ends = zip(
+            self._reasons, self.iterations.tolist(), self._relative(self.true_rr).tolist(), strict=True
+        )
         outcomes = tuple(
             Outcome(stop_reason=reason, iterations=count, true_residual=residual, precisions=(precision,))
             for reason, count, residual in ends

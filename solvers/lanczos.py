@@ -80,6 +80,14 @@ def spectral_range(A: Operator, start: Vector, accuracy: float) -> tuple[float, 
     return float(found.values[0]), float(found.values[-1])
 
 
+def largest_eigenvalue(A: Operator, start: Vector, accuracy: float) -> float:
+    """From below, to a relative accuracy."""
+    for found in _quadratures(A, start):
+        if found.errors[-1] <= accuracy * found.values[-1]:
+            break
+    return float(found.values[-1])
+
+
 def _survey(A: Operator, start: Vector, count: int, accuracy: float) -> tuple[float, float]:
     """A value that has at least about `count` eigenvalues below it, and the largest eigenvalue."""
     for found in _quadratures(A, start):

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from solvers import checks
-from solvers.krylov import Restarted
+from solvers.krylov import Identity, Restarted
 from solvers.mr import MR
 from solvers.solver import Inverse, Solver
 from solvers.spaces import PRECISIONS, Operator, Space
@@ -46,16 +46,19 @@ class _Repeated(Restarted):
 
 @dataclass(frozen=True, eq=False)
 class Richardson(Operator):
-    """p(A), where 1 - A p(A) is the product of 1 - A / root."""
+    """M p(A M), where 1 - z p(z) is the product of 1 - z / root, and M is a preconditioner."""
 
     A: Operator
+    M: Operator
     roots: tuple[complex, ...]
     storage: str
 
     @classmethod
-    def like_gmres(cls, A: Operator, degree: int, storage: str) -> "Richardson":
-        exact = "double" if storage == "double" else "single"
-        return cls(A.at(storage), _leja_ordered(_harmonic_ritz_values(A.at(exact), degree, exact)), storage)
+    def like_gmres(cls, A: Operator, degree: int, storage: str, M: Operator | None = None) -> "Richardson":
+        exact, M = "double" if storage == "double" else "single", M or Identity(A)
+        return cls(
+            A.at(storage), M, _leja_ordered(_harmonic_ritz_values(A.at(exact), M, degree, exact)), storage
+        )
 
     @property
     def space(self) -> Space:
@@ -64,18 +67,18 @@ class Richardson(Operator):
     @fused
     def __matmul__(self, b: Vector, /) -> Vector:
         b = b.at(self.storage)
-        x = b / self.roots[0]
+        x = (self.M @ b) / self.roots[0]
         for root in self.roots[1:]:
-            x = x + (b - self.A @ x) / root
+            x = x + (self.M @ (b - self.A @ x)) / root
         return x
 
 
-def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[complex]:
+def _harmonic_ritz_values(A: Operator, M: Operator, count: int, storage: str) -> Sequence[complex]:
     w, basis = A.space.noise(0).at(storage), []
     hessenberg, norm = np.zeros((count + 1, count), complex), np.sqrt(dot(w, w))
     for k in range(count):
         basis.append(w / norm)
-        w = A @ basis[k]
+        w = A @ (M @ basis[k])
         for _ in range(2):
             projections = overlaps(basis, w)
             hessenberg[: k + 1, k] += np.ravel(projections)
@@ -87,7 +90,7 @@ def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[com
     if A.space.rehearsal:
         return [2 + 1j] * count
     values = np.linalg.eigvals(np.linalg.solve(hessenberg[:-1].conj().T, hessenberg.conj().T @ hessenberg))
-    return (values.real if A.hermitian else values).tolist()
+    return (values.real if A.hermitian and M.hermitian else values).tolist()
 
 
 def _leja_ordered(roots: Sequence[complex]) -> tuple[complex, ...]:

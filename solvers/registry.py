@@ -55,7 +55,9 @@ class Registry:
         names = {value: name for name, value in self.built_in.items()}
         if kind not in names:
             target = f"{kind.__module__}:{kind.__qualname__}"
-            names |= {kind: name for name, point in plugins.installed("solvers").items() if point.value == target}
+            names |= {
+                kind: name for name, point in plugins.installed("solvers").items() if point.value == target
+            }
         return names.get(kind) or f"{_source_of(kind)}:{kind.__qualname__}"
 
     def build(
@@ -67,7 +69,9 @@ class Registry:
         """
         kind = type(solver) if isinstance(solver, Solver) else self.find(solver)
         with plugins.blaming([_source_of(kind)] if kind not in self.built_in.values() else []):
-            built = self._build(kind, vars(solver) if isinstance(solver, Solver) else {}, given, fallback or {}, "")
+            built = self._build(
+                kind, vars(solver) if isinstance(solver, Solver) else {}, given, fallback or {}, ""
+            )
         if getattr(built, "steps", None) is not None:
             raise InputError("steps is for a preconditioner: a solve must meet its tolerance")
         return built
@@ -85,7 +89,9 @@ class Registry:
             raise InputError(f"unknown setting {path + unknown[0]!r}: {kind.__name__} has {', '.join(types)}")
         options = {f.name: f.default for f in fields(kind) if f.default is not MISSING} | dict(start)
         for name, hint in types.items():
-            is_solver = any(isinstance(t, type) and issubclass(t, Solver) for t in (hint, *typing.get_args(hint)))
+            is_solver = any(
+                isinstance(t, type) and issubclass(t, Solver) for t in (hint, *typing.get_args(hint))
+            )
             if is_solver:
                 options[name] = self._build_nested(name, options.get(name), given, fallback, f"{path}{name}.")
             elif deeper := _below(name, given):
@@ -100,7 +106,12 @@ class Registry:
         return kind(**options)
 
     def _build_nested(
-        self, name: str, default: Solver | None, given: Mapping[str, Any], fallback: Mapping[str, Any], path: str
+        self,
+        name: str,
+        default: Solver | None,
+        given: Mapping[str, Any],
+        fallback: Mapping[str, Any],
+        path: str,
     ) -> Solver | None:
         usual = default and self.name_of(default)
         recorded = fallback.get(name, usual)
@@ -155,7 +166,9 @@ def _option_types(kind: type[Solver]) -> dict[str, Any]:
 
 
 def _below(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.removeprefix(f"{name}."): value for key, value in options.items() if key.startswith(f"{name}.")}
+    return {
+        key.removeprefix(f"{name}."): value for key, value in options.items() if key.startswith(f"{name}.")
+    }
 
 
 def _converted(name: str, value: Any, hint: Any) -> Any:
@@ -169,5 +182,12 @@ def _converted(name: str, value: Any, hint: Any) -> Any:
 
 
 METHODS = Registry(
-    {"cg": CG, "bicgstab": BiCGstab, "gcr": GCR, "mr": MR, "polynomial": Polynomial, "deflated-cg": DeflatedCG}
+    {
+        "cg": CG,
+        "bicgstab": BiCGstab,
+        "gcr": GCR,
+        "mr": MR,
+        "polynomial": Polynomial,
+        "deflated-cg": DeflatedCG,
+    }
 )

@@ -30,7 +30,9 @@ class Request:
         if isinstance(tol, Iterable) and not isinstance(tol, str):
             tolerances = tuple(checks.fraction("tol", each) for each in tol)
             if len(tolerances) != count:
-                raise InputError(f"tol must be one number or one for each shift, not {len(tolerances)} for {count}")
+                raise InputError(
+                    f"tol must be one number or one for each shift, not {len(tolerances)} for {count}"
+                )
             built = methods.build(solver, settings | {"tol": min(tolerances)})
         else:
             built = methods.build(solver, settings)

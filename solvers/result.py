@@ -92,9 +92,13 @@ class Report:
         outcomes = tuple(
             replace(last, iterations=first.iterations + last.iterations) for first, last in pairs
         )
-        return replace(later, outcomes=outcomes, iterations=self.iterations + later.iterations, history=history)
+        return replace(
+            later, outcomes=outcomes, iterations=self.iterations + later.iterations, history=history
+        )
 
-    def continuing(self, progress: Callable[[int, float], None] | None) -> Callable[[int, float], None] | None:
+    def continuing(
+        self, progress: Callable[[int, float], None] | None
+    ) -> Callable[[int, float], None] | None:
         """The progress of a continuation, which counts on from here."""
         done = self.longest
         return progress and (lambda iterations, residual: progress(done + iterations, residual))

@@ -107,5 +107,7 @@ class Inverse(Operator):
     def __matmul__(self, b: Vector, /) -> Vector:
         if b.is_symbol:
             name = type(self.solver).__name__
-            raise InputError(f"{name} runs to a tolerance, so it cannot be within a fused function or fixed steps")
+            raise InputError(
+                f"{name} runs to a tolerance, so it cannot be within a fused function or fixed steps"
+            )
         return self.solve(b).x

@@ -1,5 +1,7 @@
 """The bytes that a solve's iterations must move, if each kernel reads and writes each of its fields once."""
 
+from solvers.cg.options import CG, PRECISIONS
+
 from lqcd.device.kernels import site_bytes
 from lqcd.fields.batch import Batch
 from lqcd.fusion.loop import RING_DEPTH, plan_method
@@ -7,7 +9,6 @@ from lqcd.wilson.coefficients import CLOVER_NUMBERS, link_bytes
 from lqcd.wilson.dirac import WilsonOperator
 from solvers.cg.control import Reliable
 from solvers.cg.multishift import MultiShift, pass_storage
-from solvers.cg.options import CG, PRECISIONS
 from solvers.result import Report
 from solvers.system import Method
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from solvers.cg.options import CG, PRECISIONS, UPDATES, recurrences
 
 from lqcd._version import __version__
 from lqcd.cli.common import (
@@ -31,7 +32,6 @@ from lqcd.problems.run import check_output, run
 from lqcd.problems.sizing import dry_run
 from lqcd.records import add_record, read_record
 from lqcd.solving.solve import SYSTEMS
-from solvers.cg.options import CG, PRECISIONS, UPDATES, recurrences
 from solvers.cg.run import Progress
 from solvers.result import ADVICE
 

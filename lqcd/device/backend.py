@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.device import kernels
+from lqcd.device.forking import Lock
 from lqcd.device.kernels import TILE
 
 Array = Any
@@ -96,7 +96,7 @@ class Backend(ABC):
     def __init__(self, debug: bool) -> None:
         self.debug = debug
         """Fill new buffers with NaN and wait after every kernel."""
-        self.lock = threading.RLock()
+        self.lock = Lock()
 
     @abstractmethod
     def describe(self) -> dict[str, str | None]:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +15,13 @@ from numpy.typing import NDArray
 from lqcd.device import kernels
 from lqcd.device.backend import Array, Backend, Ingredients, Launch, Task
 from lqcd.device.compiler import find_compiler
+from lqcd.device.forking import Pool, lose_at_fork, pause_openmp_at_fork
+from lqcd.geometry.cores import usable_cores, working_threads
 from lqcd.geometry.world import World
 
 _TILES_PER_THREAD = 4  # with less work than this, waking a thread costs more than it saves
 _CACHE_LINE = 64
 _POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
-
-
-def usable_cores(world: World) -> int:
-    """This rank's share of the node."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    shares = world.node.gather(allowed)
-    # Ranks that a launcher has pinned see only their own cores; others all see the same ones.
-    pinned = sum(shares) <= (os.cpu_count() or 1) and len(set(world.node.gather(_first_core()))) == len(
-        shares
-    )
-    return allowed if pinned else max(1, allowed // len(shares))
-
-
-def _first_core() -> int:
-    return min(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
 
 
 class _Closure(np.ndarray[Any, Any]):
@@ -77,12 +64,10 @@ class Cpu(Backend):
         # By default GCC's threads spin for milliseconds, which on a busy machine slows a solve tenfold.
         if "OMP_WAIT_POLICY" not in os.environ:
             os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-        cores = usable_cores(world)
-        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        self.threads = int(asked) if asked.isdecimal() and int(asked) else cores
+        self.threads = working_threads(world)
         self._node_ranks = world.node.size
         self._compiler = find_compiler()
-        self._compilers = ThreadPoolExecutor(cores)
+        self._compilers = Pool(usable_cores(world))
         self._functions: dict[str, Future[Any]] = {}
 
     def describe(self) -> dict[str, str | None]:
@@ -139,7 +124,10 @@ class Cpu(Backend):
         return self._functions[text]
 
     def _load(self, name: str, text: str) -> Any:
-        function = ctypes.CDLL(str(self._compiler.build(text)))[name]
+        library = ctypes.CDLL(str(self._compiler.build(text)))
+        if not pause_openmp_at_fork(library) and self.threads > 1:
+            lose_at_fork(self, "the OpenMP library of a GCC before 9")
+        function = library[name]
         function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_int), None
         return function
 

@@ -76,7 +76,9 @@ class Rehearsal(Backend):
         super().site_sums(name, *arguments, **options)
         return np.array(self._sums[name], float)
 
-    def _site_launch(self, name: str, text: str, arguments: bytearray, tiles: int, owners: object, *_: int) -> Launch:
+    def _site_launch(
+        self, name: str, text: str, arguments: bytearray, tiles: int, owners: object, *_: int
+    ) -> Launch:
         return _Idle(owners)
 
     def _scalar_launch(

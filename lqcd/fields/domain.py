@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array, Backend
-from lqcd.device.kernels import TILE, padded, site_bytes
+from lqcd.device.kernels import padded
 from lqcd.device.transport import HALOS, Exchange, choose_transport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
@@ -65,9 +65,13 @@ class Domain(Sites):
         """On the device, with a layer of the neighbouring ranks' sites."""
         backend, lattice = self.backend, self.lattice
         if backend.rehearsal:  # a CPU reads an unsplit field where it lies
-            sites = math.prod(n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True))
+            sites = math.prod(
+                n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True)
+            )
             return backend.allocate(GAUGE_SITE_BYTES * sites * (backend.asynchronous or self.is_split))
-        return backend.to_device(lattice.extend(gauge.links if backend.asynchronous else backend.to_host(gauge.links)))
+        return backend.to_device(
+            lattice.extend(gauge.links if backend.asynchronous else backend.to_host(gauge.links))
+        )
 
     def exchange(self, sizes: Mapping[int, int]) -> Exchange:
         """For halos of so many bytes. Collective."""

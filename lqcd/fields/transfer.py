@@ -3,12 +3,12 @@
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
 
 from lqcd.device.backend import Array, Launch, Task
+from lqcd.device.forking import Pool
 from lqcd.fields.domain import Domain
 
 _THREADED_BYTES = 1 << 22  # below this, handing work to threads costs more than it saves
@@ -16,8 +16,8 @@ _HOST_THREADS = 16  # a strided copy waits for memory, and one thread gets about
 
 
 @cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_HOST_THREADS)
+def _threads() -> Pool:
+    return Pool(_HOST_THREADS)
 
 
 def zeros_in_background(shape: Sequence[int]) -> Callable[[], Array]:
@@ -46,7 +46,9 @@ class Transfer:
         t, z, y, x = domain.lattice.shape
         self._shape = (t, z, y, x // 2, 4, 3)
         if backend.asynchronous:
-            self._pinned = backend.allocate_visible(192 * domain.sites).view(np.complex128).reshape(self._shape)
+            self._pinned = (
+                backend.allocate_visible(192 * domain.sites).view(np.complex128).reshape(self._shape)
+            )
         for launch in [self._reorder(None, 0, None, 0, outward, 1.0) for outward in (False, True)]:
             launch.prepare()
 
@@ -85,10 +87,22 @@ class Transfer:
         return here and spinor.dtype == np.complex128 and spinor.flags.c_contiguous
 
     def _reorder(
-        self, plain: Array, parity: int, field: Array, column: int, outward: bool, factor: float, both_parities: bool = False
+        self,
+        plain: Array,
+        parity: int,
+        field: Array,
+        column: int,
+        outward: bool,
+        factor: float,
+        both_parities: bool = False,
     ) -> Launch:
         domain = self._domain
-        arguments = {"plain": plain, "both_parities": both_parities, "factor": factor, **domain.geometry[parity]}
+        arguments = {
+            "plain": plain,
+            "both_parities": both_parities,
+            "factor": factor,
+            **domain.geometry[parity],
+        }
         arguments["column"] = None if field is None else field[192 * domain.padded * column :]
         return domain.backend.site_kernel("reorder", arguments, domain.sites, constants={"OUTWARD": outward})
 

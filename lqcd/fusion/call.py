@@ -43,7 +43,9 @@ class CompiledCall:
         returned = function(*self._given)
         self._returns_tuple = isinstance(returned, tuple)
         written: list[tuple[int, Symbol]] = []
-        self._results = [self._result(trace, each, written) for each in (returned if self._returns_tuple else [returned])]
+        self._results = [
+            self._result(trace, each, written) for each in (returned if self._returns_tuple else [returned])
+        ]
         self._reads_scalars, self._takes_scalars = bool(written), any(map(is_scalar, arguments))
 
         layout = StateLayout(tuple(map(str, range(self._slots - len(StateLayout(()).slots)))), cycles=False)
@@ -57,7 +59,10 @@ class CompiledCall:
         self._state = DeviceState(owner.backend, layout, plan.state_size, batch.systems)
         self._state.write([])
         self._tasks = Program(
-            plan, batch, lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)], self._state
+            plan,
+            batch,
+            lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)],
+            self._state,
         ).tasks()
         self._temporaries = list(dict.fromkeys(plan.temporaries.values()))
 
@@ -65,7 +70,9 @@ class CompiledCall:
         prepare(self._tasks)
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
-        vectors: dict[Buffer, Any] = {each: each.space.empty(self._count, each.storage) for each in self._temporaries}
+        vectors: dict[Buffer, Any] = {
+            each: each.space.empty(self._count, each.storage) for each in self._temporaries
+        }
         scalars = {}
         for given, argument in zip(self._given, arguments, strict=True):
             if isinstance(given, Buffer):

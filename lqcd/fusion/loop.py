@@ -58,7 +58,9 @@ class MethodPlans:
         return RING_DEPTH[self.storage] + 1 if name == self.ring else 1
 
 
-def plan_method(method: Method, A: Operator, storage: str, count: int = 1, shifted: bool = False) -> MethodPlans:
+def plan_method(
+    method: Method, A: Operator, storage: str, count: int = 1, shifted: bool = False
+) -> MethodPlans:
     layout = StateLayout(method.scalars, 3 * method.shift_count or 1)
     storages = {"b": "double", "x": "double"} | dict.fromkeys(method.vectors, storage)
     step, update = (Assignments(A.space, count, storages, layout, defers) for defers in (True, False))

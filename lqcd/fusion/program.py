@@ -70,9 +70,17 @@ class Program:
         when: int = 0,
     ) -> None:
         """`buffer_of` also gets the slot of the ring. Nothing is done for a system whose status is not `when`."""
-        self._plan, self._batch, self._buffer, self._state, self._when = plan, batch, buffer_of, state, float(when)
+        self._plan, self._batch, self._buffer, self._state, self._when = (
+            plan,
+            batch,
+            buffer_of,
+            state,
+            float(when),
+        )
         self._backend = backend = state.backend
-        self._in_half = any(access.buffer.storage == "half" for sweep in plan.sweeps for access in sweep.fields)
+        self._in_half = any(
+            access.buffer.storage == "half" for sweep in plan.sweeps for access in sweep.fields
+        )
         self._partials = {}
         for sweep in plan.sweeps:
             if sweep.sums:
@@ -83,7 +91,9 @@ class Program:
         self._global_sums = {
             reduction: _GlobalSum(backend, sites.world.comm, batch.systems * len(reduction.terms))
             for reduction in plan.reductions
-            if reduction.terms and (sites := _sites(reduction.terms[0][0])).is_split and sites.world.comm is not None
+            if reduction.terms
+            and (sites := _sites(reduction.terms[0][0])).is_split
+            and sites.world.comm is not None
         }
 
     def tasks(self, slot: int = 0, seen: Array = None) -> list[Task]:
@@ -111,7 +121,9 @@ class Program:
 
     def _sweep(self, sweep: Sweep, slot: int, backwards: bool, meanwhile: Sequence[Task]) -> list[Task]:
         batch, slots, stencil = self._batch, self._state.layout.slots, sweep.stencil
-        inputs, fields = ([self._buffer(access, slot) for access in each] for each in (sweep.inputs, sweep.fields))
+        inputs, fields = (
+            [self._buffer(access, slot) for access in each] for each in (sweep.inputs, sweep.fields)
+        )
         if sweep.launcher is not None:
             return sweep.launcher(inputs, fields[0], batch)
         storages = [access.buffer.storage for access in sweep.fields]

@@ -89,7 +89,9 @@ def scalar_text(
                 f"state[{layout.weights + k} + {layout.weights_per_step} * a.slot] = {names[id(weight)]};"
                 for k, weight in enumerate(commit.weights)
             ]
-            epilogue.append(f"if (live || a.slot == 0) state[{layout.slots['pending_steps']}] = a.slot + live;")
+            epilogue.append(
+                f"if (live || a.slot == 0) state[{layout.slots['pending_steps']}] = a.slot + live;"
+            )
     lines = [
         "double* state = (double*)a.state + system * a.state_size;",
         f"const bool live = state[{layout.slots['status']}] == a.when;",

@@ -61,7 +61,9 @@ class Symbol:
         return self * self if exponent == 2 else Symbol("sqrt({})", (self,))
 
     def __bool__(self) -> bool:
-        raise TraceError("compiled code cannot branch on a scalar, which lives on the device: use solvers.where")
+        raise TraceError(
+            "compiled code cannot branch on a scalar, which lives on the device: use solvers.where"
+        )
 
     @property
     def real(self) -> "Symbol":
@@ -78,7 +80,9 @@ class Symbol:
         def part(name: str) -> Symbol:
             return Symbol("{} ? {} : {}", (self, symbol(getattr(yes, name)), symbol(getattr(no, name))))
 
-        return ComplexSymbol(part("real"), part("imag")) if is_complex(yes) or is_complex(no) else part("real")
+        return (
+            ComplexSymbol(part("real"), part("imag")) if is_complex(yes) or is_complex(no) else part("real")
+        )
 
 
 class Constant(Symbol):

@@ -77,8 +77,12 @@ class SiteText:
             return self._define(value, f"load_column<F{number}>(a, a.f{number}, site, group, c)")
         if not value.terms:
             assert value.buffer is not None
-            raise TraceError(f"the old {value.buffer.name} is used after an earlier kernel replaced it: keep a copy")
-        total = " + ".join(self._factor(factor) + self._register(term) + "[c]" for factor, term in value.terms)
+            raise TraceError(
+                f"the old {value.buffer.name} is used after an earlier kernel replaced it: keep a copy"
+            )
+        total = " + ".join(
+            self._factor(factor) + self._register(term) + "[c]" for factor, term in value.terms
+        )
         return self._define(value, f"{value.site_map}({total})" if value.site_map else total)
 
     def _factor(self, factor: Symbol) -> str:

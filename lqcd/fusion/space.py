@@ -1,15 +1,14 @@
 """Vectors on the device that Python can hold. Every operation on them is a fused function."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.device.backend import Array, Launch, prepare
+from lqcd.device.forking import Lock
 from lqcd.device.kernels import site_bytes
 from lqcd.fields.batch import Batch
 from lqcd.fields.sites import Sites
@@ -90,7 +89,7 @@ class DeviceSpace(Space):
         self.setup_seconds = 0.0
         """Spent so far on compiling, and on allocating and capturing what later solves reuse."""
         shares_device = sites.is_split or self.backend.asynchronous
-        self.lock = self.backend.lock if shares_device else threading.RLock()
+        self.lock = self.backend.lock if shares_device else Lock()
         """Held for a solve. On a GPU or under MPI all operators share a queue or messages, and so one lock."""
         self.workspace: Workspace | None = None
         self._compiled: dict[object, CompiledCall] = {}

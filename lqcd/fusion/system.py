@@ -66,7 +66,10 @@ class Workspace:
         if key not in self._loops:
             with self.space.setting_up():
                 plans = plan_method(method, A, storage, self.batch.sources, self.shifts > 0)
-                fields = {"b": self.field("b"), "x": self.solutions if method.shift_count else self.field("x")}
+                fields = {
+                    "b": self.field("b"),
+                    "x": self.solutions if method.shift_count else self.field("x"),
+                }
                 taken: Counter[int] = Counter()
                 for name in method.vectors:  # methods share their vectors by size, not by name
                     slots = plans.slots(name)

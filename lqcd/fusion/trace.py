@@ -51,7 +51,12 @@ class Value(Vector):
     is_symbol = True
 
     def __init__(
-        self, trace: "Trace", space: Space, storage: str, terms: Sequence[tuple[Symbol, "Value"]] = (), site_map: str = ""
+        self,
+        trace: "Trace",
+        space: Space,
+        storage: str,
+        terms: Sequence[tuple[Symbol, "Value"]] = (),
+        site_map: str = "",
     ) -> None:
         self.trace, self.space, self.storage, self.count = trace, space, storage, trace.count
         self.terms, self.site_map = tuple(terms), site_map
@@ -68,7 +73,9 @@ class Value(Vector):
         """A vector whose dot product with this one is already known, and that product."""
 
     def _as_terms(self) -> tuple[tuple[Symbol, "Value"], ...]:
-        stands_alone = self.buffer or self.site_map or self.is_whole or self.computed_in is not None or not self.terms
+        stands_alone = (
+            self.buffer or self.site_map or self.is_whole or self.computed_in is not None or not self.terms
+        )
         return ((Constant(1.0), self),) if stands_alone else self.terms
 
     def _with(self, other: Any) -> "Value":

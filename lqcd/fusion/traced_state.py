@@ -43,7 +43,9 @@ class Assignments:
 
     def commit(self) -> Commit:
         slots = ((self._layout.slots[name], value) for name, value in self.scalars.items())
-        changed = [(slot, value) for slot, value in slots if not (isinstance(value, Stored) and value.slot == slot)]
+        changed = [
+            (slot, value) for slot, value in slots if not (isinstance(value, Stored) and value.slot == slot)
+        ]
         return Commit(changed, self.logged, self.deferred and self.deferred[1])
 
     def ring(self) -> tuple[str | None, int]:
@@ -55,7 +57,9 @@ class Assignments:
         name = str(vector.buffer.name)
         final = self.vectors.get(name)
         if name == "b" or final is None or final.written < 0 or (vector.written >= 0 and vector is not final):
-            raise TraceError("x must grow by the first or the last value of a working vector that each step renews")
+            raise TraceError(
+                "x must grow by the first or the last value of a working vector that each step renews"
+            )
         return name, int(vector is final)
 
 
@@ -77,6 +81,8 @@ class TracedState:
         else:
             self._done.scalars[name] = symbol(value)
 
-    def update_shifted(self, r: Value, zetas: Sequence[Any], betas: Sequence[Any], alphas: Sequence[Any]) -> None:
+    def update_shifted(
+        self, r: Value, zetas: Sequence[Any], betas: Sequence[Any], alphas: Sequence[Any]
+    ) -> None:
         weights = (symbol(weight) for triple in zip(alphas, zetas, betas, strict=True) for weight in triple)
         self._done.deferred = r, tuple(weights)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from lqcd.device.backend import Array
-from lqcd.fields.gauge import GaugeField
 from lqcd.fields.domain import EVEN
+from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.fermion import Fermion
 

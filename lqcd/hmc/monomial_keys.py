@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from solvers.cg.options import MAX_SHIFTS
+
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Quarks, Rational
 from lqcd.hmc.zolotarev import RATIOS
-from solvers.cg.options import MAX_SHIFTS
 
 Action = GaugeAction | Determinant | Rational
 

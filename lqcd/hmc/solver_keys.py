@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from solvers.cg.options import UPDATES, recurrences
+
 from lqcd.hmc.section import Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Solver
 from solvers import CG
-from solvers.cg.options import UPDATES, recurrences
 
 _FOR_EVERY_PHASE = (
     "Solver",

@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lqcd.errors import InputError
+from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import show
 from lqcd.hmc.settings import GaugeAction, Quarks, Rational, Settings
 from lqcd.io import load_gauge, open_gauge
-from lqcd.fields.domain import GAUGE_SITE_BYTES
-from lqcd.wilson.room import require_memory
 from lqcd.wilson.coefficients import Couplings
+from lqcd.wilson.room import require_memory
 
 # Links at the start, now and one step on; momenta; the clover term's insertions.
 _DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 256 + 432

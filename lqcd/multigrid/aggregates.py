@@ -20,7 +20,9 @@ class Aggregates:
 
     def __init__(self, finer: Lattice, block: Extents) -> None:
         self.finer, self.block = finer, block
-        self.lattice = replace(finer, dims=tuple(n // size for n, size in zip(finer.dims, block, strict=True)))
+        self.lattice = replace(
+            finer, dims=tuple(n // size for n, size in zip(finer.dims, block, strict=True))
+        )
         self.count, self.volume = self.lattice.local_volume, math.prod(block)
         self._places = np.arange(self.volume, dtype=np.int32).reshape(block[::-1])
 
@@ -36,7 +38,9 @@ class Aggregates:
         is_chosen = chosen.ravel()[self.members]
         places = np.full((self.count, max(room, self.volume)), -1, np.int32)
         places[:, : self.volume] = np.argsort(~is_chosen, axis=1, kind="stable")
-        return np.where(np.arange(room) < is_chosen.sum(axis=1)[:, None], places[:, :room], -1).astype(np.int32)
+        return np.where(np.arange(room) < is_chosen.sum(axis=1)[:, None], places[:, :room], -1).astype(
+            np.int32
+        )
 
     def sites_at(self, places: Table) -> Table:
         return np.where(places < 0, -1, np.take_along_axis(self.members, np.maximum(places, 0), axis=1))
@@ -47,7 +51,9 @@ class Aggregates:
 
     def sources_within(self) -> Table:
         """[place, 5]: its forward neighbours that lie in the same block, or -1, and itself."""
-        sources = np.stack([np.roll(self._places, -1, 3 - mu).ravel() for mu in range(4)] + [self._places.ravel()], 1)
+        sources = np.stack(
+            [np.roll(self._places, -1, 3 - mu).ravel() for mu in range(4)] + [self._places.ravel()], 1
+        )
         for mu in range(4):
             sources[self.face(mu, -1), mu] = -1
         return sources

@@ -29,16 +29,28 @@ class Octets:
     def fill(self, values: Array, columns: Array = None, conjugate: bool = False) -> None:
         """From complex64 [site, row, column]. `columns` [n, length] picks some, for each of n equal runs of sites."""
         backend = self._backend
-        arguments = self.arguments | {"from": backend.to_device(values), "columns": columns, "length": self._length}
-        arguments |= {"rows": values.shape[1], "width": values.shape[2], "imaginary_sign": -1 if conjugate else 1}
+        arguments = self.arguments | {
+            "from": backend.to_device(values),
+            "columns": columns,
+            "length": self._length,
+        }
+        arguments |= {
+            "rows": values.shape[1],
+            "width": values.shape[2],
+            "imaginary_sign": -1 if conjugate else 1,
+        }
         arguments["sharing"] = 1 if columns is None else len(values) // len(columns)
-        backend.site_kernel("pack_octets", arguments, self.row_tiles * backend.team, constants=self.constants)()
+        backend.site_kernel(
+            "pack_octets", arguments, self.row_tiles * backend.team, constants=self.constants
+        )()
 
 
 class BlockMatrix:
     """Maps a coarse space into another. Each site of the target reads the sites of its row of a table."""
 
-    def __init__(self, source: CoarseSpace, target: CoarseSpace, table: Table | Neighbours, bits: int) -> None:
+    def __init__(
+        self, source: CoarseSpace, target: CoarseSpace, table: Table | Neighbours, bits: int
+    ) -> None:
         self._source, self._target, backend = source, target, source.backend
         self._neighbours = table if isinstance(table, Neighbours) else None
         rows = table.table if isinstance(table, Neighbours) else table

@@ -46,7 +46,9 @@ class Neighbours:
                 sent, edge = index.take(-is_behind, axis).ravel(), np.moveaxis(column, axis, 0)[is_behind - 1]
                 (slots,) = np.nonzero(sent >= 0)
                 packing.append(np.stack([0 * slots, sent[slots], 0 * slots + halo, slots], 1))
-                (slots,) = np.nonzero(target.index.reshape(lattice.shape).take(is_behind - 1, axis).ravel() >= 0)
+                (slots,) = np.nonzero(
+                    target.index.reshape(lattice.shape).take(is_behind - 1, axis).ravel() >= 0
+                )
                 ghosts = self.ghosts + np.arange(len(slots))
                 unpacking.append(np.stack([0 * slots + halo, slots, 0 * slots, ghosts], 1))
                 edge[np.unravel_index(slots, edge.shape)] = own + ghosts
@@ -56,7 +58,8 @@ class Neighbours:
         """[site, halo]: a site of `source`, or past those, a ghost."""
         if self._rooms:
             self._packing, self._unpacking = (
-                domain.backend.to_device(np.concatenate(moves).astype(np.int32)) for moves in (packing, unpacking)
+                domain.backend.to_device(np.concatenate(moves).astype(np.int32))
+                for moves in (packing, unpacking)
             )
 
     def fetch(self, vector: Array, columns: int) -> tuple[Array, list[Launch]]:
@@ -65,7 +68,9 @@ class Neighbours:
             return None, []
         domain, source, stride = self._domain, self._source, self.ghosts * self._source.components
         ghosts = domain.backend.allocate(_COMPLEX_BYTES * stride * columns)
-        exchange = domain.exchange({halo: _COMPLEX_BYTES * room * columns for halo, room in self._rooms.items()})
+        exchange = domain.exchange(
+            {halo: _COMPLEX_BYTES * room * columns for halo, room in self._rooms.items()}
+        )
 
         def halos(buffers: list[Array]) -> list[tuple[Array, int]]:
             return [(buffer, self._rooms.get(halo, 0)) for halo, buffer in enumerate(buffers)]
@@ -73,6 +78,7 @@ class Neighbours:
         own = [(vector, source.stride)]
         packs = [move_sites(source, self._packing, own, halos(exchange.outgoing[k]), columns) for k in PHASES]
         unpacks = [
-            move_sites(source, self._unpacking, halos(exchange.incoming[k]), [(ghosts, stride)], columns) for k in PHASES
+            move_sites(source, self._unpacking, halos(exchange.incoming[k]), [(ghosts, stride)], columns)
+            for k in PHASES
         ]
         return ghosts, [_Fetch(domain.backend, exchange, packs, unpacks)]

@@ -24,7 +24,9 @@ class CoarseLevel:
         self.whole = self.odd = CoarseSpace(lattice, backend, everywhere, size)
         self.even: CoarseSpace | None = None
         if has_parity(lattice):
-            self.even, self.odd = (CoarseSpace(lattice, backend, lattice.odd_sites() == k, size) for k in (0, 1))
+            self.even, self.odd = (
+                CoarseSpace(lattice, backend, lattice.odd_sites() == k, size) for k in (0, 1)
+            )
         self.site = backend.empty((aggregates.count, size, size), np.complex64)
         self.links = backend.empty((aggregates.count, size, 8, size), np.complex64)
         self.odd_share = backend.empty((aggregates.count, 2, vectors, vectors), np.complex64)
@@ -42,18 +44,27 @@ class CoarseLevel:
 
     def cut(self, aggregates: Aggregates, vectors: Array) -> Array:
         """Vectors [vector, site, component] in the pieces of the next level's aggregates."""
+        if self.domain.backend.rehearsal:
+            shape = (aggregates.count, 2, len(vectors), self.vectors, aggregates.volume)
+            return self.domain.backend.empty(shape, np.complex64)
         members = self.domain.backend.xp.asarray(aggregates.members)
         pieces = vectors[:, members].reshape(len(vectors), *members.shape, 2, self.vectors)
         return self.domain.backend.to_device(pieces.transpose(1, 3, 0, 4, 2))
 
-    def forward_terms(self, aggregates: Aggregates, part: slice, places: Table, sources: Table, pieces: Array) -> Array:
+    def forward_terms(
+        self, aggregates: Aggregates, part: slice, places: Table, sources: Table, pieces: Array
+    ) -> Array:
         xp, half = self.domain.backend.xp, self.vectors
         sites, by_site = xp.asarray(aggregates.members[part][:, places]), pieces.transpose(0, 4, 1, 3, 2)
         result = xp.zeros((*sites.shape, 2, 2 * half, pieces.shape[2]), np.complex64)
         for term, column in enumerate(sources.T):
             if (column >= 0).any():
                 here, there = xp.asarray(np.flatnonzero(column >= 0)), xp.asarray(column[column >= 0])
-                matrices = 0.5 * self.site[sites[:, here]] if term == OWN_SITE else self.links[:, :, 2 * term][sites[:, here]]
+                matrices = (
+                    0.5 * self.site[sites[:, here]]
+                    if term == OWN_SITE
+                    else self.links[:, :, 2 * term][sites[:, here]]
+                )
                 by_chirality = matrices.reshape(*matrices.shape[:3], 2, half).swapaxes(2, 3)
                 result[:, here] += by_chirality @ by_site[:, there]
         result = result.reshape(*sites.shape, 2, 2, half, -1).transpose(0, 3, 2, 5, 4, 1)

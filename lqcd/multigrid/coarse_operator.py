@@ -23,7 +23,9 @@ class CoarseSchur(Operator):
     def __init__(self, level: CoarseLevel, twist: float, rho: float, bits: int) -> None:
         self.level, self._masses = level, (twist, rho)
         self._parts = [level.odd] if level.even is None else [level.even, level.odd]
-        self._divisions = [BlockMatrix(level.whole, part, part.members[:, None], SITE_BITS) for part in self._parts]
+        self._divisions = [
+            BlockMatrix(level.whole, part, part.members[:, None], SITE_BITS) for part in self._parts
+        ]
         self.hops = [
             BlockMatrix(source, target, Neighbours(level.domain, source, target, level.halos), bits)
             for source, target in zip(self._parts[::-1], self._parts, strict=True)
@@ -97,7 +99,10 @@ class CoarseTransfer:
         dense = dense.reshape(count, volume, 2 * components, 2 * vectors)
         self._prolongation.octets.fill(dense.reshape(-1, *dense.shape[2:])[xp.asarray(self._owners)])
         places, sites = xp.asarray(self._places), xp.asarray(self._sites)
-        blocks = dense[xp.arange(count)[:, None], places].swapaxes(-1, -2).conj() @ self._operator.site_term()[sites]
+        blocks = (
+            dense[xp.arange(count)[:, None], places].swapaxes(-1, -2).conj()
+            @ self._operator.site_term()[sites]
+        )
         blocks *= (places >= 0)[:, :, None, None]
         self._restriction.octets.fill(blocks.swapaxes(1, 2).reshape(count, 2 * vectors, -1))
 

@@ -18,7 +18,9 @@ _NUMBERS_OF_A_SPINOR = 12
 class CoarseSpace(DeviceSpace):
     """Its vectors are [column, site, component] in single precision, padded as coarse.h says."""
 
-    def __init__(self, lattice: Lattice, backend: Backend, chosen: NDArray[np.bool_], components: int) -> None:
+    def __init__(
+        self, lattice: Lattice, backend: Backend, chosen: NDArray[np.bool_], components: int
+    ) -> None:
         self.lattice, self.components = lattice, components
         self.members = np.flatnonzero(chosen).astype(np.int32)
         """The sites that it has."""
@@ -85,4 +87,8 @@ class Join:
 
     def _launches(self, inputs: Sequence[Array], output: Array, batch: Any) -> list[Any]:
         sources = [(buffer, part.stride) for buffer, part in zip(inputs, self._parts, strict=True)]
-        return [move_sites(self._whole, self._moves, sources, [(output, self._whole.stride)], batch.columns, output)]
+        return [
+            move_sites(
+                self._whole, self._moves, sources, [(output, self._whole.stride)], batch.columns, output
+            )
+        ]

@@ -30,7 +30,8 @@ class FineTransfer:
         self._room = room = -(-aggregates.volume // (2 * backend.team)) * backend.team
         self.octets = Octets(backend, 2 * aggregates.count, self._vectors, COMPONENTS * room, bits)
         self._members, self._columns, self._sites = (
-            backend.empty((aggregates.count, length), np.int32) for length in (room, COMPONENTS * room, aggregates.volume)
+            backend.empty((aggregates.count, length), np.int32)
+            for length in (room, COMPONENTS * room, aggregates.volume)
         )
         if not backend.rehearsal:
             self._fill_tables()
@@ -47,12 +48,20 @@ class FineTransfer:
 
     def cut(self, S: Schur, vectors: Any) -> Array:
         """Near-null vectors of S in pieces, with the even sites that make them those of M."""
-        aggregates, backend, even = self._aggregates, self._domain.backend, S.at(vectors.storage).even_part(vectors)
-        pieces = backend.empty((aggregates.count, 2, vectors.count, COMPONENTS, aggregates.volume), np.complex64)
+        aggregates, backend, even = (
+            self._aggregates,
+            self._domain.backend,
+            S.at(vectors.storage).even_part(vectors),
+        )
+        pieces = backend.empty(
+            (aggregates.count, 2, vectors.count, COMPONENTS, aggregates.volume), np.complex64
+        )
         arguments = {"odd": vectors.buffer, "even": even.buffer, "padded": self._domain.padded}  # type: ignore[attr-defined]
         arguments |= {"to": pieces, "members": self._sites, "places": aggregates.volume}
         constants = {"Store": STORAGE_TYPES[vectors.storage]}
-        backend.site_kernel("cut_vectors", arguments, self._sites.size, constants=constants, groups=vectors.count)()
+        backend.site_kernel(
+            "cut_vectors", arguments, self._sites.size, constants=constants, groups=vectors.count
+        )()
         return pieces
 
     def fill(self, P: Array) -> None:
@@ -60,15 +69,32 @@ class FineTransfer:
 
     def forward_terms(self, S: Schur, part: slice, places: Table, sources: Table, pieces: Array) -> Array:
         backend, coefficients, couplings = self._domain.backend, S.stencil.coefficients, S.stencil.couplings
-        sites, links = self._sites[part].take(backend.xp.asarray(places), axis=1), coefficients.links("single")
+        sites, links = (
+            self._sites[part].take(backend.xp.asarray(places), axis=1),
+            coefficients.links("single"),
+        )
         result = backend.empty((len(sites), 2, 2 * self._vectors, COMPONENTS, len(places)), np.complex64)
-        arguments = {"from": backend.to_device(pieces), "from_places": pieces.shape[-1], "to": result, "places": len(places)}
-        arguments |= {"sites": sites, "sources": backend.to_device(sources), "link_count": coefficients.link_count}
+        arguments = {
+            "from": backend.to_device(pieces),
+            "from_places": pieces.shape[-1],
+            "to": result,
+            "places": len(places),
+        }
+        arguments |= {
+            "sites": sites,
+            "sources": backend.to_device(sources),
+            "link_count": coefficients.link_count,
+        }
         for name, parity in (("even", EVEN), ("odd", ODD)):
-            arguments |= {f"{name}_links": links.of(parity), f"{name}_clover": coefficients.clover("single", parity)}
+            arguments |= {
+                f"{name}_links": links.of(parity),
+                f"{name}_clover": coefficients.clover("single", parity),
+            }
         arguments |= {"kappa": couplings.kappa, **couplings.phases(self._domain.lattice.dims)}
         constants = {"LINK_REALS": links.reals}
-        backend.site_kernel("forward_terms", arguments, sites.size, constants=constants, groups=self._vectors)()
+        backend.site_kernel(
+            "forward_terms", arguments, sites.size, constants=constants, groups=self._vectors
+        )()
         return result
 
     def on_odd_sites(self, part: slice, pieces: Array) -> Array:
@@ -82,7 +108,9 @@ class FineTransfer:
     def prolong(self, x: Any, space: Space, storage: str) -> Vector:
         return x.trace.call(partial(self._launches, "prolong_fine", storage), [x], space, storage)
 
-    def _launches(self, name: str, storage: str, inputs: Sequence[Array], output: Array, batch: Batch) -> list[Task]:
+    def _launches(
+        self, name: str, storage: str, inputs: Sequence[Array], output: Array, batch: Batch
+    ) -> list[Task]:
         backend, restricts = self._domain.backend, name == "restrict_fine"
         arguments = self.octets.arguments | self._coarse.target(output if restricts else None)
         arguments |= {"from": inputs[0], "from_stride": self._coarse.stride, "fine": output}

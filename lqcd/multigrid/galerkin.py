@@ -57,7 +57,9 @@ def gamma_5_adjoint(matrices: Array) -> Array:
     return result
 
 
-def coarsen(xp: Any, P: Array, aggregates: Aggregates, terms: ForwardTerms, site: Array, links: Array) -> None:
+def coarsen(
+    xp: Any, P: Array, aggregates: Aggregates, terms: ForwardTerms, site: Array, links: Array
+) -> None:
     """Fill `site` [aggregate, i, j] and `links` [aggregate, i, halo, j], so that M = site + sum of links."""
     lattice, size = aggregates.lattice, site.shape[-1]
     everywhere, within = np.arange(aggregates.volume, dtype=np.int32), aggregates.sources_within()

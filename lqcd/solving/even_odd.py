@@ -44,7 +44,9 @@ class Binding:
             self._field = S.stencil.coefficients.field
             for inverse in self._inverses.values():
                 inverse.refresh()
-        needed: list[Operator] = [Normal(S)] if self.solver.needs_hermitian else [S, S.mirror][: 1 + (system == "qpqm")]
+        needed: list[Operator] = (
+            [Normal(S)] if self.solver.needs_hermitian else [S, S.mirror][: 1 + (system == "qpqm")]
+        )
         for A in needed:
             if A not in self._inverses:
                 self._inverses[A] = self.solver.bind(A)
@@ -76,13 +78,20 @@ class _Budget:
         total = self.total
         left = self._maxiter - (total.longest if total else 0)
         if total is not None and left <= 0:
-            self.total = replace(total, outcomes=tuple(replace(o, stop_reason="maxiter") for o in total.outcomes))
+            self.total = replace(
+                total, outcomes=tuple(replace(o, stop_reason="maxiter") for o in total.outcomes)
+            )
             self.failed = True
             return 0.0 * b
         tol = np.minimum(ratio(aim, np.sqrt(dot(b, b))), 2.0)
-        result = inverse.solve(b, None, tol, left, total.continuing(self._progress) if total else self._progress)
+        result = inverse.solve(
+            b, None, tol, left, total.continuing(self._progress) if total else self._progress
+        )
         report = Report(**result.summary())
-        self.total, self.failed = total.followed_by(report) if total else report, self.failed or not report.converged
+        self.total, self.failed = (
+            total.followed_by(report) if total else report,
+            self.failed or not report.converged,
+        )
         return result.x
 
 
@@ -99,7 +108,9 @@ class _Full:
     def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
         S = self._S
         if self._inverse.hermitian:
-            odd = S.q.mirror @ budget.solve(self._inverse, S.q.odd_source(*r), aim * S.stencil.couplings.scale)
+            odd = S.q.mirror @ budget.solve(
+                self._inverse, S.q.odd_source(*r), aim * S.stencil.couplings.scale
+            )
         else:
             odd = budget.solve(self._inverse, S.odd_source(*r), aim)
         return S.even_part(odd, r[0]), odd
@@ -146,6 +157,10 @@ def _solve_and_check(
     assert x is not None
     residuals = np.sqrt(ratio(rr, bb)).tolist()
     untouched = Outcome(stop_reason="converged", iterations=0, true_residual=0.0)
-    total = budget.total or Report(outcomes=(untouched,) * len(bb), iterations=0, history=History([(0, residuals[0])]))
-    outcomes = (each.judged(residual, solver.tol) for each, residual in zip(total.outcomes, residuals, strict=True))
+    total = budget.total or Report(
+        outcomes=(untouched,) * len(bb), iterations=0, history=History([(0, residuals[0])])
+    )
+    outcomes = (
+        each.judged(residual, solver.tol) for each, residual in zip(total.outcomes, residuals, strict=True)
+    )
     return x, replace(total, outcomes=tuple(outcomes))

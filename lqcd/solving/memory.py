@@ -63,7 +63,10 @@ def _rehearse(job: Job) -> Footprint:
     binding.inverses(job.system)
     prepared, setup_peak = counter.held, counter.peak
     counter.peak = prepared
-    b, guess = ([stencil.space.empty(job.sources) for _ in range(n * (1 + (job.system == "full")))] for n in (1, job.has_guess))
+    b, guess = (
+        [stencil.space.empty(job.sources) for _ in range(n * (1 + (job.system == "full")))]
+        for n in (1, job.has_guess)
+    )
     binding.solve(job.system, job.request, b, guess or None, None)
     stencil.space.release()
     return Footprint(operator, prepared, setup_peak, counter.peak - prepared, binding.solver.unprepared())

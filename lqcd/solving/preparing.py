@@ -36,14 +36,19 @@ def prepare(
 
 def require_room_for(job: Job, backend: Any, held: int = 0, beside: int = 0) -> None:
     """`held` is the part of the job's memory that is taken already, and `beside` what else must fit."""
+
     def needed(solver: Solver) -> int:
         return replace(job, request=replace(job.request, solver=solver)).footprint().peak - held + beside
 
     free, solver = free_bytes(job.lattice, backend), job.request.solver
     if needed(solver) > free:
-        smaller = (each for each in job.footprint().solver.smaller() if needed(replace(solver, **each)) <= free)
+        smaller = (
+            each for each in job.footprint().solver.smaller() if needed(replace(solver, **each)) <= free
+        )
         fitting = ", ".join(f"{name}={value}" for name, value in next(smaller, {}).items())
-        require_memory(needed(solver), job.lattice, backend, f"; it would fit with {fitting}" if fitting else "")
+        require_memory(
+            needed(solver), job.lattice, backend, f"; it would fit with {fitting}" if fitting else ""
+        )
 
 
 class Preparation:
@@ -61,7 +66,9 @@ class Preparation:
         self._stencil = stencil = operator._stencil
         self._backend, solver = stencil.domain.backend, _without_limits(request.solver)
         exact = stencil.coefficients.links("double").reals == 12
-        self._job = Job(operator.lattice, stencil.couplings, self._backend.name, request, system, 1, has_guess, exact)
+        self._job = Job(
+            operator.lattice, stencil.couplings, self._backend.name, request, system, 1, has_guess, exact
+        )
         is_plain_cg = type(solver) is CG
         if is_plain_cg:
             self.binding, self.solver_seconds = Binding(stencil, solver), 0.0
@@ -72,9 +79,13 @@ class Preparation:
             self._backend.synchronise()
             self.solver_seconds = time.perf_counter() - start
         kept, shifts = stencil.space.workspace, len(request.shifts or ())
-        has_fields = is_plain_cg and kept is not None and (kept.batch.sources, kept.shifts) == (sources, shifts)
+        has_fields = (
+            is_plain_cg and kept is not None and (kept.batch.sources, kept.shifts) == (sources, shifts)
+        )
         del kept
-        self.batch_size = sources if has_fields or self._is_ample(sources + shifts) else self._batch_size(sources)
+        self.batch_size = (
+            sources if has_fields or self._is_ample(sources + shifts) else self._batch_size(sources)
+        )
 
     def _bind(self, operator: WilsonOperator, solver: Solver, progress: SetupProgress) -> Binding:
         if operator._binding is None or solver not in (operator._binding[0], operator._binding[1].solver):

@@ -27,6 +27,8 @@ def scale_factors(parts: Sequence[Vector], what: str = "source") -> Scalar:
 
 
 def _factor(shrunk: float, plain: float, grown: float) -> float:
-    norm2, probe = (shrunk, 1 / _PROBE) if plain > 1e280 else (grown, _PROBE) if plain < 1e-280 else (plain, 1.0)
+    norm2, probe = (
+        (shrunk, 1 / _PROBE) if plain > 1e280 else (grown, _PROBE) if plain < 1e-280 else (plain, 1.0)
+    )
     exponent = math.frexp(math.sqrt(norm2))[1] - round(math.log2(probe))
     return 2.0 ** max(-1000, min(1000, WORKING_EXPONENT - exponent)) if norm2 else 0.0

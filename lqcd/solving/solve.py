@@ -60,7 +60,14 @@ def solve(
     for each. Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
     """
     solution = attempt(
-        operator, source, system=system, solver=solver, guess=guess, shifts=shifts, progress=progress, **settings
+        operator,
+        source,
+        system=system,
+        solver=solver,
+        guess=guess,
+        shifts=shifts,
+        progress=progress,
+        **settings,
     )
     if not solution.converged:
         raise NotConverged(solution)
@@ -96,8 +103,12 @@ def attempt(
         for first in range(0, len(sources), ready.batch_size):
             batch = slice(first, first + ready.batch_size)
             parts = [sources[batch], None if guesses is None else guesses[batch]]
-            reports.append(_solve_batch(space, ready.binding, system, request, parts, result, first, progress))
-        x = in_kind(result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources)
+            reports.append(
+                _solve_batch(space, ready.binding, system, request, parts, result, first, progress)
+            )
+        x = in_kind(
+            result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources
+        )
         space.backend.synchronise()
         compiled, applied = space.setup_seconds - compiled, space.applications - applied
     return Solution(

@@ -22,7 +22,9 @@ def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
     with space.lock:
         even = space.load(spinors, EVEN) if kind in FULL_KINDS else None
         parts = _applied(S, kind, space.load(spinors, ODD), even)
-        result = (np if isinstance(spinors, np.ndarray) else space.backend.xp).zeros(spinors.shape, np.complex128)
+        result = (np if isinstance(spinors, np.ndarray) else space.backend.xp).zeros(
+            spinors.shape, np.complex128
+        )
         for parity, part in zip((ODD, EVEN), parts, strict=False):
             space.save(part, result, parity)
     return in_kind(result, spinors)

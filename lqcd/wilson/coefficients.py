@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from lqcd.device.backend import Array
 from lqcd.device.kernels import STORAGE_TYPES, site_bytes
 from lqcd.errors import InputError
-from lqcd.fields.domain import Domain
+from lqcd.fields.domain import EVEN, ODD, Domain
 from lqcd.fields.gauge import GaugeField
-from lqcd.fields.domain import EVEN, ODD
 from lqcd.wilson.couplings import Couplings
-from lqcd.wilson.site_inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, SiteInverse, InverseForm, twisted_form
+from lqcd.wilson.site_inverse import INVERSE_NUMBERS, WHOLE_NUMBERS, InverseForm, SiteInverse, twisted_form
 
 CLOVER_NUMBERS = 54
 
@@ -43,7 +42,13 @@ class Coefficients:
     def __init__(self, domain: Domain, gauge: GaugeField, couplings: Couplings) -> None:
         self.domain, self._couplings = domain, couplings
         self.link_count = domain.padded + max(domain.face_sites)
-        self.field = (gauge.identity, couplings.kappa, couplings.csw, couplings.theta_space, couplings.theta_t)
+        self.field = (
+            gauge.identity,
+            couplings.kappa,
+            couplings.csw,
+            couplings.theta_space,
+            couplings.theta_t,
+        )
         """Equal for operators that differ only in their masses."""
         source = {"gauge": domain.extended_links(gauge), "margins": domain.lattice.margins(1)}
         self._clover: dict[tuple[str, int], Array] = {}
@@ -231,4 +236,8 @@ class Coefficients:
             twist * math.sqrt(squaring_error2 / size2),
             twist * abs(root) ** 2 * math.sqrt(series_error2 / size2),
         )
-        return SiteInverse(InverseForm.BOTH, first, second) if twist else SiteInverse(InverseForm.UNTWISTED, first)
+        return (
+            SiteInverse(InverseForm.BOTH, first, second)
+            if twist
+            else SiteInverse(InverseForm.UNTWISTED, first)
+        )

@@ -108,7 +108,9 @@ class WilsonOperator:
         kind = self._NAMES[checks.choice("the operator", name, self._NAMES)]
         if self.lattice.world.size > 1:
             raise InputError("SciPy's methods know nothing of ranks, so linear_operator needs a single one")
-        adjoint = kind if kind == "normal" else kind.removesuffix("_dagger") if "_" in kind else f"{kind}_dagger"
+        adjoint = (
+            kind if kind == "normal" else kind.removesuffix("_dagger") if "_" in kind else f"{kind}_dagger"
+        )
         sites = np.broadcast_to(self.lattice.odd_sites()[..., None, None] | (kind in FULL_KINDS), self.shape)
 
         def product(kind: str, flat: Array) -> Array:
@@ -117,7 +119,9 @@ class WilsonOperator:
             return apply_chain(self, kind, spinor)[sites]
 
         size = int(sites.sum())
-        return LinearOperator((size, size), lambda v: product(kind, v), lambda v: product(adjoint, v), dtype=complex)
+        return LinearOperator(
+            (size, size), lambda v: product(kind, v), lambda v: product(adjoint, v), dtype=complex
+        )
 
 
 class Dirac(WilsonOperator):
@@ -127,7 +131,13 @@ class Dirac(WilsonOperator):
     and Qm. `theta_t` = 1 makes time antiperiodic. `transport` says how halos travel between GPUs.
     """
 
-    _NAMES: ClassVar = {"M": "full", "Mdag": "full_dagger", "Qp": "schur", "Qm": "schur_dagger", "QpQm": "normal"}
+    _NAMES: ClassVar = {
+        "M": "full",
+        "Mdag": "full_dagger",
+        "Qp": "schur",
+        "Qm": "schur_dagger",
+        "QpQm": "normal",
+    }
 
     def __init__(
         self,
@@ -155,7 +165,9 @@ class Dirac(WilsonOperator):
 
     def with_rho(self, rho: float) -> Self:
         """The same operator at another rho. The two share their links and clover term."""
-        return self._like(self._stencil.coefficients, replace(self._stencil.couplings, rho=_coupling("rho", rho)))
+        return self._like(
+            self._stencil.coefficients, replace(self._stencil.couplings, rho=_coupling("rho", rho))
+        )
 
     def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
         """The same at another twisted mass, with which it also shares them."""
@@ -170,7 +182,13 @@ class Doublet(WilsonOperator):
     Give each mass as a mass (`mubar`, `epsbar`) or times 2 kappa. Q is divided by sqrt(`stilde_max`).
     """
 
-    _NAMES: ClassVar = {"M": "full", "Mdag": "full_dagger", "Q": "schur", "Qdag": "schur_dagger", "QQdag": "normal"}
+    _NAMES: ClassVar = {
+        "M": "full",
+        "Mdag": "full_dagger",
+        "Q": "schur",
+        "Qdag": "schur_dagger",
+        "QQdag": "normal",
+    }
 
     def __init__(
         self,
@@ -217,7 +235,9 @@ def _coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -> float
 
 def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
     *space, time = (_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True))
-    return Couplings(_coupling("kappa", kappa, 0), _coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space))
+    return Couplings(
+        _coupling("kappa", kappa, 0), _coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space)
+    )
 
 
 def _mass(name: str, plain: float | None, doubled: float | None, kappa: float) -> float:

@@ -23,7 +23,9 @@ def rehearse_coefficients(
     sums = {"pack_links": (not exactly_unitary, 0, 0), "invert_clover": (0, square**2, 1, 0, 64 * square**2)}
     lattice = replace(lattice, world=ALONE)
     links = np.broadcast_to(np.complex128(0), (*lattice.shape, 4, 3, 3))
-    return Coefficients(Domain(lattice, Rehearsal(backend, sums), "auto"), GaugeField.adopt(links, lattice), couplings)
+    return Coefficients(
+        Domain(lattice, Rehearsal(backend, sums), "auto"), GaugeField.adopt(links, lattice), couplings
+    )
 
 
 def peak_of(backend: Backend) -> int:

@@ -48,7 +48,9 @@ class Hop:
         return f"hop_{self.kind}"
 
     def code(self, own: str | None) -> list[str]:
-        lines = ["Spinor<Work> own[COLUMNS];", f"EACH_COLUMN own[c] = convert<Work>({own}[c]);"] if own else []
+        lines = (
+            ["Spinor<Work> own[COLUMNS];", f"EACH_COLUMN own[c] = convert<Work>({own}[c]);"] if own else []
+        )
         if self.kind != "inverse":
             as_q = str(self.as_q).lower()
             return [*lines, f"subtract_from_site_term<(MATRIX_NUMBERS > 0), {as_q}>(a, site, own, hopped);"]

@@ -51,7 +51,9 @@ class CG(Solver):
         if "delta" not in unused:
             self.settle(delta=checks.fraction("delta", 0.1 if self.delta is None else self.delta))
         elif self.delta is not None:
-            raise InputError("delta does not apply to adaptive updates in double precision: set updates to delta")
+            raise InputError(
+                "delta does not apply to adaptive updates in double precision: set updates to delta"
+            )
 
     @classmethod
     def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
@@ -91,7 +93,11 @@ class CGInverse(Inverse):
         return Result(**vars(report), x=system.solutions()[0].at(b.storage))
 
     def solve_shifted(
-        self, b: Vector, shifts: Sequence[float], tolerances: Sequence[float], progress: Progress | None = None
+        self,
+        b: Vector,
+        shifts: Sequence[float],
+        tolerances: Sequence[float],
+        progress: Progress | None = None,
     ) -> tuple[list[Vector], Report]:
         """(A + shift) x = b for a single source. The results keep the order of the shifts."""
         order = np.argsort(shifts, kind="stable")

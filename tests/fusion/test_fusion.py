@@ -1,6 +1,7 @@
 """What the recurrences are compiled into."""
 
 import pytest
+from solvers.cg.options import recurrences
 
 from lqcd.fusion.loop import plan_method
 from lqcd.fusion.scalars import TraceError
@@ -8,7 +9,6 @@ from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
 from solvers.cg.control import Reliable
 from solvers.cg.multishift import MultiShift
-from solvers.cg.options import recurrences
 
 
 def step_of(recurrence):

@@ -5,13 +5,13 @@ import subprocess
 import sys
 
 import pytest
+from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 from support import ROOT, SMALL, assert_refused, command, document
 
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.track import suite
 from lqcd.track.bisection import bisect
-from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 
 SUITE = """format = 1
 [common]

@@ -1,0 +1,104 @@
+"""The shape of a hierarchy: its blocks and its numbers of vectors, chosen for a lattice or checked against it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lqcd.errors import InputError
+from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show
+from solvers import checks
+
+MOST_COARSENINGS = 3
+MOST_VECTORS = 128
+
+_USUAL_VECTORS = 24
+_SMALL_ENOUGH = 512  # sites of a last level
+_ODD_PENALTY = 0.5  # an odd extent rules out the even-odd reduction
+
+
+@dataclass(frozen=True)
+class Layout:
+    blocks: tuple[Extents, ...]
+    vectors: tuple[int, ...]
+    bits: int
+    """Of P and of the coarse links."""
+
+
+def listed(values: Any) -> list[Any]:
+    """From text with commas, a list, or a single value."""
+    if isinstance(values, str):
+        return [each.strip() for each in values.split(",")]
+    return list(values) if isinstance(values, Iterable) else [values]
+
+
+def parse_blocks(blocks: Any) -> tuple[Extents, ...]:
+    texts = [each if isinstance(each, str) else "x".join(map(str, listed(each))) for each in listed(blocks)]
+    checks.integer("the number of blocks", len(texts), most=MOST_COARSENINGS)
+    return tuple(parse_extents(text, "each of blocks") for text in texts)
+
+
+def parse_counts(name: str, counts: Any, most: int) -> tuple[int, ...]:
+    values = [int(each) if isinstance(each, str) and each.isdecimal() else each for each in listed(counts)]
+    checks.integer(f"the number of values of {name}", len(values), most=MOST_COARSENINGS)
+    return tuple(checks.integer(f"each of {name}", each, most=most) for each in values)
+
+
+def as_text(values: Iterable[int | Extents]) -> str:
+    return ",".join(str(each) if isinstance(each, int) else show(each) for each in values)
+
+
+def for_each_level(name: str, values: Sequence[int], levels: int) -> tuple[int, ...]:
+    """A single value serves them all."""
+    if len(values) not in (1, levels):
+        raise InputError(f"{name} must be one number, or one for each of the {levels} coarsenings")
+    return tuple(values) * (levels // len(values))
+
+
+def choose_blocks(lattice: Lattice, coarsenings: int | None = None) -> tuple[Extents, ...]:
+    """Near 4^4 and then near 2^4, until the last level is small or there are so many."""
+    blocks: list[Extents] = []
+    local = lattice.local_dims
+    while not blocks or (
+        len(blocks) < coarsenings
+        if coarsenings
+        else len(blocks) < MOST_COARSENINGS
+        and math.prod(local) > 1
+        and _volume(local, lattice) > _SMALL_ENOUGH
+    ):
+        ideal = 2 if blocks else 4
+        blocks.append(
+            tuple(_best_size(n, ranks, ideal) for n, ranks in zip(local, lattice.grid, strict=True))
+        )
+        local = tuple(n // size for n, size in zip(local, blocks[-1], strict=True))
+    return tuple(blocks)
+
+
+def _volume(local: Extents, lattice: Lattice) -> int:
+    return math.prod(local) * math.prod(lattice.grid)
+
+
+def _best_size(extent: int, ranks: int, ideal: int) -> int:
+    def cost(size: int) -> float:
+        coarse = extent // size * ranks
+        return abs(math.log(size / ideal)) + _ODD_PENALTY * (coarse % 2 == 1 and coarse > 1)
+
+    return min((size for size in range(2, extent + 1) if extent % size == 0), key=cost, default=1)
+
+
+def fit(lattice: Lattice, blocks: Sequence[Extents], vectors: Sequence[int] | None, bits: int) -> Layout:
+    """Refuses what does not fit, and says what would."""
+    wanted = for_each_level("vectors", vectors or [_USUAL_VECTORS], len(blocks))
+    local, components, counts = lattice.local_dims, 6, []
+    for block, count in zip(blocks, wanted, strict=True):
+        if any(n % size for n, size in zip(local, block, strict=True)):
+            raise InputError(
+                f"blocks of {show(block)} do not divide the {show(local)} sites that a rank has on level "
+                f"{len(counts)}; blocks={as_text(choose_blocks(lattice))} would"
+            )
+        room = components * math.prod(block)
+        if vectors and count > room:
+            raise InputError(f"a block of {show(block)} has room for {room} vectors, not for {count}")
+        local, components = tuple(n // size for n, size in zip(local, block, strict=True)), min(count, room)
+        counts.append(components)
+    return Layout(tuple(blocks), tuple(counts), bits)

@@ -11,7 +11,9 @@ from lqcd._version import __version__
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
-from lqcd.measure.sources import noise, point_sources
+from lqcd.measure.flow import gradient_flow
+from lqcd.measure.mesons import correlators, pcac_mass
+from lqcd.measure.sources import noise, point_sources, slice_noise
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
@@ -24,9 +26,13 @@ __all__ = [
     "NotConverged",
     "Solution",
     "__version__",
+    "correlators",
+    "gradient_flow",
     "load_gauge",
     "noise",
+    "pcac_mass",
     "point_sources",
     "save_gauge",
+    "slice_noise",
     "solve",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lqcd.cli.common import SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.cli.flow import flow
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.files import require_writable
@@ -137,6 +138,9 @@ def generate(
     text = f"quenched Wilson action from a {start} start: {settings}"
     save_gauge(target, gauge, format=format_name, bits=bits, info=text)
     emit(_summary(target, world), as_json, _describe, world)
+
+
+cli.add_command(flow)
 
 
 def _format_for(path: Path) -> str:

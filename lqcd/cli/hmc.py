@@ -1,5 +1,6 @@
 """lqcd-hmc"""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,17 @@ from lqcd.cli.common import (
     warn,
 )
 from lqcd.device import BACKENDS
+from lqcd.errors import InputError
 from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import World
-from lqcd.hmc.chain import Listener, open_chain
+from lqcd.hmc.chain import Listener, is_legacy, open_chain
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Trajectory
-from lqcd.hmc.experiment import read_variants, run_experiment
+from lqcd.hmc.experiment import run_experiment
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.inverter import Entry
 from lqcd.hmc.text import describe_run
+from lqcd.hmc.variants import read_variants
 from lqcd.io.tmlqcd_input import read_input
 
 EXAMPLES = """\b
@@ -34,6 +37,7 @@ Examples:
   lqcd-hmc hmc.input --out chain --trajectories 100
   lqcd-hmc hmc.input --out chain --trajectories 200      (goes on from 100)
   lqcd-hmc hmc.input --out chain --try Pipeline=1 --try light.Pipeline=1,Recurrence=meurant
+  lqcd-hmc hmc.input --out chain --try heavy.rho=0.2,light.rho2=0.2 --try IntegrationSteps1=8
   mpiexec -n 4 lqcd-hmc hmc.input --out chain --grid 1x1x2x2
 
 Exit codes: 0 done, 1 a solve failed, 2 bad input or set-up."""
@@ -54,6 +58,12 @@ class _Progress(Listener):
         self._bar.update(0)
 
     def finished(self, trajectory: Trajectory, times: Times) -> None:
+        for force in trajectory.forces if self._world.is_root else ():
+            line = (
+                f"# squared force for monomial {force.monomial} on timescale {force.timescale}: "
+                f"aver: {force.average:.8e} max: {force.largest:.8e}"
+            )
+            tqdm.write(printable(line), file=sys.stderr)
         text = (
             f"trajectory {trajectory.number}: plaquette {trajectory.loops.plaquette:.6f}, "
             f"dH {trajectory.dh:.3g}, {'accepted' if trajectory.accepted else 'rejected'}"
@@ -74,7 +84,8 @@ class _Progress(Listener):
     "--trajectories",
     type=click.IntRange(0, 10**9),
     metavar="N",
-    help="The length of the chain, from its start.  [default: the input's Measurements; with --try, 0]",
+    help="The length of the chain, from its start in DIR.  "
+    "[default: by the input's Measurements; with --try, 0]",
 )
 @click.option("--seed", type=click.IntRange(0, 2**64 - 1), metavar="N", help="[default: the input's Seed]")
 @click.option(
@@ -82,8 +93,14 @@ class _Progress(Listener):
     "tries",
     multiple=True,
     metavar="[MONOMIAL.]KEY=VALUE,...",
-    help="Then run the next trajectory as the input has it and with these solver settings, and compare. "
-    "May be given several times.",
+    help="Then run the next trajectory as the input has it and with these settings of the solvers, the "
+    "monomials or the integrator, and compare. May be given several times.",
+)
+@click.option(
+    "--samples",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="With --try: so many trajectories for each setting, to estimate its acceptance.  [default: 1]",
 )
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
 @click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
@@ -97,13 +114,16 @@ def cli(
     trajectories: int | None,
     seed: int | None,
     tries: tuple[str, ...],
+    samples: int | None,
     backend: str,
     grid: str | None,
     as_json: bool,
 ) -> int:
     """Run Hybrid Monte Carlo from a tmLQCD input file, on a GPU if there is one."""
+    if samples and not tries:
+        raise InputError("--samples applies only with --try")
     file = read_input(input_path)
-    settings = read_settings(file, seed, 0 if tries and trajectories is None else trajectories)
+    settings = read_settings(file, seed, is_legacy(out, world))
     variants = read_variants(file, settings, tries) if tries else []
     extents = None if grid is None else parse_extents(grid, "--grid")
     with progress_bar(world, desc="preparing", unit="traj", miniters=0, smoothing=0) as bar:
@@ -111,16 +131,18 @@ def cli(
         with open_chain(settings, out, progress, world, backend, extents) as chain:
             for note in settings.notes:
                 progress.warn(note)
-            bar.reset(max(0, settings.trajectories - chain.trajectories) + len(variants))
-            summary = chain.extend(settings.trajectories)
+            if trajectories is None:
+                trajectories = 0 if tries else chain.length_by_input
+            bar.reset(max(0, trajectories - chain.trajectories) + len(variants) * (samples or 1))
+            summary = chain.extend(trajectories)
             summary["experiment"] = (
-                run_experiment(chain, variants) if tries and not summary["failure"] else None
+                run_experiment(chain, variants, samples or 1) if tries and not summary["failure"] else None
             )
     emit(summary, as_json, lambda document: printable(describe_run(document)), world)
     failures = [part["failure"] for part in (summary, *(summary["experiment"] or ())) if part["failure"]]
     for failure in failures if world.is_root else ():
         click.echo(f"error: {printable(failure['message'])}", err=True)
-    return BAD_ANSWER if failures else 0
+    return BAD_ANSWER if failures or summary["failed_measurements"] else 0
 
 
 def main() -> None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import Word64
-from lqcd.fields.domain import domain_of
+from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.geometry.lattice import Lattice
-from lqcd.problems import provenance
+
+_FARTHEST_FROM_SU3 = 1e-4
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,6 @@ class GaugeAlgebra:
         """The arguments of su3.h, for arrays that were extended so far."""
         return self._geometries[depth]
 
-    def environment(self) -> dict[str, Any]:
-        transport = domain_of(self.lattice, self.backend, "auto").transport
-        return provenance.environment(self.backend, self.lattice.world, transport)
-
     def extended(self, field: Array, depth: int) -> Array:
         return self.backend.xp.ascontiguousarray(self.lattice.extend(field, depth))
 
@@ -94,6 +91,9 @@ class GaugeAlgebra:
     def momenta(self, stream: Stream) -> Array:
         """[t, z, y, x, mu, 8], with the weight exp(-p^2 / 2)."""
         return self._fill(self.empty((*self.lattice.shape, 4, 8), np.float64), stream, 16, 1.0, False)
+
+    def zero_momenta(self) -> Array:
+        return self.backend.xp.zeros((*self.lattice.shape, 4, 8), np.float64)
 
     def odd_noise(self, shape: tuple[int, ...], stream: Stream) -> Array:
         """A spinor with the weight exp(-|entry|^2) on the odd sites, and zero on the even ones."""
@@ -125,11 +125,34 @@ class GaugeAlgebra:
     def projected(self, links: Array) -> Array:
         return self.drifted(links, None, 0.0)
 
+    def require_su3(self, links: Array, what: str) -> Array:
+        """The links projected to SU(3), from which no more than rounding may part them."""
+        projected = self.projected(links)
+        distance = max(float(abs(one - other).max()) for one, other in zip(projected, links, strict=True))
+        is_near = distance < _FARTHEST_FROM_SU3 and bool(self.backend.xp.isfinite(projected.sum()))
+        if not all(self.lattice.world.gather(is_near)):
+            raise InputError(f"{what} has links that are not in SU(3); open boundaries are not supported")
+        return projected
+
     def drifted(self, links: Array, momenta: Array, step: float) -> Array:
         moved = self.empty(links.shape, np.complex128)
         arguments = {"from": links, "to": moved, "momenta": momenta, "step": step}
         self.backend.site_kernel("drift_links", arguments | self.geometry(0), self.sites, groups=4)()
         return moved
+
+    def kick_by_loops(
+        self, momenta: Array, links: Array, plaquette_weight: float, rectangle_weight: float = 0.0
+    ) -> None:
+        """Subtract the gradient of the sum over loops of Re tr P and Re tr R, with these weights."""
+        rectangles = rectangle_weight != 0
+        arguments = self.geometry(1 + rectangles) | {
+            "gauge": self.extended(links, 1 + rectangles),
+            "momenta": momenta,
+            "plaquette_weight": plaquette_weight,
+            "rectangle_weight": rectangle_weight,
+        }
+        constants = {"RECTANGLES": rectangles}
+        self.backend.site_kernel("gauge_force", arguments, self.sites, constants=constants, groups=4)()
 
     def dot(self, left: Array, right: Array) -> float:
         """The real part, summed in an order that depends on nothing but the grid."""

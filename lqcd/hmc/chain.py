@@ -10,16 +10,20 @@ from typing import Any
 
 from lqcd.device import choose_backend
 from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import Lattice, show
 from lqcd.geometry.world import ALONE, World
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Spectrum, Trajectory
-from lqcd.hmc.folder import LOGS, SOLVES, Checkpoint, Folder, log_lines, solve_lines
+from lqcd.hmc.folder import Checkpoint, Folder
 from lqcd.hmc.inverter import Entry, RunFailed, SolveFailed
-from lqcd.hmc.replay import save_replay
-from lqcd.hmc.settings import Settings
+from lqcd.hmc.measurements import measure
+from lqcd.hmc.replay import environment, save_replay
+from lqcd.hmc.rows import SOLVES, gauge_header, json_lines, log_lines
+from lqcd.hmc.settings import Settings, is_due
 from lqcd.hmc.start import first_gauge, read_gauge, require_room
+from lqcd.hmc.store_counter import find_origin
 from lqcd.hmc.tally import Tally
 from lqcd.io import save_gauge
 from lqcd.problems import provenance
@@ -35,6 +39,12 @@ class Listener:
     def solved(self, entry: Entry) -> None: ...
 
     def finished(self, trajectory: Trajectory, times: Times) -> None: ...
+
+
+def is_legacy(path: Path, world: World = ALONE) -> bool:
+    """Whether the folder holds a chain of format 1, whose settings must be read with `legacy`."""
+    checkpoint = Folder(path, world).read_checkpoint()
+    return checkpoint is not None and checkpoint.format == 1 and checkpoint.trajectories > 0
 
 
 @contextmanager
@@ -58,26 +68,36 @@ class Chain:
     def __init__(self, settings: Settings, fields: GaugeAlgebra, folder: Folder, listener: Listener) -> None:
         self.settings, self.fields, self.folder, self.listener = settings, fields, folder, listener
         checkpoint = folder.read_checkpoint()
-        if checkpoint and checkpoint.trajectories:  # before the first one there is nothing to keep
+        if checkpoint and checkpoint.trajectories > checkpoint.first:
             _require_same_physics(checkpoint.physics, settings.physics, folder.path)
-            self.gauge = read_gauge(folder.checkpoint_path, fields)
-        else:
-            checkpoint = Checkpoint(0, dict.fromkeys(LOGS, 0), settings.physics, settings.tuning, [])
-            self.gauge = first_gauge(settings, fields)
-            folder.write_checkpoint(fields.for_saving(self.gauge.links), checkpoint)
-        self._checkpoint = checkpoint
+            self.gauge, self._checkpoint = read_gauge(folder.checkpoint_path, fields), checkpoint
+            if checkpoint.store is None and settings.store_counter is not None:
+                listener.warn("InitialStoreCounter is unused, since this chain began without it")
+        else:  # before the first trajectory there is nothing to keep
+            self.gauge, self._checkpoint = self._begin(checkpoint)
         self._spectra: dict[str, Spectrum] = {}
+        self._failed_measurements: list[str] = []
 
     @property
     def trajectories(self) -> int:
         """How many it has."""
+        return self._checkpoint.trajectories - self._checkpoint.first
+
+    @property
+    def next_trajectory(self) -> int:
         return self._checkpoint.trajectories
+
+    @property
+    def length_by_input(self) -> int:
+        """With a store counter `Measurements` counts the trajectories of this run, and otherwise all."""
+        return self.settings.trajectories + self.trajectories * (self._checkpoint.store is not None)
 
     def extend(self, length: int) -> dict[str, Any]:
         """Run until it has so many trajectories or a solve fails, and return a summary of this stretch."""
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self.listener.solved
-        self.folder.rewind(self._checkpoint, self._to_save(length))
+        self.folder.rewind(self._checkpoint, self.settings.save_interval, self._checkpoint.first + length)
+        self._update_counter()
         if self.trajectories < length:
             self._note_tuning()
         if self.trajectories < length or self.trajectories == 0:
@@ -89,90 +109,128 @@ class Chain:
                 tally.add(trajectory, times)
                 self.listener.finished(trajectory, times)
         except RunFailed as error:
-            self.folder.append({SOLVES: solve_lines(self.trajectories, dynamics.inverter.entries)})
-            failure = self.report_failure(error, self.folder.path)
+            self.folder.append({SOLVES: json_lines(self.next_trajectory, dynamics.inverter.entries)})
+            failure = self.report_failure(error, self.folder.path, self.next_trajectory)
             self._check_spectra(dynamics, always=True)
+        self._update_counter(at_end=True)
         return {
             "folder": str(self.folder.path),
             "trajectories": self.trajectories,
+            "next_trajectory": self.next_trajectory,
             "plaquette": self.fields.loops(self.gauge.links).plaquette,
             **tally.summary(),
             "spectra": [vars(each) | {"covered": each.is_covered} for each in self._spectra.values()],
             "failure": failure,
+            "failed_measurements": self._failed_measurements,
         }
 
     def description(self, settings: Settings) -> dict[str, Any]:
         """The content of run.json."""
         machine = {"backend": self.fields.backend.name, "grid": show(self.fields.lattice.grid)}
+        start = {key: value for key, value in self._checkpoint.physics.items() if key in _START_KEYS}
+        physics = {
+            key: value for key, value in settings.physics.items() if key in start or key not in _START_KEYS
+        }
         return {
-            "inputs": self._checkpoint.physics | settings.tuning | machine,
+            "inputs": physics | start | settings.tuning | machine,
             "code": provenance.code(),
-            "environment": self.fields.environment(),
+            "environment": environment(self.fields),
         }
 
-    def report_failure(self, error: RunFailed, folder: Path) -> dict[str, Any]:
+    def report_failure(self, error: RunFailed, folder: Path, number: int) -> dict[str, Any]:
         """Save what repeats a failed solve."""
-        message, record = f"trajectory {self.trajectories}: {error}", None
+        message, record = f"trajectory {number}: {error}", None
         if isinstance(error, SolveFailed):
-            record = str(save_replay(error, folder / f"failed-{self.trajectories:04}", self.fields))
+            record = str(save_replay(error, folder / f"failed-{number:04}", self.fields))
             message += f". Repeat it with: lqcd-solve --replay {shlex.quote(record)}"
-        return {
-            "trajectory": self.trajectories,
-            "monomial": error.monomial,
-            "record": record,
-            "message": message,
-        }
+        return {"trajectory": number, "monomial": error.monomial, "record": record, "message": message}
 
-    def _to_save(self, length: int) -> range:
-        interval = self.settings.save_interval
-        if not interval:
-            return range(0)
-        return range((self.trajectories // interval + 1) * interval, length + 1, interval)
+    def _begin(self, abandoned: Checkpoint | None) -> tuple[GaugeField, Checkpoint]:
+        settings, folder = self.settings, self.folder
+        origin = self.fields.lattice.world.on_root(lambda: find_origin(settings, folder.path))
+        gauge = first_gauge(origin.start, settings.seed, self.fields)
+        if abandoned and abandoned.first >= origin.trajectory:  # or else tmLQCD has gone on since
+            folder.rewind(abandoned, 0, abandoned.trajectories)
+        first, lines = origin.trajectory, folder.adopt(origin.trajectory)
+        checkpoint = Checkpoint(
+            first, lines, settings.physics, settings.tuning, [], first=first, store=origin.store
+        )
+        header = gauge_header(settings, max(0, checkpoint.label))
+        folder.write_checkpoint(self.fields.for_saving(gauge.links), checkpoint, header)
+        if origin.note:
+            self.listener.warn(origin.note)
+        return gauge, checkpoint
 
     def _advance(self, dynamics: Dynamics) -> Trajectory:
-        settings, number, start = self.settings, self.trajectories, time.perf_counter()
-        trajectory = dynamics.trajectory(self.gauge, number, _is_due(number, settings.reversibility_interval))
-        seconds = time.perf_counter() - start
+        settings, number, start = self.settings, self.next_trajectory, time.perf_counter()
+        trajectory = dynamics.trajectory(self.gauge, number, is_due(number, settings.reversibility_interval))
+        texts = log_lines(
+            trajectory, time.perf_counter() - start, settings, self._checkpoint.store is not None
+        )
+        with dynamics.clock.timing("measurements"):
+            measured = measure(settings, self.fields, trajectory.gauge, number)
+        for message in measured.failures:
+            self.listener.warn(message)
+        self._failed_measurements += measured.failures
         with dynamics.clock.timing("files"):
-            texts = log_lines(trajectory, seconds, settings)
-            self.folder.append(texts)
-            lines = {name: count + texts[name].count("\n") for name, count in self._checkpoint.lines.items()}
-            saved = self.fields.for_saving(trajectory.gauge.links)
-            if _is_due(number + 1, settings.save_interval):
-                path = self.folder.configuration(number + 1)
-                save_gauge(path, saved, bits=settings.save_bits, info=f"trajectory nr = {number + 1}")
-            checkpoint = replace(self._checkpoint, trajectories=number + 1, lines=lines)
-            self.folder.write_checkpoint(saved, checkpoint)
-        self.gauge, self._checkpoint = trajectory.gauge, checkpoint
+            self._commit(trajectory.gauge, texts, measured.files)
         return trajectory
+
+    def _commit(self, gauge: GaugeField, rows: Mapping[str, str], files: Mapping[str, str]) -> None:
+        """In the order that `Folder` relies on."""
+        settings, before = self.settings, self._checkpoint
+        to_save = before.to_save(settings.save_interval, before.trajectories + 1)
+        checkpoint = replace(
+            before,
+            trajectories=before.trajectories + 1,
+            lines={name: before.lines.get(name, 0) + text.count("\n") for name, text in rows.items()},
+            store=None if before.store is None else before.store + len(to_save),
+            is_stored=bool(to_save),
+        )
+        self.folder.append(rows)
+        self.folder.write(files)
+        saved, header = self.fields.for_saving(gauge.links), gauge_header(settings, checkpoint.label)
+        for number in to_save:
+            save_gauge(self.folder.configuration(number), saved, bits=settings.save_bits, info=header)
+        self.folder.write_checkpoint(saved, checkpoint, header)
+        self.gauge, self._checkpoint = gauge, checkpoint
+        self._update_counter()
+
+    def _update_counter(self, at_end: bool = False) -> None:
+        """tmLQCD's files follow the checkpoint, so a run that was killed in between makes up for it."""
+        settings, checkpoint = self.settings, self._checkpoint
+
+        def save(path: Path) -> None:
+            header = gauge_header(settings, checkpoint.label)
+            save_gauge(path, self.fields.for_saving(self.gauge.links), bits=settings.save_bits, info=header)
+
+        is_wanted = at_end or checkpoint.is_stored or settings.saves_every_field
+        if is_wanted and checkpoint.store is not None and self.trajectories:
+            self.folder.update_counter(checkpoint, save)
 
     def _note_tuning(self) -> None:
         checkpoint, tuning = self._checkpoint, self.settings.tuning
         changes = checkpoint.changes
         if (changed := _differences(checkpoint.tuning, tuning)) and self.trajectories:
             self.listener.warn(
-                f"solver settings change at trajectory {self.trajectories}: {_listed(changed)}"
+                f"solver settings change at trajectory {self.next_trajectory}: {_listed(changed)}"
             )
-            changes = [*changes, {"trajectory": self.trajectories, "inputs": changed}]
+            changes = [*changes, {"trajectory": self.next_trajectory, "inputs": changed}]
         self._checkpoint = replace(checkpoint, tuning=tuning, changes=changes)
 
     def _check_spectra(self, dynamics: Dynamics, always: bool) -> None:
-        for spectrum in dynamics.spectra(self.gauge, self.trajectories, always):
+        for spectrum in dynamics.spectra(self.gauge, self.next_trajectory, always):
             earlier = self._spectra.get(spectrum.monomial, spectrum)
             widest = replace(
                 spectrum, least=min(spectrum.least, earlier.least), most=max(spectrum.most, earlier.most)
             )
             if not spectrum.is_covered and (earlier is spectrum or widest != earlier):
                 self.listener.warn(
-                    f"trajectory {self.trajectories}: the spectrum of {spectrum.monomial} runs from "
+                    f"trajectory {self.next_trajectory}: the spectrum of {spectrum.monomial} runs from "
                     f"{spectrum.least:.4g} to {spectrum.most:.4g}, which leaves the range from "
                     f"StildeMin = {spectrum.stilde_min:g} to StildeMax = {spectrum.stilde_max:g}"
                 )
             self._spectra[spectrum.monomial] = widest
-
-
-def _is_due(count: int, interval: int) -> bool:
-    return interval > 0 and count % interval == 0
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -180,7 +238,10 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, li
 
 
 def _listed(changes: Mapping[str, list[Any]], most: int = 4) -> str:
-    items = [f"{key} from {old} to {new}".replace(" None", " unset") for key, (old, new) in changes.items()]
+    items = [
+        "{} from {} to {}".format(key, *("unset" if value is None else value for value in values))
+        for key, values in changes.items()
+    ]
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 

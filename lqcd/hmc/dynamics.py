@@ -1,6 +1,8 @@
 """One trajectory: the heatbath, the molecular dynamics, the accept step and the way back."""
 
 import math
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from lqcd.device.backend import Array
@@ -13,8 +15,16 @@ from lqcd.hmc.integrator import schedule
 from lqcd.hmc.inverter import Entry, Inverter
 from lqcd.hmc.kick import Kick
 from lqcd.hmc.monomials import DeterminantMonomial, GaugeMonomial, Monomial, RatioMonomial, Tools
-from lqcd.hmc.rational import CorrectionMonomial, DoubletMonomial, RationalMonomial
-from lqcd.hmc.settings import Determinant, GaugeAction, MonomialSettings, Quarks, Settings
+from lqcd.hmc.rational import CorrectionMonomial, RationalMonomial, RootMonomial
+from lqcd.hmc.settings import (
+    MONITOR,
+    REVERSIBILITY,
+    Determinant,
+    GaugeAction,
+    MonomialSettings,
+    Quarks,
+    Settings,
+)
 from lqcd.hmc.spectrum import spectral_range
 
 
@@ -25,6 +35,22 @@ class Reversal:
     dh: float
     links: float
     """The root mean square difference of the links' entries."""
+    distance: float
+    """tmLQCD's measure of the same: the mean over links of the Frobenius distance, divided by 3."""
+    energy: float
+    """At the start."""
+    seconds: float
+    """That the way back took."""
+
+
+@dataclass(frozen=True)
+class ForceNorms:
+    """Of sum_a F_a^2 over the links, after the heatbath."""
+
+    monomial: str
+    timescale: int
+    average: float
+    largest: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +62,7 @@ class Trajectory:
     dh: float
     accepted: bool
     reversal: Reversal | None
+    forces: list[ForceNorms]
     solves: list[Entry]
 
     @property
@@ -79,51 +106,94 @@ class Dynamics:
         for stream, monomial in enumerate(self.monomials, streams.FIRST_MONOMIAL):
             with self.clock.timing("heatbath and action", monomial.settings.name):
                 start.append(monomial.heatbath(gauge, Stream(settings.seed, number, stream)))
-        proposal = self._evolve(gauge, momenta, settings.tau)
+        forces = list(self._force_norms(gauge)) if settings.integrator.monitors_forces else []
+        proposal = self._evolve(gauge, momenta, settings.integrator.tau)
         dh = self._energy_above(start, proposal, momenta)
-        reversal = None
-        if reverse:
-            with self.inverter.going_back():
-                returned = self._evolve(proposal, momenta, -settings.tau)
-                distance = fields.norm(returned.links - gauge.links) / math.sqrt(36 * fields.lattice.volume)
-                reversal = Reversal(self._energy_above(start, returned, momenta), distance)
+        reversal = self._reverse(gauge, start, proposal, momenta) if reverse else None
         chance = Stream(settings.seed, number, streams.ACCEPTANCE).uniform()
         accepted = math.isfinite(dh) and (
             number < settings.unconditional or dh <= 0 or chance < math.exp(-dh)
         )
         kept = proposal if accepted else gauge
         loops = fields.loops(kept.links, settings.has_rectangles)
-        return Trajectory(number, kept, loops, dh, accepted, reversal, solves)
+        return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves)
 
     def spectra(self, gauge: GaugeField, number: int, always: bool = False) -> list[Spectrum]:
-        """Of the doublets whose check is due before this trajectory."""
-        found: dict[tuple[Quarks, float], Spectrum] = {}
+        """Of the rational monomials whose check is due before this trajectory."""
+        found: dict[tuple[Quarks, float, float], Spectrum] = {}
         for monomial in self.monomials:
-            if not isinstance(monomial, DoubletMonomial):
+            if not isinstance(monomial, RootMonomial):
                 continue
-            quarks, stilde_min = key = monomial.rational.quarks, monomial.rational.stilde_min
-            if key not in found and (always or number % monomial.rational.spectrum_interval == 0):
+            rational = monomial.rational
+            key = rational.quarks, rational.stilde_min, rational.stilde_max
+            if key not in found and (always or number % rational.spectrum_interval == 0):
                 stream = Stream(self.settings.seed, number, streams.SPECTRUM)
                 with self.clock.timing("spectrum"):
                     ends = spectral_range(self.fields, monomial.fermion, gauge, stream)
-                found[key] = Spectrum(monomial.settings.name, *ends, stilde_min, quarks.stilde_max or 1.0)
+                found[key] = Spectrum(monomial.settings.name, *ends, rational.stilde_min, rational.stilde_max)
         return list(found.values())
 
     def _evolve(self, gauge: GaugeField, momenta: Array, length: float) -> GaugeField:
         """The momenta change in place."""
-        for steps, drift in schedule(self.settings.timescales, length):
-            kick = Kick(self.fields, gauge, momenta)
-            for monomial in self.monomials:
-                if step := steps.get(monomial.settings.timescale):
-                    activity = "fermion forces" if monomial.settings.solvers else "gauge force"
-                    with self.clock.timing(activity, monomial.settings.name):
-                        monomial.force(kick, step)
-            with self.clock.timing("clover force"):
-                kick.finish()
-            if drift:
-                with self.clock.timing("link update"):
-                    gauge = self.fields.gauge(self.fields.drifted(gauge.links, momenta, drift))
+        for stage in schedule(self.settings.integrator.timescales, length):
+            self._kick(gauge, momenta, stage.kicks)
+            if stage.gradient_kick:
+                timescale, step, displacement = stage.gradient_kick
+                force = self.fields.zero_momenta()
+                self._kick(gauge, force, {timescale: 1.0})
+                self._kick(self._drifted(gauge, force, displacement), momenta, {timescale: step})
+            if stage.drift:
+                gauge = self._drifted(gauge, momenta, stage.drift)
         return gauge
+
+    def _kick(
+        self, gauge: GaugeField, momenta: Array, steps: Mapping[int, float], only: Monomial | None = None
+    ) -> None:
+        """`steps` are by timescale."""
+        kick = Kick(self.fields, gauge, momenta)
+        for monomial in [only] if only else self.monomials:
+            if step := steps.get(monomial.settings.timescale):
+                activity = "fermion forces" if monomial.settings.solvers else "gauge force"
+                with self.clock.timing(activity, monomial.settings.name):
+                    monomial.force(kick, step)
+        with self.clock.timing("clover force"):
+            kick.finish()
+
+    def _drifted(self, gauge: GaugeField, momenta: Array, step: float) -> GaugeField:
+        with self.clock.timing("link update"):
+            return self.fields.gauge(self.fields.drifted(gauge.links, momenta, step))
+
+    def _force_norms(self, gauge: GaugeField) -> Iterator[ForceNorms]:
+        fields, world = self.fields, self.fields.lattice.world
+        for monomial in self.monomials:
+            if isinstance(monomial, CorrectionMonomial):
+                continue
+            name, timescale, force = (
+                monomial.settings.name,
+                monomial.settings.timescale,
+                fields.zero_momenta(),
+            )
+            with self.inverter.counting_as(MONITOR):
+                self._kick(gauge, force, {timescale: 1.0}, only=monomial)
+            average = fields.dot(force, force) / (4 * fields.lattice.volume)
+            largest = max(world.gather(float((force * force).sum(axis=-1).max())))
+            yield ForceNorms(name, timescale, average, largest)
+
+    def _reverse(self, gauge: GaugeField, start: list[float], end: GaugeField, momenta: Array) -> Reversal:
+        fields, links, began = self.fields, 4 * self.fields.lattice.volume, time.perf_counter()
+        with self.inverter.counting_as(REVERSIBILITY):
+            returned = self._evolve(end, momenta, -self.settings.integrator.tau)
+            dh = self._energy_above(start, returned, momenta)
+        seconds = time.perf_counter() - began
+        difference = returned.links - gauge.links
+        distances = sum(float(((abs(part) ** 2).sum(axis=(-2, -1)) ** 0.5).sum()) for part in difference)
+        return Reversal(
+            dh=dh,
+            links=fields.norm(difference) / math.sqrt(9 * links),
+            distance=fields.lattice.world.sum(distances) / (3 * links),
+            energy=sum(start),
+            seconds=seconds,
+        )
 
     def _energy_above(self, start: list[float], gauge: GaugeField, momenta: Array) -> float:
         end = [self.fields.dot(momenta, momenta) / 2]

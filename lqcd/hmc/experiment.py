@@ -1,104 +1,88 @@
-"""One trajectory, on the same field and with the same random numbers, under several solver settings."""
+"""The chain's next trajectory, on the same field and with the same random numbers, under several settings."""
 
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-from lqcd.errors import InputError
 from lqcd.hmc.chain import Chain
-from lqcd.hmc.dynamics import Dynamics
-from lqcd.hmc.folder import SOLVES, Folder, log_lines, solve_lines
-from lqcd.hmc.input_file import monomial_names, read_settings
+from lqcd.hmc.dynamics import Dynamics, Trajectory
+from lqcd.hmc.folder import Folder
 from lqcd.hmc.inverter import RunFailed
-from lqcd.hmc.section import OVERRIDE_LINE
-from lqcd.hmc.settings import Settings
-from lqcd.hmc.solver_keys import SOLVER_KEYS
+from lqcd.hmc.rows import SOLVES, json_lines, log_lines
+from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY
 from lqcd.hmc.tally import Tally
-from lqcd.io.tmlqcd_input import Entry, InputFile, parse_value
-
-AS_GIVEN = "as in the input"
+from lqcd.hmc.variants import Variant
 
 
-@dataclass(frozen=True)
-class Variant:
-    label: str
-    settings: Settings
+def run_experiment(chain: Chain, variants: Sequence[Variant], samples: int = 1) -> list[dict[str, Any]]:
+    """Each variant runs so many trajectories from the chain's field, there and back. The chain stays."""
+    for variant in variants:
+        for note in variant.notes:
+            chain.listener.warn(f"--try {variant.label}: {note}")
+    return [_run_variant(chain, variant, f"try-{k}", samples) for k, variant in enumerate(variants)]
 
 
-def read_variants(file: InputFile, settings: Settings, labels: Sequence[str]) -> list[Variant]:
-    """The input itself, and then one variant for each label of the form `[monomial.]Key=value,...`."""
-    variants = [Variant(AS_GIVEN, settings)]
-    for label in labels:
-        try:
-            changed = file
-            for assignment in label.split(","):
-                changed = _assigned(changed, assignment)
-            variants.append(Variant(label, read_settings(changed, settings.seed)))
-        except InputError as error:
-            raise InputError(f"--try {label}: {error}") from None
-    return variants
-
-
-def _assigned(file: InputFile, assignment: str) -> InputFile:
-    target, _, text = (part.strip() for part in assignment.partition("="))
-    monomial, _, key = target.rpartition(".")
-    if not text:
-        raise InputError("expected Key=value or monomial.Key=value, with commas between several")
-    if key.lower() not in map(str.lower, SOLVER_KEYS):
-        usual = ", ".join(name for name in SOLVER_KEYS if not name.startswith("HB_"))
-        raise InputError(f"{key} is not a solver setting: those are {usual}, and their HB_ forms")
-    names = monomial_names(file)
-    fermions = {
-        block.line: names[block.line]
-        for block in file.blocks
-        if block.line in names and block.type != "GAUGE"
-    }
-    chosen = [line for line, name in fermions.items() if monomial.lower() in ("", name.lower())]
-    if not chosen:
-        raise InputError(
-            f"no such monomial solves; those that do are: {', '.join(fermions.values()) or 'none'}"
-        )
-    entry = {key.lower(): Entry(key, text, parse_value(key, text), OVERRIDE_LINE)}
-    blocks = [
-        replace(block, entries=block.entries | entry) if block.line in chosen else block
-        for block in file.blocks
-    ]
-    return replace(file, blocks=blocks)
-
-
-def run_experiment(chain: Chain, variants: Sequence[Variant]) -> list[dict[str, Any]]:
-    """The chain's next trajectory, there and back, under each variant. The chain stays as it is."""
-    for variant in variants[1:]:
-        if variant.settings.tuning == variants[0].settings.tuning:
-            chain.listener.warn(f"--try {variant.label} makes no difference to this input")
-    return [_run_variant(chain, variant, f"try-{number}") for number, variant in enumerate(variants)]
-
-
-def _run_variant(chain: Chain, variant: Variant, name: str) -> dict[str, Any]:
-    settings, number = variant.settings, chain.trajectories
+def _run_variant(chain: Chain, variant: Variant, name: str, samples: int) -> dict[str, Any]:
+    settings, first = variant.settings, chain.next_trajectory
     folder = Folder(chain.folder.path / name, chain.fields.lattice.world)
     folder.path.mkdir(exist_ok=True)
     folder.clear_logs()
     folder.describe(chain.description(settings))
-    dynamics, tally = Dynamics(settings, chain.fields), Tally(settings)
+    dynamics, tally, done = Dynamics(settings, chain.fields), Tally(settings), []
     dynamics.inverter.on_solve = chain.listener.solved
-    result: dict[str, Any] = {"settings": variant.label, "folder": str(folder.path), "trajectory": number}
-    start = time.perf_counter()
-    try:
-        trajectory = dynamics.trajectory(chain.gauge, number, reverse=True)
-    except RunFailed as error:
-        folder.append({SOLVES: solve_lines(number, dynamics.inverter.entries)})
-        nothing: dict[str, Any] = {"dh": None, "reversibility": None, "monomials": []}
-        return result | nothing | {"failure": chain.report_failure(error, folder.path)}
-    folder.append(log_lines(trajectory, time.perf_counter() - start, settings))
-    times = dynamics.clock.lap()
-    tally.add(trajectory, times)
-    chain.listener.finished(trajectory, times)
+    result: dict[str, Any] = {"settings": variant.label, "folder": str(folder.path), "trajectory": first}
+    for number in range(first, first + samples):
+        start = time.perf_counter()
+        try:
+            trajectory = dynamics.trajectory(chain.gauge, number, reverse=True)
+        except RunFailed as error:
+            folder.append({SOLVES: json_lines(number, dynamics.inverter.entries)})
+            nothing: dict[str, Any] = {"dh": None, "reversibility": None, "monomials": [], "totals": None}
+            return result | nothing | {"failure": chain.report_failure(error, folder.path, number)}
+        folder.append(log_lines(trajectory, time.perf_counter() - start, settings, as_tmlqcd=False))
+        times = dynamics.clock.lap()
+        tally.add(trajectory, times)
+        chain.listener.finished(trajectory, times)
+        done.append(_figures(trajectory))
     solving = [each for each in tally.summary()["monomials"] if each["name"] in settings.fermion_names]
+    worst = {key: max((each[f"back_{key}"] for each in done), key=abs) for key in ("dh", "links")}
     return result | {
-        "dh": trajectory.dh,
-        "reversibility": vars(trajectory.reversal),
+        "dh": done[0]["dh"],
+        "reversibility": worst,
         "monomials": solving,
+        "totals": _totals(done),
         "failure": None,
+    }
+
+
+def _figures(trajectory: Trajectory) -> dict[str, float]:
+    assert trajectory.reversal is not None
+    there = [entry for entry in trajectory.solves if entry["phase"] in CHAIN_PHASES]
+    back = [entry for entry in trajectory.solves if entry["phase"] == REVERSIBILITY]
+    solver_seconds = sum(entry["seconds"] for entry in there)
+    # The way back does the same work outside the solvers, and has nothing left to compile.
+    other_seconds = trajectory.reversal.seconds - sum(entry["seconds"] for entry in back)
+    return {
+        "dh": trajectory.dh,
+        "back_dh": trajectory.reversal.dh,
+        "back_links": trajectory.reversal.links,
+        "iterations": sum(entry["iterations"] for entry in there),
+        "solver_seconds": solver_seconds,
+        "seconds": solver_seconds + other_seconds,
+    }
+
+
+def _totals(done: Sequence[dict[str, float]]) -> dict[str, float]:
+    """For one trajectory, as a mean over the samples."""
+    keys = ("iterations", "solver_seconds", "seconds")
+    means = {key: sum(each[key] for each in done) / len(done) for key in keys}
+    rms_dh = math.hypot(*(each["dh"] for each in done)) / math.sqrt(len(done))
+    # For a Gaussian dH whose exp(-dH) averages to 1. It is far less noisy than min(1, exp(-dH)).
+    acceptance = math.erfc(rms_dh / math.sqrt(8))
+    return means | {
+        "samples": len(done),
+        "rms_dh": rms_dh,
+        "acceptance": acceptance,
+        "seconds_per_accepted": means["seconds"] / acceptance if acceptance > 0 else math.inf,
     }

@@ -1,12 +1,14 @@
 """An output folder: its logs, and the checkpoint that says how much of them counts.
 
-A trajectory is first appended to the logs, and then the checkpoint is replaced in one step. A run that
-resumes cuts the logs back to the rows counted in the checkpoint, whenever it was killed.
+A trajectory is first appended to the logs, then its files are written, and then the checkpoint is replaced
+in one step. A run that resumes cuts the logs back to the rows counted in the checkpoint, whenever it was
+killed. A row beyond those shows that the files of that trajectory are the killed run's, and not the user's.
 """
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,25 +20,38 @@ from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.files import require_writable, strict_json, write_text
 from lqcd.geometry.world import World
-from lqcd.hmc.dynamics import Trajectory
-from lqcd.hmc.log_tail import find_tail
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Settings
+from lqcd.hmc.log_tail import count_rows_before, find_tail
+from lqcd.hmc.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
+from lqcd.hmc.store_counter import (
+    COUNTER_FILES,
+    LATEST,
+    StoreCounter,
+    counter_files,
+    keep_a_copy,
+    read_counter,
+)
 from lqcd.io import open_gauge, save_gauge
 from lqcd.records import require_format, require_layout
 
-FORMAT = 1
-"""Of run.json with the logs beside it, and of the checkpoint."""
+FORMAT = 2
+"""Of a new chain's checkpoint. A chain of format 1 stays so, since it gives some keys other meanings."""
+DESCRIPTION_FORMAT = 1
+"""Of run.json, with the logs beside it."""
 
-OUTPUT, SOLVES, REVERSALS = "output.data", "solves.jsonl", "return_check.data"
-LOGS = (OUTPUT, SOLVES, REVERSALS)
+_DESCRIPTION = "run.json"
+_MEASUREMENT_FILE = re.compile(r"(?:onlinemeas(?:\.[st]\d+)?|gradflow)\.(\d{6,15})")
+_SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
 
 _MARK = "lqcd-hmc checkpoint = "
 _LAYOUT = {
     "trajectories": int,
-    "lines": dict.fromkeys(LOGS, int),
+    "lines": dict.fromkeys((OUTPUT, SOLVES, REVERSALS), int),
     "physics": dict,
     "tuning": dict,
     "changes": list,
+    "first?": int,
+    "store?": int,
+    "is_stored?": bool,
 }
 
 
@@ -51,6 +66,27 @@ class Checkpoint:
     tuning: dict[str, Any]
     changes: list[dict[str, Any]]
     """Where along the chain solver settings changed, and how."""
+    format: int = FORMAT
+    first: int = 0
+    """The chain has the trajectories from this one up to, but without, the one numbered `trajectories`."""
+    store: int | None = None
+    """tmLQCD's store counter, if the chain has that numbering."""
+    is_stored: bool = False
+    """Whether this field went into a conf.NNNN."""
+
+    @property
+    def label(self) -> int:
+        """The `trajectory nr` of this field: tmLQCD gives the last one's number, and otherwise we count."""
+        return self.trajectories - (self.store is not None)
+
+    def to_save(self, interval: int, end: int) -> range:
+        """The numbers of the configurations that the trajectories from here to before `end` save."""
+        if not interval:
+            return range(0)
+        if self.store is None:
+            return range((self.trajectories // interval + 1) * interval, end + 1, interval)
+        saving = range(max(1, -(-self.trajectories // interval)) * interval, end, interval)
+        return range(self.store, self.store + len(saving))
 
 
 class Folder:
@@ -82,11 +118,6 @@ class Folder:
     def read_checkpoint(self) -> Checkpoint | None:
         path = self.checkpoint_path
         if not self._world.broadcast(path.exists()):
-            logs = (self.path / name for name in LOGS)
-            if found := self._world.broadcast(
-                [log.name for log in logs if log.exists() and log.stat().st_size]
-            ):
-                raise InputError(f"{self.path} holds {found[0]} but no {path.name}: choose another folder")
             return None
         try:
             document = json.loads(open_gauge(path).info.partition(_MARK)[2])
@@ -94,49 +125,122 @@ class Folder:
             raise InputError(f"{path} is a gauge file, but not a checkpoint of lqcd-hmc") from None
         require_format(document, str(path), "checkpoint", FORMAT)
         require_layout(document, _LAYOUT, f"{path} is damaged")
-        return Checkpoint(**{key: document[key] for key in _LAYOUT})
+        keys = ("format", *(key.removesuffix("?") for key in _LAYOUT))
+        return Checkpoint(**{key: document[key] for key in keys if document.get(key) is not None})
 
-    def write_checkpoint(self, gauge: GaugeField, checkpoint: Checkpoint) -> None:
-        text = strict_json({"format": FORMAT, **asdict(checkpoint)}, indent=None)
-        save_gauge(self.checkpoint_path, gauge, info=_MARK + text)
+    def write_checkpoint(self, gauge: GaugeField, checkpoint: Checkpoint, header: str) -> None:
+        text = strict_json({"format": checkpoint.format, **asdict(checkpoint)}, indent=None)
+        save_gauge(self.checkpoint_path, gauge, info=f"{header}\n {_MARK}{text}")
 
-    def configuration(self, trajectories: int) -> Path:
-        return self.path / f"conf.{trajectories:04}"
+    def configuration(self, number: int) -> Path:
+        return self.path / f"conf.{number:04}"
 
-    def rewind(self, checkpoint: Checkpoint, to_save: range) -> None:
+    def adopt(self, first: int) -> dict[str, int]:
+        """Take the folder for a chain that starts at this trajectory. Returns the rows of each log.
+
+        It may be that of the tmLQCD ensemble that the chain continues.
+        """
+        return self._world.on_root(lambda: self._adopt(first))
+
+    def _adopt(self, first: int) -> dict[str, int]:
+        found = [path for name in (*LOGS, _DESCRIPTION) if (path := self.path / name).exists()]
+        found = [path for path in found if path.stat().st_size]
+        for path in () if self.checkpoint_path.exists() else found:
+            if not first or path.name not in (OUTPUT, REVERSALS):
+                raise InputError(
+                    f"{self.path} holds {path.name} but no {self.checkpoint_path.name}: choose another folder"
+                )
+        rows = {path.name: count_rows_before(path, first) for path in found if path.name in LOGS}
+        # An unfinished last line would look like that of a killed run, which is dropped.
+        self.append({path.name: "\n" for path in found if not path.read_bytes().endswith(b"\n")})
+        return dict.fromkeys(LOGS, 0) | rows
+
+    def rewind(self, checkpoint: Checkpoint, save_interval: int, end: int) -> None:
         """Drop what was written after the checkpoint, once sure that nothing else would be lost.
 
-        `to_save` has the numbers of the configurations that the run will write.
+        The run will stop before the trajectory `end`.
         """
-        self._world.on_root(lambda: self._rewind(checkpoint, to_save))
+        self._world.on_root(lambda: self._rewind(checkpoint, save_interval, end))
 
-    def _rewind(self, checkpoint: Checkpoint, to_save: range) -> None:
+    def _rewind(self, checkpoint: Checkpoint, save_interval: int, end: int) -> None:
         count = checkpoint.trajectories
-        tails = {name: find_tail(self.path / name, count, checkpoint.lines[name]) for name in LOGS}
-        unfinished = self.configuration(count + 1)
-        is_own = _belongs_to_row(unfinished, tails[OUTPUT].first_row)
-        for path in sorted(self.path.glob("conf.*")):
-            number = path.suffix[1:]
-            is_due = number.isdecimal() and int(number) in to_save and path == self.configuration(int(number))
-            if is_due and not (is_own and path == unfinished):
+        tails = {name: find_tail(self.path / name, count, checkpoint.lines.get(name, 0)) for name in LOGS}
+        files = sorted(self.path.iterdir())
+        own = self._unfinished(files, checkpoint, tails[OUTPUT].first_row)
+        to_save = checkpoint.to_save(save_interval, end)
+        for path in files:
+            if path not in own and self._is_among(path, to_save, range(count, end)):
                 raise InputError(f"this run would overwrite {path}: move it, or choose another folder")
-        if is_own:  # before the row that vouches for it
-            unfinished.unlink()
+        will_write = max(count, end) > checkpoint.first
+        if checkpoint.store is not None and (will_write or tails[OUTPUT].first_row):
+            self._protect_counter(checkpoint)
+        for path in own:  # before the row that vouches for them
+            path.unlink()
         for name, tail in tails.items():
-            if name != REVERSALS or (self.path / name).exists():
+            if name in (OUTPUT, SOLVES) or (self.path / name).exists():
                 with (self.path / name).open("ab") as log:
                     log.truncate(tail.start)
                     log.write(b"\n" * tail.needs_newline)
-        for leftover in self.path.glob(".*.part"):
-            leftover.unlink()
+        for path in files:
+            if _SCRATCH_FILE.fullmatch(path.name):
+                path.unlink()
+
+    def _unfinished(self, files: list[Path], checkpoint: Checkpoint, row: bytes) -> list[Path]:
+        """What a killed run wrote after this row, which the checkpoint does not count."""
+        if not row.endswith(b"\n"):
+            return []
+        count = checkpoint.trajectories
+        saved = self.configuration(count + 1 if checkpoint.store is None else checkpoint.store)
+        own = [path for path in files if self._is_among(path, range(0), range(count, count + 1))]
+        return own + [saved] * _belongs_to_row(saved, checkpoint.label + 1, row)
+
+    def _is_among(self, path: Path, configurations: range, measured: range) -> bool:
+        """Whether it is one of these configurations, or a measurement of one of these trajectories."""
+        if measurement := _MEASUREMENT_FILE.fullmatch(path.name):
+            return int(measurement[1]) in measured
+        number = path.suffix[1:]
+        return (
+            number.isdecimal() and int(number) in configurations and path == self.configuration(int(number))
+        )
+
+    def _protect_counter(self, checkpoint: Checkpoint) -> None:
+        for path in counter_files([self.path]):
+            if (ahead := read_counter(path).trajectory) > checkpoint.trajectories:
+                raise InputError(
+                    f"{path} stands at trajectory {ahead}, and the chain at {checkpoint.trajectories}: to go "
+                    "on from that file, run from its folder with InitialStoreCounter = readin and a new --out"
+                )
+        counter, latest = self.path / COUNTER_FILES[0], self.path / LATEST
+        own_labels = range(checkpoint.first, checkpoint.trajectories)
+        if counter.exists() and not own_labels:
+            keep_a_copy(counter)
+        if latest.exists() and _label(latest) not in own_labels:
+            keep_a_copy(latest)
+
+    def update_counter(self, checkpoint: Checkpoint, save_latest: Callable[[Path], None]) -> None:
+        """Point tmLQCD's counter file at the checkpoint's field, unless it does already."""
+        assert checkpoint.store is not None
+        file = self.configuration(checkpoint.store - 1).name if checkpoint.is_stored else LATEST
+        path, counter = (
+            self.path / COUNTER_FILES[0],
+            StoreCounter(checkpoint.store, checkpoint.trajectories, file),
+        )
+        if self._world.on_root(lambda: path.exists() and read_counter(path) == counter):
+            return
+        if not checkpoint.is_stored:
+            save_latest(self.path / LATEST)
+        self.write({path.name: counter.text})
 
     def clear_logs(self) -> None:
         for name in LOGS if self._world.is_root else ():
             (self.path / name).unlink(missing_ok=True)
 
     def describe(self, document: Mapping[str, Any]) -> None:
-        if self._world.is_root:
-            write_text(self.path / "run.json", strict_json({"format": FORMAT, **document}) + "\n")
+        self.write({_DESCRIPTION: strict_json({"format": DESCRIPTION_FORMAT, **document}) + "\n"})
+
+    def write(self, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items() if self._world.is_root else ():
+            write_text(self.path / name, text)
 
     def append(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
@@ -147,32 +251,18 @@ class Folder:
                     os.fsync(log.fileno())
 
 
-def _belongs_to_row(configuration: Path, row: bytes) -> bool:
+def _belongs_to_row(configuration: Path, label: int, row: bytes) -> bool:
     """Whether a killed run saved it: a row is written first, and has the same plaquette."""
+    if _label(configuration) != label:
+        return False
     try:
-        plaquette = open_gauge(configuration).plaquette
-        return plaquette is not None and abs(float(plaquette) - float(row.split()[1])) < 1e-7
+        return abs(float(open_gauge(configuration).plaquette or "nan") - float(row.split()[1])) < 1e-7
     except (ValueError, IndexError):
         return False
 
 
-def solve_lines(number: int, solves: list[dict[str, Any]]) -> str:
-    return "".join(strict_json({"trajectory": number, **entry}, indent=None) + "\n" for entry in solves)
-
-
-def log_lines(trajectory: Trajectory, seconds: float, settings: Settings) -> dict[str, str]:
-    """What a trajectory adds to each log."""
-    number, loops, reversal = trajectory.number, trajectory.loops, trajectory.reversal
-    columns = [f"{number:08} {loops.plaquette:.12f} {trajectory.dh:.12f} {trajectory.weight:e}"]
-    for name in settings.fermion_names:
-        columns += [
-            str(trajectory.iterations(name, *phases)) for phases in ((HEATBATH, ACCEPTANCE), (DERIVATIVE,))
-        ]
-    columns.append(f"{trajectory.accepted:d} {seconds:e}")
-    if loops.rectangle is not None:
-        columns.append(f"{loops.rectangle:e}")
-    return {
-        OUTPUT: " ".join(columns) + "\n",
-        SOLVES: solve_lines(number, trajectory.solves),
-        REVERSALS: "" if reversal is None else f"{number:08} {reversal.dh:e} {reversal.links:e}\n",
-    }
+def _label(configuration: Path) -> int | None:
+    try:
+        return header_label(open_gauge(configuration).info)
+    except InputError:
+        return None

@@ -1,34 +1,76 @@
-"""Leapfrog and 2MN on nested timescales, as a flat sequence of kicks and drifts."""
+"""Integrators on nested timescales, as a flat sequence of kicks and drifts.
+
+2MN, 2MNPOSITION and OMF4 are from Omelyan, Mryglod and Folk, Comput. Phys. Commun. 151, 272. 2MNFG takes
+its force gradient from a second force on a displaced field (Yin and Mawhinney, arXiv:1111.5059).
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lqcd.hmc.settings import Timescale
 
-_DRIFT = -1
+KICK, GRADIENT_KICK, DRIFT = "kick", "gradient kick", "drift"
+
+TYPES = ("LEAPFROG", "2MN", "2MNFG", "2MNPOSITION", "OMF4")
 
 
-def schedule(timescales: Sequence[Timescale], length: float) -> Iterator[tuple[dict[int, float], float]]:
-    """Each item is the kicks on one gauge field, by timescale, and the drift after them: 0 at the end."""
-    kicks: dict[int, float] = defaultdict(float)
-    for level, step in _moves(timescales, len(timescales) - 1, length):
-        if level == _DRIFT:
-            yield kicks, step
-            kicks = defaultdict(float)
+class GradientKick(NamedTuple):
+    """A kick with the force at exp(i displacement F) U, where F is the force of this timescale at U."""
+
+    timescale: int
+    step: float
+    displacement: float
+
+
+@dataclass
+class Stage:
+    """The kicks on one gauge field, and the drift after them."""
+
+    kicks: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """Their steps, by timescale."""
+    gradient_kick: GradientKick | None = None
+    drift: float = 0.0
+
+
+def moves_of_a_step(timescale: Timescale) -> list[tuple[str, float]]:
+    """Each with its share of the step."""
+    outer = timescale.lambda_ or 0.0
+    a, b, r, s = 0.08398315262876693, 0.6822365335719091, 0.2539785108410595, -0.03230286765269967
+    up_to_the_middle = {
+        "LEAPFROG": [(KICK, 0.5), (DRIFT, 1.0)],
+        "2MN": [(KICK, outer), (DRIFT, 0.5), (KICK, 1 - 2 * outer)],
+        "2MNFG": [(KICK, outer), (DRIFT, 0.5), (GRADIENT_KICK, 1 - 2 * outer)],
+        "2MNPOSITION": [(DRIFT, outer), (KICK, 0.5), (DRIFT, 1 - 2 * outer)],
+        "OMF4": [(KICK, a), (DRIFT, r), (KICK, b), (DRIFT, s), (KICK, 0.5 - a - b), (DRIFT, 1 - 2 * (r + s))],
+    }[timescale.type]
+    return up_to_the_middle + up_to_the_middle[-2::-1]
+
+
+def schedule(timescales: Sequence[Timescale], length: float) -> Iterator[Stage]:
+    """Neighbouring kicks merge, and so do neighbouring drifts."""
+    stage = Stage()
+    for move, level, share, step in _moves(timescales, len(timescales) - 1, length):
+        if move != DRIFT and stage.drift:
+            yield stage
+            stage = Stage()
+        if move == DRIFT:
+            stage.drift += share * step
+        elif move == KICK:
+            stage.kicks[level] += share * step
         else:
-            kicks[level] += step
-    yield kicks, 0.0
+            stage.gradient_kick = GradientKick(level, share * step, step * step / 24)
+    yield stage
 
 
-def _moves(timescales: Sequence[Timescale], level: int, length: float) -> Iterator[tuple[int, float]]:
-    if level == _DRIFT:
-        yield level, length
-        return
-    steps, outer = timescales[level].steps, timescales[level].lambda_
-    first, *others = (0.5, 0.5) if outer is None else (outer, 1 - 2 * outer, outer)
-    step = length / steps
-    for _ in range(steps):
-        yield level, first * step
-        for share in others:
-            yield from _moves(timescales, level - 1, step / len(others))
-            yield level, share * step
+def _moves(
+    timescales: Sequence[Timescale], level: int, length: float
+) -> Iterator[tuple[str, int, float, float]]:
+    step, moves = length / timescales[level].steps, moves_of_a_step(timescales[level])
+    for _ in range(timescales[level].steps):
+        for move, share in moves:
+            if move == DRIFT and level > 0:
+                yield from _moves(timescales, level - 1, share * step)
+            else:
+                yield move, level, share, step

@@ -11,10 +11,11 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.settings import REVERSIBILITY, MonomialSettings, Quarks
+from lqcd.hmc.settings import DERIVATIVE, MonomialSettings, Quarks, Solver
 from lqcd.problems.run import describe_history, describe_outcome
 from lqcd.solving.solve import Solution, solve
 from solvers import CG, NotConverged
+from solvers.result import Report
 
 Entry = dict[str, Any]
 
@@ -48,25 +49,24 @@ class Inverter:
         self.entries: list[Entry] = []
         self.on_solve: Callable[[Entry], None] = lambda entry: None
         self._fields, self._clock = fields, clock
-        self._going_back = False
+        self._counted_as: str | None = None
 
     @contextmanager
-    def going_back(self) -> Iterator[None]:
-        """Count the solves apart, as those of the reversibility check."""
-        self._going_back = True
+    def counting_as(self, phase: str) -> Iterator[None]:
+        """Log the solves under a phase of their own, apart from those that the chain needs."""
+        self._counted_as = phase
         try:
             yield
         finally:
-            self._going_back = False
+            self._counted_as = None
 
     def tolerance(self, monomial: MonomialSettings, phase: str, source: Array) -> float:
         """Relative to the source, and not squared."""
         solver = monomial.solvers[phase]
-        scale = 1.0 if solver.relative else self._fields.norm(source)
-        if not math.isfinite(scale):
+        norm = 1.0 if solver.relative else self._fields.norm(source)
+        if not math.isfinite(norm):
             raise RunFailed(monomial.name, f"the source of its {phase} solve is not finite")
-        residual = math.sqrt(solver.residual2)
-        return residual / scale if residual < _LOOSEST * scale else _LOOSEST
+        return relative_tolerance(solver, norm)
 
     def solve(
         self,
@@ -85,9 +85,11 @@ class Inverter:
                 solution = solve(operator, source, shifts=shifts, **vars(options))
             except NotConverged as failure:
                 assert isinstance(failure.solution, Solution)
-                solution, reason = failure.solution, f"its {phase} solve has {_in_input_words(failure)}"
+                solution = failure.solution
+                key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
+                reason = f"its {phase} solve has {describe_failure(solution, key)}"
             self._clock.reassign(solution.seconds, SOLVER)
-        entry = {"monomial": monomial.name, "phase": REVERSIBILITY if self._going_back else phase}
+        entry = {"monomial": monomial.name, "phase": self._counted_as or phase}
         entry |= _describe(solution, options.tol, shifts is not None)
         self.entries.append(entry)
         self.on_solve(entry)
@@ -110,10 +112,20 @@ def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
     return entry
 
 
-def _in_input_words(failure: NotConverged) -> str:
-    keys = "ForcePrecision or AcceptancePrecision"
+def relative_tolerance(solver: Solver, source_norm: float) -> float:
+    residual, scale = math.sqrt(solver.residual2), 1.0 if solver.relative else source_norm
+    return residual / scale if residual < _LOOSEST * scale else _LOOSEST
+
+
+def describe_failure(report: Report, precision_key: str) -> str:
+    """With advice in the keys of an input file."""
+    advice = {
+        "maxiter": "the iteration limit was reached; raise MaxSolverIterations",
+        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try another "
+        "UseSloppyPrecision or Recurrence",
+        "breakdown": "the iteration broke down; use a higher UseSloppyPrecision or another Recurrence",
+    }
     return (
-        str(failure)
-        .replace("raise maxiter", "raise MaxSolverIterations")
-        .replace("loosen tol", f"loosen {keys}")
+        f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "
+        f"iterations; {advice[report.stop_reason]}"
     )

@@ -22,14 +22,7 @@ class Kick:
 
     def loops(self, plaquette_weight: float, rectangle_weight: float) -> None:
         """The weights are those of Re tr P and of Re tr R."""
-        fields, rectangles = self._fields, rectangle_weight != 0
-        arguments = fields.geometry(1 + rectangles) | {
-            "gauge": fields.extended(self.gauge.links, 1 + rectangles),
-            "momenta": self._momenta,
-            "plaquette_weight": plaquette_weight,
-            "rectangle_weight": rectangle_weight,
-        }
-        self._launch("gauge_force", arguments, fields.sites, constants={"RECTANGLES": rectangles}, groups=4)()
+        self._fields.kick_by_loops(self._momenta, self.gauge.links, plaquette_weight, rectangle_weight)
 
     def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
         """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""

@@ -19,21 +19,37 @@ class Tail:
     """An editor has taken the line break from the last line that stays."""
 
 
+def count_rows_before(log: Path, first: int) -> int:
+    """In a log of tmLQCD's, which a chain is to go on with from this trajectory."""
+    with log.open("rb") as file:
+        numbers = [number for line in file if (number := _number(line)) is not None]
+    if max(numbers, default=-1) >= first:
+        raise InputError(
+            f"{log} has a row for trajectory {max(numbers)}, and this chain would start at {first}: "
+            "move the later rows elsewhere, or choose another folder"
+        )
+    return len(numbers)
+
+
+def _number(line: bytes) -> int | None:
+    row = _ROW.match(line.removeprefix(b"\xef\xbb\xbf").lstrip())
+    return int(row[1] or row[2]) if row else None
+
+
 def find_tail(log: Path, trajectories: int, rows: int) -> Tail:
-    """The checkpoint counts so many trajectories, with so many rows in this log. Other lines are kept."""
+    """The checkpoint stands before this trajectory, with so many rows in this log. Other lines are kept."""
     start, found, first_row, last = 0, 0, b"", b"\n"
     if log.exists():
         with log.open("rb") as file:
             for place, line in enumerate(file, 1):
-                row = _ROW.match(line.removeprefix(b"\xef\xbb\xbf").lstrip())
-                number = int(row[1] or row[2]) if row else None
+                number = _number(line)
                 is_torn = found == rows and not line.endswith(b"\n") and line[:1] in b"0123456789{\0"
                 if number == trajectories or is_torn:
                     first_row = first_row or line
                 elif first_row or (number or 0) > trajectories:
                     raise InputError(
-                        f"{log} goes on past the {trajectories} trajectories of its checkpoint, at line "
-                        f"{place}: move those lines elsewhere, or restore the later checkpoint"
+                        f"{log} goes on past its checkpoint, which stands before trajectory {trajectories}, "
+                        f"at line {place}: move those lines elsewhere, or restore the later checkpoint"
                     )
                 else:
                     start, found, last = start + len(line), found + (number is not None), line

@@ -1,59 +1,90 @@
 """The keys of an input file that define a monomial's action."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lqcd.hmc.section import Section
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Quarks, Rational
+from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Quarks, Rational
 from lqcd.hmc.zolotarev import RATIOS
 from solvers.cg.options import MAX_SHIFTS
 
-Action = GaugeAction | Determinant | Rational
-
+_RATIONALS = ("RAT", "CLOVERRAT", "NDRAT", "NDCLOVERRAT")
 TYPES = (
-    "GAUGE",
-    "DET",
-    "DETRATIO",
-    "CLOVERDET",
-    "CLOVERDETRATIO",
-    "NDRAT",
-    "NDCLOVERRAT",
-    "NDRATCOR",
-    "NDCLOVERRATCOR",
+    *("GAUGE", "DET", "DETRATIO", "CLOVERDET", "CLOVERDETRATIO"),
+    *(kind + suffix for kind in _RATIONALS for suffix in ("", "COR")),
 )
+REPLACEMENTS = {
+    "POLY": "RAT with RATCOR for one flavour, or DET for two",
+    "NDPOLY": "NDRAT with NDRATCOR",
+    "NDCLOVER": "NDCLOVERRAT with NDCLOVERRATCOR",
+}
+"""For tmLQCD's polynomial monomials."""
 
 _C1 = {"Wilson": 0.0, "tlsym": -1 / 12, "Iwasaki": -0.331, "DBW2": -1.4088, "user": None}
 _SPECTRUM_INTERVAL = 10
+_TMLQCD_CMAX = 11
+
+
+def read_timescale(section: Section, kind: str, timescales: int) -> int:
+    asked, outermost = section.integer("Timescale", 1, 0), timescales - 1
+    if asked > outermost:
+        section.note(
+            "Timescale",
+            f"puts it on timescale {outermost}, the outermost; "
+            f"tmLQCD would drop the monomial, since there is no timescale {asked}",
+        )
+    timescale = min(asked, outermost)
+    if kind == "GAUGE" and not section.has("Timescale"):
+        timescale = section.revised("Timescale", "it", timescale, in_format_1=0)
+    return section.keep("Timescale", timescale)
 
 
 def read_action(section: Section, kind: str, theta_t: float) -> Action:
     if kind == "GAUGE":
-        return _gauge_action(section)
+        return GaugeAction(section.number("beta"), _rectangle_coefficient(section))
+    quarks = read_quarks(section, kind, theta_t)
+    return _determinant(section, kind, quarks) if "DET" in kind else _rational(section, kind, quarks)
+
+
+def read_quarks(section: Section, kind: str, theta_t: float) -> Quarks:
+    """Of a monomial or an operator of this type, without their masses."""
     kappa = section.number("kappa", above=0)
     if "CLOVER" not in kind:
         section.require("CSW", 0.0, f"{kind} has no clover term")
-    quarks = Quarks(kappa, section.number("CSW", 0.0) if "CLOVER" in kind else 0.0, theta_t)
-    return _rational(section, kind, quarks) if kind.startswith("ND") else _determinant(section, kind, quarks)
+        return Quarks(kappa, 0.0, theta_t)
+    if not section.has("CSW"):
+        section.note("CSW", "makes it 0, whatever the global CSW; tmLQCD would take -1")
+    return Quarks(kappa, section.number("CSW", 0.0), theta_t)
 
 
-def phases_of(action: Action) -> tuple[str, ...]:
-    """Those in which it solves."""
-    if isinstance(action, GaugeAction):
-        return ()
-    if isinstance(action, Determinant) and action.denominator is None:
-        return DERIVATIVE, ACCEPTANCE
-    if isinstance(action, Rational) and action.factors is None:
-        return HEATBATH, ACCEPTANCE
-    return HEATBATH, DERIVATIVE, ACCEPTANCE
-
-
-def _gauge_action(section: Section) -> GaugeAction:
-    beta, c1 = section.number("beta"), section.choice("Type", _C1, "user")
-    if c1 is None and section.flag("UseRectangleStaples", False):
-        return GaugeAction(beta, section.number("c1"))
-    section.require("c1", c1 or 0.0, "it needs Type = user and UseRectangleStaples = yes")
-    if c1 is not None:
-        section.leave_unused("UseRectangleStaples")
-    return GaugeAction(beta, c1 or 0.0)
+def _rectangle_coefficient(section: Section) -> float:
+    """tmLQCD obeys these keys in their order, and leaves the rectangles out if the staples end up off."""
+    key = max(("RectangleCoefficient", "c1"), key=section.line_of)
+    section.leave_unused(*({"RectangleCoefficient", "c1"} - {key}))
+    of_type = section.choice("Type", _C1, "user")
+    wanted = section.flag("UseRectangleStaples", False)
+    given = section.number(key, None if wanted and of_type is None else 0.0)
+    c1, staples = 0.0, False
+    for each in sorted(filter(section.has, ("Type", "UseRectangleStaples", key)), key=section.line_of):
+        if each == key:
+            c1 = given
+        elif each == "UseRectangleStaples":
+            staples = wanted
+        elif of_type is not None:
+            c1, staples = of_type, of_type != 0
+    if of_type and not staples:
+        c1 = section.revised("UseRectangleStaples", "the rectangle coefficient", 0.0, in_format_1=of_type)
+    elif not staples:
+        c1 = 0.0
+    if section.has(key) and c1 != given:
+        cause = "a later Type replaces it" if staples else "the rectangle staples are off"
+        section.note(key, f"has no effect, here as in tmLQCD: {cause}")
+    # A chain records a named action by its name alone, and the coefficient under one key.
+    del section.values[key.lower()]
+    if of_type is not None:
+        del section.values["userectanglestaples"]
+    return section.keep("c1", c1) if (staples if of_type is None else c1 != of_type) else c1
 
 
 def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
@@ -73,22 +104,54 @@ def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
 
 
 def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
-    least, most = section.number("StildeMin", above=0), section.number("StildeMax", above=0)
+    least, most = section.number("StildeMin", 0.01, above=0), section.number("StildeMax", 3.0, above=0)
     if not RATIOS[0] <= least / most <= RATIOS[1]:
-        raise section.error("StildeMin", "must be from {:g} to {:g} times StildeMax".format(*RATIOS))
-    quarks = replace(
-        quarks,
-        two_kappa_mubar=section.number("2KappaMuBar"),
-        two_kappa_epsbar=section.number("2KappaEpsBar"),
-        stilde_max=most,
-    )
+        raise section.error(
+            "StildeMin" if section.has("StildeMin") else "StildeMax",
+            "is out of range: StildeMin must be from {:g} to {:g} times StildeMax".format(*RATIOS),
+        )
+    if kind.startswith("ND"):
+        mubar, epsbar = section.number("2KappaMuBar"), section.number("2KappaEpsBar")
+        quarks = replace(quarks, two_kappa_mubar=mubar, two_kappa_epsbar=epsbar, stilde_max=most)
+    else:
+        quarks = replace(quarks, two_kappa_mu=0.0, rho=0.0)
+        section.leave_unused("2KappaMu")
     degree = section.integer("DegreeOfRational", 12, 1, MAX_SHIFTS)
     interval = section.integer("ComputeEVFreq", 0, 0) or _SPECTRUM_INTERVAL
     del section.values["computeevfreq"]  # it does not affect the chain
     if kind.endswith("COR"):
         section.require("AddTrLog", False, f"give it to a monomial of type {kind.removesuffix('COR')}")
         section.leave_unused("Cmin", "Cmax")
-        return Rational(quarks, least, degree, None, False, interval)
+        return Rational(quarks, least, most, degree, None, False, interval)
+    factors = _factors(section, degree)
+    return Rational(quarks, least, most, degree, factors, section.flag("AddTrLog", False), interval)
+
+
+def _factors(section: Section, degree: int) -> range:
     first = section.integer("Cmin", 0, 0, degree - 1)
-    factors = range(first, section.integer("Cmax", degree - 1, first, degree - 1) + 1)
-    return Rational(quarks, least, degree, factors, section.flag("AddTrLog", False), interval)
+    last = section.integer("Cmax", None, first) if section.has("Cmax") else _TMLQCD_CMAX
+    if not first <= last < degree:
+        section.note(
+            "Cmax", f"ends the factors at {degree - 1}, the last one; tmLQCD would fail on a Cmax of {last}"
+        )
+        last = degree - 1
+    elif not section.has("Cmax"):
+        last = section.revised("Cmax", "it", last, in_format_1=degree - 1)
+    return range(first, section.keep("Cmax", last) + 1)
+
+
+def incomplete_rationals(monomials: Sequence[MonomialSettings]) -> Iterator[str]:
+    """A part of a determinant is a valid action, but is seldom what was meant."""
+    groups: dict[object, list[tuple[str, Rational]]] = defaultdict(list)
+    for monomial in monomials:
+        if isinstance(action := monomial.action, Rational):
+            groups[action.quarks, action.stilde_min, action.stilde_max, action.degree].append(
+                (monomial.name, action)
+            )
+    for members in groups.values():
+        names, actions = ", ".join(name for name, _ in members), [action for _, action in members]
+        degree = actions[0].degree
+        if sorted(k for action in actions for k in action.factors or ()) != list(range(degree)):
+            yield f"Cmin and Cmax of {names} do not cover the factors 0 to {degree - 1} exactly once"
+        if actions[0].quarks.csw and (count := sum(action.trace_log for action in actions)) != 1:
+            yield f"{count} of {names} have AddTrLog = yes, where their determinant needs one"

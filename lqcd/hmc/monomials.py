@@ -60,13 +60,14 @@ class GaugeMonomial(Monomial):
 
 
 class Pseudofermion(Monomial):
-    """An action that is quadratic in a field phi, less perhaps log det of the even-site block."""
+    """An action that is quadratic in a field phi, less log det of the even-site block of so many flavours."""
 
-    def __init__(self, settings: MonomialSettings, tools: Tools, quarks: Quarks, trace_log: bool) -> None:
+    def __init__(self, settings: MonomialSettings, tools: Tools, quarks: Quarks, even_flavours: int) -> None:
         super().__init__(settings, tools)
         self.fermion = tools.fermions.new(quarks)
         self.phi: Array = None
-        self._trace_log = trace_log and quarks.csw != 0  # without a clover term it is a constant
+        # `log_det_even` is that of two flavours, and a constant without a clover term.
+        self._log_weight = even_flavours / 2 if quarks.csw else 0.0
 
     @abstractmethod
     def coloured(self, gauge: GaugeField, noise: Array) -> Array:
@@ -88,11 +89,11 @@ class Pseudofermion(Monomial):
 
     def force(self, kick: Kick, step: float) -> None:
         self.quadratic_force(kick, step)
-        if self._trace_log:
-            kick.log_det_even(-step, self.fermion)
+        if self._log_weight:
+            kick.log_det_even(-step * self._log_weight, self.fermion)
 
     def _log_det(self, gauge: GaugeField) -> float:
-        return self.fermion.coefficients(gauge).log_det_even if self._trace_log else 0.0
+        return self._log_weight * self.fermion.coefficients(gauge).log_det_even
 
     def solve(self, phase: str, gauge: GaugeField, b: Array, shifts: Sequence[float] | None = None) -> Array:
         return self.tools.inverter.solve(self.settings, phase, self.fermion, gauge, b, shifts)
@@ -102,7 +103,7 @@ class DeterminantMonomial(Pseudofermion):
     """det Q Q^dagger, from the action |Q^-1 phi|^2."""
 
     def __init__(self, settings: MonomialSettings, tools: Tools, action: Determinant) -> None:
-        super().__init__(settings, tools, action.quarks, trace_log=True)
+        super().__init__(settings, tools, action.quarks, even_flavours=2)
 
     def coloured(self, gauge: GaugeField, noise: Array) -> Array:
         return self.fermion.q(gauge, noise)
@@ -119,7 +120,7 @@ class RatioMonomial(Pseudofermion):
     """det Q Q^dagger / det W W^dagger, from the action |Q^-1 W phi|^2 (Hasenbusch, hep-lat/0107019)."""
 
     def __init__(self, settings: MonomialSettings, tools: Tools, action: Determinant) -> None:
-        super().__init__(settings, tools, action.quarks, trace_log=False)
+        super().__init__(settings, tools, action.quarks, even_flavours=0)
         assert action.denominator is not None
         self._w: Fermion = tools.fermions.new(action.denominator)
 

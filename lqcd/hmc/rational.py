@@ -1,4 +1,4 @@
-"""The doublet's det sqrt(y), with y = Q Q^dagger: factors of 1 / det R(y), and a correction for R."""
+"""det sqrt(y) of one flavour or the doublet, y = Q Q^dagger: factors of 1 / det R(y), and a correction."""
 
 from collections.abc import Iterable
 
@@ -13,12 +13,14 @@ from lqcd.hmc.zolotarev import Factors, zolotarev
 _MOST_TERMS = 50
 
 
-class DoubletMonomial(Pseudofermion):
+class RootMonomial(Pseudofermion):
     def __init__(self, settings: MonomialSettings, tools: Tools, action: Rational) -> None:
-        super().__init__(settings, tools, action.quarks, action.trace_log)
-        assert action.quarks.stilde_max is not None
+        doublet = action.quarks.doublet
+        super().__init__(settings, tools, action.quarks, even_flavours=(1 + doublet) * action.trace_log)
         self.rational = action
-        self.approximation = zolotarev(action.degree, action.stilde_min / action.quarks.stilde_max)
+        self.approximation = zolotarev(action.degree, action.stilde_min / action.stilde_max)
+        if not doublet:  # whose Q is divided by sqrt(stilde_max) already
+            self.approximation = self.approximation.stretched(action.stilde_max)
         self.factors: Factors = self.approximation.factors.part(action.factors or range(action.degree))
 
     def product(self, phase: str, gauge: GaugeField, v: Array) -> Array:
@@ -28,14 +30,16 @@ class DoubletMonomial(Pseudofermion):
         )
 
 
-class RationalMonomial(DoubletMonomial):
+class RationalMonomial(RootMonomial):
     """The action phi^dagger prod_k (y + nu_k^2) / (y + mu_k^2) phi."""
 
     def coloured(self, gauge: GaugeField, noise: Array) -> Array:
-        # y is the square of the Hermitian q = Q tau_1, so 1 / (q + i nu) is (q - i nu) / (y + nu^2).
+        # y is the square of a Hermitian q, so 1 / (q + i nu) is (q - i nu) / (y + nu^2).
+        # For one flavour q is Q, and for the doublet Q tau_1.
         nu, residues = self.factors.nu, self.factors.root_residues()
         solutions = self.solve(HEATBATH, gauge, noise, (nu**2).tolist())
-        odd_in_q = self.fermion.q(gauge, _combined(residues, solutions)[::-1])
+        weighted = _combined(residues, solutions)
+        odd_in_q = self.fermion.q(gauge, weighted[::-1] if self.rational.quarks.doublet else weighted)
         return noise + 1j * odd_in_q + _combined(residues * nu, solutions)
 
     def quadratic(self, gauge: GaugeField) -> float:
@@ -47,7 +51,7 @@ class RationalMonomial(DoubletMonomial):
             kick.bilinear(-2 * step * residue, self.fermion, x, self.fermion.q(kick.gauge, x, dagger=True))
 
 
-class CorrectionMonomial(DoubletMonomial):
+class CorrectionMonomial(RootMonomial):
     """The action phi^dagger (1 + Z)^(-1/2) phi, where Z = y R^2 - 1 is small."""
 
     def coloured(self, gauge: GaugeField, noise: Array) -> Array:

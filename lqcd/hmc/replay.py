@@ -3,10 +3,12 @@
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lqcd import records
+from lqcd.fields.domain import domain_of
 from lqcd.fields.fingerprint import fingerprint
 from lqcd.files import strict_json, write_text
 from lqcd.gauge.links import GaugeAlgebra
@@ -15,6 +17,11 @@ from lqcd.io import save_gauge
 from lqcd.io.npy import write_spinor
 from lqcd.problems import provenance
 from lqcd.problems.problem import Problem
+
+
+def environment(fields: GaugeAlgebra) -> dict[str, Any]:
+    transport = domain_of(fields.lattice, fields.backend, "auto").transport
+    return provenance.environment(fields.backend, fields.lattice.world, transport)
 
 
 def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Path:
@@ -42,7 +49,7 @@ def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Pat
         "lattice": list(lattice.dims),
         "inputs": problem.inputs(),
         "code": provenance.code(),
-        "environment": fields.environment(),
+        "environment": environment(fields),
     }
     if lattice.world.is_root:
         write_text(record_path, strict_json(record) + "\n")

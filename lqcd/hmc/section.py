@@ -2,75 +2,93 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
-from lqcd.io.tmlqcd_input import Entry, InputFile
+from lqcd.io.tmlqcd_input import Block, Entry, InputFile
+from solvers import checks
 
 T = TypeVar("T")
 
 OVERRIDE_LINE = 0
 """The line of an entry that comes from the command line."""
 
-_LARGEST_INTEGER = 10**9
+_LONGEST_QUOTE = 60
 
 
 class Section:
-    """A default of None makes a key required."""
+    """A default of None makes a key required. `legacy` asks for the meanings of a chain of format 1."""
 
-    def __init__(self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int) -> None:
-        self.title, self.line = title, line
+    def __init__(
+        self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int, legacy: bool
+    ) -> None:
+        self.title, self.line, self.legacy = title, line, legacy
         self.values: dict[str, Any] = {}
         """All that was asked for, defaults included, by lower-case key."""
         self.unused: list[Entry] = []
+        self.notes: list[str] = []
         self._file, self._entries = file, entries
         self._asked: dict[str, str] = {}
 
     def has(self, key: str) -> bool:
         return key.lower() in self._entries
 
-    def error(self, key: str, complaint: str) -> InputError:
-        entry = self._entries.get(key.lower())
-        if entry is None:
-            return self._file.error(self.line, f"{key} of {self.title} {complaint}")
-        message = f"{entry.key} = {entry.text[:60]} {complaint}"
-        return InputError(message) if entry.line == OVERRIDE_LINE else self._file.error(entry.line, message)
+    def line_of(self, key: str) -> int:
+        """That of the block, if the key is left out."""
+        return self._entries[key.lower()].line if self.has(key) else self.line
 
-    def number(self, key: str, default: float | None = None, above: float = -math.inf) -> float:
+    def error(self, key: str, complaint: str) -> InputError:
+        return InputError(self._about(key, complaint))
+
+    def note(self, key: str, remark: str) -> None:
+        """Warn the user."""
+        if (text := self._about(key, remark)) not in self.notes:
+            self.notes.append(text)
+
+    def revised(self, key: str, what: str, now: T, in_format_1: T) -> T:
+        """Choose a value in which chains of format 1 differ from tmLQCD, and warn if it matters here."""
+        if now != in_format_1:
+            self.note(
+                key,
+                f"keeps {what} at {in_format_1} in this chain, which began so; "
+                f"a new chain would take {now}, as tmLQCD does"
+                if self.legacy
+                else f"makes {what} {now}, as in tmLQCD; earlier versions of lqcd took {in_format_1}",
+            )
+        return in_format_1 if self.legacy else now
+
+    def number(
+        self, key: str, default: float | None = None, above: float = -math.inf, below: float = math.inf
+    ) -> float:
         value = self._value(key, default)
         if isinstance(value, tuple):
             raise self.error(key, "must be one number, with a decimal point and no comma")
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-            raise self.error(key, "must be a finite number")
-        if value <= above:
-            raise self.error(key, f"must be above {above:g}")
-        return self._kept(key, float(value))
+        return self.keep(key, self._checked(checks.number, key, value, above=above, below=below))
 
-    def integer(self, key: str, default: int | None, least: int, most: int = _LARGEST_INTEGER) -> int:
+    def integer(self, key: str, default: int | None, least: int, most: int = checks.MAX_COUNT) -> int:
         value = self._value(key, default)
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
-        if type(value) is not int or not least <= value <= most:
-            raise self.error(key, f"must be an integer from {least} to {most}")
-        return self._kept(key, value)
+        return self.keep(key, self._checked(checks.integer, key, value, least, most))
 
     def flag(self, key: str, default: bool) -> bool:
-        value = self._value(key, default)
-        if not isinstance(value, bool):
-            raise self.error(key, "must be yes or no")
-        return self._kept(key, value)
+        return self.keep(key, self.choice(key, {"yes": True, "no": False}, "yes" if default else "no"))
 
     def text(self, key: str, default: str) -> str:
         self._asked[key.lower()] = key
-        return self._kept(key, self._entries[key.lower()].text if self.has(key) else default)
+        return self.keep(key, self._entries[key.lower()].text if self.has(key) else default)
 
     def choice(self, key: str, choices: Mapping[str, T], default: str) -> T:
-        word = self._kept(key, self.text(key, default).lower())
-        for name, meaning in choices.items():
-            if name.lower() == word:
-                return meaning
-        raise self.error(key, f"is not supported: the choices are {', '.join(choices)}")
+        typed = self.text(key, default)
+        name = next((name for name in choices if name.lower() == typed.lower()), typed)
+        self.keep(key, typed.lower())
+        return choices[self._checked(checks.choice, key, name, choices)]
+
+    def keep(self, key: str, value: T) -> T:
+        """Record the value that a key has come to."""
+        self.values[key.lower()] = value
+        return value
 
     def require(self, key: str, only: bool | float, reason: str) -> None:
         """Accept a key with the one value that changes nothing."""
@@ -101,9 +119,43 @@ class Section:
     def _value(self, key: str, default: Any) -> Any:
         self._asked[key.lower()] = key
         if not self.has(key) and default is None:
-            raise self.error(key, "is missing")
+            raise self._file.error(self.line, f"{key} of {self.title} is missing")
         return self._entries[key.lower()].value if self.has(key) else default
 
-    def _kept(self, key: str, value: T) -> T:
-        self.values[key.lower()] = value
-        return value
+    def _checked(self, check: Callable[..., T], key: str, value: Any, *limits: Any, **named: Any) -> T:
+        try:
+            return check(key, value[:_LONGEST_QUOTE] if isinstance(value, str) else value, *limits, **named)
+        except InputError as error:
+            raise InputError(self._located(key, str(error))) from None
+
+    def _about(self, key: str, predicate: str) -> str:
+        if entry := self._entries.get(key.lower()):
+            return self._located(key, f"{entry.key} = {entry.text[:_LONGEST_QUOTE]} {predicate}")
+        return self._located(key, f"leaving {key} out of {self.title} {predicate}")
+
+    def _located(self, key: str, message: str) -> str:
+        line = self.line_of(key)
+        return message if line == OVERRIDE_LINE else str(self._file.error(line, message))
+
+
+class Sections:
+    """Hands out the sections of a file, and keeps them, to account for every key in the end."""
+
+    def __init__(self, file: InputFile, legacy: bool) -> None:
+        self.file, self._legacy = file, legacy
+        self.top = Section(file, file.globals, "the global settings", 1, legacy)
+        self.taken = [self.top]
+        self._lines: set[int] = set()
+
+    def blocks(self, kind: str) -> list[Block]:
+        return [block for block in self.file.blocks if block.kind == kind]
+
+    def take(self, blocks: Sequence[Block], title: str) -> Section:
+        """One section of all these blocks."""
+        entries = {key: entry for block in blocks for key, entry in block.entries.items()}
+        self._lines |= {block.line for block in blocks}
+        self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1, self._legacy))
+        return self.taken[-1]
+
+    def blocks_left(self) -> list[Block]:
+        return [block for block in self.file.blocks if block.line not in self._lines]

@@ -7,6 +7,16 @@ from typing import Any
 from solvers import CG
 
 HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY = "heatbath", "derivative", "acc", "reversibility"
+MONITOR = "monitor"
+"""The phase of the solves that only `MonitorForces` needs."""
+CHAIN_PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE)
+"""Those that the chain itself needs."""
+
+READ_IN = "readin"
+
+
+def is_due(count: int, interval: int) -> bool:
+    return interval > 0 and count % interval == 0
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,9 @@ class Determinant:
 @dataclass(frozen=True)
 class Rational:
     quarks: Quarks
+    """One flavour, or the doublet."""
     stilde_min: float
+    stilde_max: float
     degree: int
     factors: range | None
     """None for the correction."""
@@ -58,30 +70,69 @@ class Rational:
     spectrum_interval: int
 
 
+Action = GaugeAction | Determinant | Rational
+
+
 @dataclass(frozen=True)
 class MonomialSettings:
     name: str
     """Unique, even without regard to case."""
     timescale: int
-    action: GaugeAction | Determinant | Rational
+    action: Action
     solvers: dict[str, Solver]
     """By phase."""
 
 
 @dataclass(frozen=True)
 class Timescale:
+    type: str
     steps: int
     lambda_: float | None
-    """Of 2MN, or None for the leapfrog."""
+    """None for a type that has none."""
+
+
+@dataclass(frozen=True)
+class Integrator:
+    tau: float
+    timescales: tuple[Timescale, ...]
+    monitors_forces: bool
+
+
+@dataclass(frozen=True)
+class CorrelatorMeasurement:
+    interval: int
+    quarks: Quarks
+    solver: Solver
+    samples: int
+    every_slice: bool
+    """Whether sample k has its source on time slice k, rather than on a random one."""
+
+
+@dataclass(frozen=True)
+class FlowMeasurement:
+    interval: int
+    step: float
+    time: float
+
+
+Measurement = CorrelatorMeasurement | FlowMeasurement
 
 
 @dataclass(frozen=True)
 class Settings:
+    input_path: Path
+    legacy: bool
+    """Whether the keys were given the meanings of a chain of format 1."""
     dims: tuple[int, ...]
     seed: int
     start: str | Path
     """hot, cold or a gauge file."""
+    store_counter: int | str | None
+    """`InitialStoreCounter`: a number or READ_IN."""
+    saves_every_field: bool
+    """With a store counter: whether conf.save is written after each trajectory, or only at the end."""
     trajectories: int
+    """`Measurements`"""
     unconditional: int
     """The first so many trajectories skip the accept step."""
     save_interval: int
@@ -89,8 +140,8 @@ class Settings:
     reversibility_interval: int
     """0 for never, as for the other intervals."""
     monomials: tuple[MonomialSettings, ...]
-    tau: float
-    timescales: tuple[Timescale, ...]
+    integrator: Integrator
+    measurements: tuple[Measurement, ...]
     physics: dict[str, Any] = field(repr=False)
     """By the input's keys in lower case: all that defines the chain, and so cannot change along it."""
     tuning: dict[str, Any] = field(repr=False)

@@ -1,12 +1,15 @@
-"""The keys of an input file that say how a monomial solves."""
+"""The keys of an input file that say how a monomial or an operator solves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from lqcd.hmc.section import Section
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Solver
+from lqcd.hmc.section import OVERRIDE_LINE, Section
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational, Solver
 from solvers import CG
 from solvers.cg.options import UPDATES, recurrences
+
+T = TypeVar("T")
 
 _FOR_EVERY_PHASE = (
     "Solver",
@@ -29,6 +32,12 @@ _PRECISIONS = {
 }
 _DOUBLE_CG = ("cg", "cgmms", "cgmmsnd")
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
+_REPLACED_BY_CG = (
+    "mg", "ddalphaamg", "bicgstab", "bicgstabell", "mixedbicgstab", "gcr", "gmres", "gmresdr", "fgmres",
+    "cgs", "mr", "cr", "mcr", "pcg", "dflgcr", "dflfgmres", "increigcg",
+)  # fmt: skip
+_METHODS = {name: name for name in (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG)}
+_MAXITER = 5000
 
 
 @dataclass(frozen=True)
@@ -44,67 +53,101 @@ def read_recurrence(section: Section, key: str, default: str) -> str:
     return section.choice(key, {name: name for name in recurrences()}, default)
 
 
-def read_solvers(
-    section: Section, phases: tuple[str, ...], shifted: bool, defaults: Defaults
-) -> dict[str, Solver]:
-    """Keys that make no difference to any of the phases are left unused."""
+def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
+    """For each phase in which it solves. Keys that make no difference to any of them are left unused."""
+    phases, shifted = [HEATBATH, DERIVATIVE, ACCEPTANCE], isinstance(action, Rational)
+    if isinstance(action, Determinant) and action.denominator is None:
+        phases.remove(HEATBATH)
+    if isinstance(action, Rational) and action.factors is None:
+        phases.remove(DERIVATIVE)
+    if shifted and not action.quarks.doublet and not section.has("Solver"):
+        section.note("Solver", "makes it cgmms; tmLQCD would abort")
     effective: set[str] = set()
-    solvers = {phase: _Phase(section, phase, effective).read(shifted, defaults) for phase in phases}
+    solvers = {}
+    for phase in phases:
+        precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
+        solvers[phase] = _Keys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
     return solvers
 
 
-class _Phase:
-    def __init__(self, section: Section, phase: str, effective: set[str]) -> None:
-        self._section, self._phase, self._effective = section, phase, effective
+def read_operator_solver(section: Section, defaults: Defaults) -> Solver:
+    effective: set[str] = set()
+    solver = _Keys(section, effective, heatbath=False, shifted=False).read(defaults, "SolverPrecision", 1e-15)
+    section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
+    return solver
 
-    def _key(self, name: str) -> str:
-        return f"HB_{name}" if self._phase == HEATBATH and self._section.has(f"HB_{name}") else name
 
-    def _used(self, name: str) -> str:
-        self._effective.add(self._key(name))
-        return self._key(name)
+@dataclass(frozen=True)
+class _Keys:
+    """Of one kind of solve."""
 
-    def read(self, shifted: bool, defaults: Defaults) -> Solver:
-        section = self._section
+    section: Section
+    effective: set[str]
+    """Gains the keys that make a difference."""
+    heatbath: bool
+    shifted: bool
+
+    def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
+        section = self.section
         options: dict[str, Any] = {
-            "precision": self._precision(shifted),
+            "precision": self._precision(),
             "pipeline": section.integer(self._used("Pipeline"), defaults.pipeline, 0),
             "recurrence": read_recurrence(section, self._key("Recurrence"), defaults.recurrence),
             "updates": section.choice(self._used("ReliableUpdates"), {u: u for u in UPDATES}, CG.updates),
-            "delta": section.number(self._key("ReliableDelta"), CG().delta, above=0),
-            "maxiter": section.integer(self._used("MaxSolverIterations"), 5000, 1),
+            "delta": section.number(self._key("ReliableDelta"), CG().delta, above=0, below=1),
+            "maxiter": self._by_hb_solver(
+                "MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1)
+            ),
         }
-        if options["delta"] >= 1:
-            raise section.error(self._key("ReliableDelta"), "must be below 1")
         inapplicable = CG.inapplicable(options)
         for option, key in (("recurrence", "Recurrence"), ("delta", "ReliableDelta")):
             if option in inapplicable:
                 del options[option]
             else:
                 self._used(key)
-        key, default = (
-            ("ForcePrecision", 1e-7) if self._phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
-        )
-        residual2 = section.number(self._used(key), default, above=0)
+        residual2 = section.number(self._used(precision_key), default_precision, above=0)
         if defaults.relative and residual2 >= 1:
-            raise section.error(self._key(key), "must be below 1, since it is relative")
+            raise section.error(self._key(precision_key), "must be below 1, since it is relative")
         return Solver(CG(**options), residual2, defaults.relative)
 
-    def _precision(self, shifted: bool) -> str:
-        section = self._section
-        method = section.text(self._key("Solver"), "cg").lower()
-        if method in _DOUBLE_CG + _MIXED_CG:
+    def _key(self, name: str) -> str:
+        return f"HB_{name}" if self.heatbath and self.section.has(f"HB_{name}") else name
+
+    def _used(self, name: str) -> str:
+        self.effective.add(self._key(name))
+        return self._key(name)
+
+    def _by_hb_solver(self, name: str, read: Callable[[str], T]) -> T:
+        """For tmLQCD's own HB_ keys. A ratio's heatbath takes all of them with `HB_Solver`, or else none."""
+        section, own = self.section, f"HB_{name}"
+        if not self.heatbath or self.shifted or section.line_of(own) == OVERRIDE_LINE:
+            return read(self._used(name))
+        if section.has("HB_Solver"):
+            key, what = own, "it"
+        else:
+            key, what = name, f"the heatbath's {name} (there is no HB_Solver)"
+        self.effective.add(self._key(name) if section.legacy else key)
+        return section.revised(own, what, read(key), in_format_1=read(self._key(name)))
+
+    def _precision(self) -> str:
+        section = self.section
+        method = section.choice(self._key("Solver"), _METHODS, "cg")
+        if method not in _REPLACED_BY_CG:
             self._used("Solver")
         default = "single" if method in _MIXED_CG else "double"
-        precision = section.choice(self._used("UseSloppyPrecision"), _PRECISIONS, default)
-        if not section.has(self._key("RefinementPrecision")):
-            return precision
-        refinement = section.choice(self._key("RefinementPrecision"), _PRECISIONS, default)
-        if not shifted or (precision == "double" and refinement != "double"):
-            return precision
-        self._used("RefinementPrecision")
-        return refinement
+        sloppy = self._by_hb_solver(
+            "UseSloppyPrecision", lambda key: section.choice(key, _PRECISIONS, default)
+        )
+        key = self._key("RefinementPrecision")
+        refinement = section.choice(key, _PRECISIONS, "double")
+        if not self.shifted or (sloppy == "double" and refinement != "double"):
+            return sloppy
+        if section.has(self._used("RefinementPrecision")):
+            return refinement
+        if method in _MIXED_CG:  # tmLQCD's own mixed solvers have no refinement
+            return sloppy
+        return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
 
 
 def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from lqcd.wilson.coefficients import Couplings
 _DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 256 + 432
 _SPINOR_SITE_BYTES = 192
 _SPINORS_OF_A_FORCE = 5
-_FARTHEST_FROM_SU3 = 1e-4
 
 
 def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
@@ -57,18 +56,10 @@ def read_gauge(path: Path, fields: GaugeAlgebra) -> GaugeField:
     return fields.gauge(load_gauge(path, grid=lattice.grid, comm=lattice.world).links)
 
 
-def first_gauge(settings: Settings, fields: GaugeAlgebra) -> GaugeField:
-    if not isinstance(settings.start, Path):
-        return fields.gauge(
-            fields.random_links(settings.seed) if settings.start == "hot" else fields.unit_links()
-        )
-    if not settings.start.exists():
-        raise InputError(f"the GaugeConfigInputFile {settings.start.absolute()} does not exist")
-    links = read_gauge(settings.start, fields).links
-    projected = fields.projected(links)
-    distance = float(abs(projected - links).max())
-    if not all(fields.lattice.world.gather(distance < _FARTHEST_FROM_SU3)):
-        raise InputError(
-            f"{settings.start} has links that are not in SU(3); open boundaries are not supported"
-        )
-    return fields.gauge(projected)
+def first_gauge(start: str | Path, seed: int, fields: GaugeAlgebra) -> GaugeField:
+    """`start` is hot, cold or a gauge file."""
+    if not isinstance(start, Path):
+        return fields.gauge(fields.random_links(seed) if start == "hot" else fields.unit_links())
+    if not start.exists():
+        raise InputError(f"the gauge file to start from, {start.absolute()}, does not exist")
+    return fields.gauge(fields.require_su3(read_gauge(start, fields).links, str(start)))

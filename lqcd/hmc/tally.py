@@ -5,9 +5,9 @@ from typing import Any
 
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Trajectory
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, REVERSIBILITY, Settings
+from lqcd.hmc.settings import CHAIN_PHASES, MONITOR, REVERSIBILITY, Settings
 
-PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY)
+PHASES = (*CHAIN_PHASES, REVERSIBILITY, MONITOR)
 
 
 class Tally:
@@ -22,7 +22,7 @@ class Tally:
         self.accepted += trajectory.accepted
         for entry in trajectory.solves:
             self._iterations[entry["monomial"]][entry["phase"]] += entry["iterations"]
-            if entry["phase"] != REVERSIBILITY:
+            if entry["phase"] in CHAIN_PHASES:
                 self._solver_seconds[entry["monomial"]] += entry["seconds"]
         for key, seconds in times.items():
             self._seconds[key] += seconds

@@ -1,10 +1,11 @@
 """The summary of a run and the table of an experiment, for a person."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lqcd.hmc.clock import SOLVER
-from lqcd.hmc.settings import REVERSIBILITY
+from lqcd.hmc.settings import CHAIN_PHASES
 from lqcd.hmc.tally import PHASES
 
 
@@ -23,7 +24,7 @@ def describe_run(summary: Mapping[str, Any]) -> str:
         ]
         lines += ["", *_monomial_table(summary)]
     if summary.get("experiment"):
-        lines += ["", *_experiment_table(summary["experiment"])]
+        lines += ["", *_experiment_table(summary["experiment"]), "", *_totals_table(summary["experiment"])]
     return "\n".join(lines)
 
 
@@ -55,11 +56,30 @@ def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
                 [label, each["name"], str(_forward(each)), ratio, f"{each['solver_seconds']:.2f}", *once]
             )
             label, once = "", []
-    return [f"trajectory {variants[0]['trajectory']} under each setting:", *_aligned(rows, 2)]
+    samples = max(variant["totals"]["samples"] if variant["totals"] else 1 for variant in variants)
+    more = f" and {samples - 1} more samples" if samples > 1 else ""
+    return [f"trajectory {variants[0]['trajectory']}{more} under each setting:", *_aligned(rows, 2)]
+
+
+def _totals_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [
+        ["settings", "iterations", "solver s", "seconds", "rms dH", "acceptance", "s per accepted", "ratio"]
+    ]
+    formats = {"iterations": ".0f", "solver_seconds": ".2f", "seconds": ".2f", "rms_dh": ".2g"}
+    formats |= {"acceptance": ".0%", "seconds_per_accepted": ".3g"}
+    first = (variants[0]["totals"] or {}).get("seconds_per_accepted")
+    for variant in variants:
+        if totals := variant["totals"]:
+            ratio = f"{totals['seconds_per_accepted'] / first:.3g}" if first and math.isfinite(first) else ""
+            cells = (f"{totals[key]:{spec}}" for key, spec in formats.items())
+            rows.append([variant["settings"], *cells, ratio])
+        else:
+            rows.append([variant["settings"], "FAILED"])
+    return ["a trajectory in all:", *_aligned(rows, 1)]
 
 
 def _forward(monomial: Mapping[str, Any]) -> int:
-    return sum(count for phase, count in monomial["iterations"].items() if phase != REVERSIBILITY)
+    return sum(count for phase, count in monomial["iterations"].items() if phase in CHAIN_PHASES)
 
 
 def _aligned(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:

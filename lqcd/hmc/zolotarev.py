@@ -49,6 +49,13 @@ class Approximation:
     error: float
     """The largest |1 - sqrt(y) R(y)| in the range."""
 
+    def stretched(self, most: float) -> "Approximation":
+        """The same for a range that ends at `most` instead of 1."""
+        root = math.sqrt(most)
+        return Approximation(
+            Factors(self.factors.nu * root, self.factors.mu * root), self.norm / root, self.error
+        )
+
 
 def zolotarev(degree: int, least: float) -> Approximation:
     """On the range from `least` to 1."""

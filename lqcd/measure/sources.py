@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.lattice import AXES, Lattice
 from lqcd.wilson.dirac import WilsonOperator
+from solvers import checks
+
+ORIGIN = (0, 0, 0, 0)
+SLICE_NOISES = {
+    "z2": np.array([1, -1, 1, -1]),
+    "z4": np.array([1 + 1j, -1 + 1j, 1 - 1j, -1 - 1j]) / math.sqrt(2),
+}
+"""The entry that each value of two random bits stands for."""
 
 
 def noise(operator: WilsonOperator, seed: int = 0) -> NDArray[np.complex128]:
@@ -17,14 +25,20 @@ def noise(operator: WilsonOperator, seed: int = 0) -> NDArray[np.complex128]:
     return gaussian(operator.lattice, operator.shape[:-6], seed)
 
 
-def point_sources(operator: WilsonOperator) -> NDArray[np.complex128]:
-    """A stack of unit sources at the origin, by flavour, spin and colour."""
-    return unit_sources(operator.lattice, operator.shape[:-6])
+def point_sources(operator: WilsonOperator, site: Sequence[int] = ORIGIN) -> NDArray[np.complex128]:
+    """A stack of unit sources at the site (x, y, z, t), by flavour, spin and colour."""
+    return unit_sources(operator.lattice, operator.shape[:-6], site)
+
+
+def slice_noise(
+    operator: WilsonOperator, time: int = 0, *, kind: str = "z4", seed: int = 0
+) -> NDArray[np.complex128]:
+    """This rank's part of noise on one time slice: +-1 for "z2", and (+-1 +- i) / sqrt(2) for "z4"."""
+    return slice_source(operator.lattice, operator.shape[:-6], time, kind, seed)
 
 
 def gaussian(lattice: Lattice, flavours: Sequence[int], seed: int) -> NDArray[np.complex128]:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
-        raise InputError(f"seed must be an integer from 0 to 2^64 - 1, not {seed!r}")
+    _require_seed(seed)
     field = np.empty((math.prod(flavours), *lattice.shape, 4, 3), np.complex128)
     times, planes, *rows = lattice.block
     lx, ly, _, _ = lattice.dims
@@ -42,9 +56,40 @@ def gaussian(lattice: Lattice, flavours: Sequence[int], seed: int) -> NDArray[np
     return field.reshape(*flavours, *field.shape[1:])
 
 
-def unit_sources(lattice: Lattice, flavours: Sequence[int]) -> NDArray[np.complex128]:
+def slice_source(
+    lattice: Lattice, flavours: Sequence[int], time: int, kind: str, seed: int
+) -> NDArray[np.complex128]:
+    entries = SLICE_NOISES[checks.choice("the kind of noise", kind, SLICE_NOISES)]
+    checks.integer("the source's time", time, 0, lattice.dims[3] - 1)
+    _require_seed(seed)
+    field = np.zeros((math.prod(flavours), *lattice.shape, 4, 3), np.complex128)
+    times, planes, *rows = lattice.block
+    lx, ly, _, _ = lattice.dims
+    if times.start <= time < times.stop:
+        for flavour, z in np.ndindex(len(field), field.shape[2]):
+            # Each xy plane has its own stream, far beyond the end of that of `gaussian`.
+            stream = np.random.Philox(key=seed, counter=[2**62, planes.start + z, time, flavour])
+            plane = entries[stream.random_raw((ly, lx, 4, 3)) % 4]
+            field[flavour, time - times.start, z] = plane[tuple(rows)]
+    return field.reshape(*flavours, *field.shape[1:])
+
+
+def unit_sources(
+    lattice: Lattice, flavours: Sequence[int], site: Sequence[int] = ORIGIN
+) -> NDArray[np.complex128]:
+    if np.shape(site) != (4,):
+        raise InputError(f"the source's site must be four integers x, y, z, t, not {site!r}")
+    x, y, z, t = local = [
+        checks.integer(f"the source's {axis}", coordinate, 0, extent - 1) - first
+        for axis, coordinate, extent, first in zip(AXES, site, lattice.dims, lattice.origin, strict=True)
+    ]
     count = 12 * math.prod(flavours)
     sources = np.zeros((count, *flavours, *lattice.shape, 4, 3), np.complex128)
-    if not any(lattice.origin):
-        sources[..., 0, 0, 0, 0, :, :] = np.eye(count).reshape(count, *flavours, 4, 3)
+    if all(0 <= place < extent for place, extent in zip(local, lattice.local_dims, strict=True)):
+        sources[..., t, z, y, x, :, :] = np.eye(count).reshape(count, *flavours, 4, 3)
     return sources
+
+
+def _require_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+        raise InputError(f"seed must be an integer from 0 to 2^64 - 1, not {seed!r}")

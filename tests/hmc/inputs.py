@@ -1,14 +1,19 @@
 """Small input files, and the objects that they stand for. Every multi-shift solve here has three shifts,
 since each count costs a compilation."""
 
+import os
+import shutil
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from lqcd.device import choose_backend
 from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.world import ALONE
-from lqcd.hmc.chain import Listener, open_chain
+from lqcd.hmc.chain import Listener, is_legacy, open_chain
 from lqcd.hmc.dynamics import Dynamics
 from lqcd.hmc.input_file import read_settings
 from lqcd.io.tmlqcd_input import read_input
@@ -23,12 +28,13 @@ DOUBLET = {
     "StildeMax": 4.5,
     **TIGHT,
 }
+SINGLE = {"kappa": 0.12, "StildeMin": 0.01, "StildeMax": 4.5, "Solver": "cgmms", **TIGHT}
 FACTORS = {"DegreeOfRational": 6, "Cmin": 2, "Cmax": 4}
 
 MONOMIALS = {
-    "wilson": ("GAUGE", {"Type": "Wilson", "beta": 5.6}),
-    "tlsym": ("GAUGE", {"Type": "tlsym", "beta": 3.9}),
-    "iwasaki": ("GAUGE", {"Type": "Iwasaki", "beta": 2.1}),
+    "wilson": ("GAUGE", {"Type": "Wilson", "beta": 5.6, "Timescale": 0}),
+    "tlsym": ("GAUGE", {"Type": "tlsym", "beta": 3.9, "Timescale": 0}),
+    "iwasaki": ("GAUGE", {"Type": "Iwasaki", "beta": 2.1, "Timescale": 0}),
     "det": ("DET", LIGHT),
     "detratio": ("DETRATIO", LIGHT | {"kappa2": 0.11, "2KappaMu2": 0.3}),
     "heavy": ("CLOVERDET", LIGHT | {"CSW": 1.3, "rho": 0.4}),
@@ -36,8 +42,12 @@ MONOMIALS = {
     "rat": ("NDRAT", DOUBLET | FACTORS),
     "cloverrat": ("NDCLOVERRAT", DOUBLET | FACTORS | {"CSW": 1.1, "AddTrLog": "yes"}),
     "cor": ("NDRATCOR", DOUBLET | {"DegreeOfRational": 3}),
-    "doublet": ("NDCLOVERRAT", DOUBLET | {"CSW": 1.1, "DegreeOfRational": 3, "AddTrLog": "yes"}),
+    "doublet": ("NDCLOVERRAT", DOUBLET | {"CSW": 1.1, "DegreeOfRational": 3, "Cmax": 2, "AddTrLog": "yes"}),
     "clovercor": ("NDCLOVERRATCOR", DOUBLET | {"CSW": 1.1, "DegreeOfRational": 3}),
+    "single": ("RAT", SINGLE | FACTORS),
+    "singlecor": ("RATCOR", SINGLE | {"DegreeOfRational": 3}),
+    "strange": ("CLOVERRAT", SINGLE | {"CSW": 1.1, "DegreeOfRational": 3, "Cmax": 2, "AddTrLog": "yes"}),
+    "strangecor": ("CLOVERRATCOR", SINGLE | {"CSW": 1.1, "DegreeOfRational": 3}),
 }
 FOUR_FLAVOURS = ("iwasaki", "heavy", "light", "doublet", "clovercor")
 TWO_FLAVOURS = ("wilson", "heavy", "light")
@@ -80,9 +90,31 @@ def dynamics_of(content, backend="cpu", **ranks):
     return Dynamics(settings, fields_of(settings.dims, backend, **ranks))
 
 
+def block(kind, name, **keys):
+    return f"Begin{kind} {name}\n{lines(keys)}End{kind}\n"
+
+
 def rough_gauge(fields):
     """With a plaquette of about a half."""
     return fields.gauge(fields.drifted(fields.unit_links(), fields.momenta(Stream(99, 0, 0)), 0.25))
+
+
+@contextmanager
+def photographs(folder):
+    """Yields a list that gains a copy of the folder before each step that makes something durable."""
+    states = []
+
+    def photographing(function):
+        def wrapper(*arguments):
+            states.append(shutil.copytree(folder, folder.with_name(f"state-{len(states)}")))
+            return function(*arguments)
+
+        return wrapper
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", photographing(os.fsync))
+        patch.setattr(Path, "replace", photographing(Path.replace))
+        yield states
 
 
 class Heard(Listener):
@@ -94,7 +126,9 @@ class Heard(Listener):
 
 
 def run_chain(content, folder, length, backend="cpu", **overrides):
-    """The summary, with the warnings."""
-    heard = Heard()
-    with open_chain(settings_of(content, **overrides), folder, heard, backend=backend) as chain:
-        return chain.extend(length) | {"warnings": heard.warnings}
+    """The summary, with the warnings. A length of None leaves it to the input."""
+    heard, settings = Heard(), settings_of(content, legacy=is_legacy(folder), **overrides)
+    with open_chain(settings, folder, heard, backend=backend) as chain:
+        return chain.extend(chain.length_by_input if length is None else length) | {
+            "warnings": heard.warnings
+        }

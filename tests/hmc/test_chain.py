@@ -2,14 +2,13 @@
 
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, Heard, run_chain, settings_of, text, write
+from hmc.inputs import FOUR_FLAVOURS, Heard, photographs, run_chain, settings_of, text, write
 
 import lqcd
 from lqcd import InputError
@@ -32,7 +31,7 @@ def content_of(folder):
         "rows": [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()],
         "solves": [entry | {"seconds": None} for entry in solves(folder)],
         "reversals": (folder / "return_check.data").read_text(),
-        "fields": {path.name: path.read_bytes() for path in folder.glob("c*")},
+        "fields": {path.name: path.read_bytes() for path in folder.glob("[cf]*")},
         "files": sorted(path.name for path in folder.iterdir() if path.name != ".lock"),
     }
 
@@ -85,19 +84,9 @@ def test_a_resumed_chain_has_the_same_bits(tmp_path, backend):
     assert content_of(tmp_path / "pieces") == content_of(tmp_path / "whole")
 
 
-def test_a_chain_resumes_from_every_state_that_its_folder_passes_through(tmp_path, monkeypatch):
-    content, states = text(["wilson", "det"], top=SAVING, integrator={"IntegrationSteps1": 1}), []
-
-    def photographing(function):
-        def wrapper(*arguments):
-            states.append(shutil.copytree(tmp_path / "whole", tmp_path / str(len(states))))
-            return function(*arguments)
-
-        return wrapper
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", photographing(os.fsync))
-        patch.setattr(Path, "replace", photographing(Path.replace))
+def test_a_chain_resumes_from_every_state_that_its_folder_passes_through(tmp_path):
+    content = text(["wilson", "det"], top=SAVING, integrator={"IntegrationSteps1": 1, "MonitorForces": "yes"})
+    with photographs(tmp_path / "whole") as states:
         run_chain(content, tmp_path / "whole", 2)
     assert len(states) > 12
     for state in states:
@@ -159,8 +148,8 @@ def test_a_damaged_or_foreign_folder_is_refused(tmp_path):
     (tmp_path / "output.data").write_text("0")
     with pytest.raises(InputError, match=r"output\.data has lost"):
         run_chain(text(), tmp_path, 2)
-    checkpoint.write_bytes(checkpoint.read_bytes().replace(b'"format": 1', b'"format": 2'))
-    with pytest.raises(InputError, match="checkpoint of format 2"):
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b'"format": 2', b'"format": 3'))
+    with pytest.raises(InputError, match="checkpoint of format 3"):
         run_chain(text(), tmp_path, 2)
     shutil.copyfile(support.SMALL, checkpoint)
     with pytest.raises(InputError, match="not a checkpoint"):
@@ -213,9 +202,20 @@ def test_a_folder_of_format_1_resumes_and_its_chain_is_still_the_same(tmp_path):
     content = (FIXTURE / "hmc.input").read_text()
     old = shutil.copytree(FIXTURE, tmp_path / "old")
     assert run_chain(content, old, 3)["trajectories_run"] == 1
-    run_chain(content, tmp_path / "new", 3)
+    run_chain(content.replace("beta =", "Timescale = 0\nbeta ="), tmp_path / "new", 3)
     resumed, fresh = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("old", "new"))
     np.testing.assert_allclose(resumed, fresh, atol=1e-9)
+
+
+def test_a_chain_of_format_1_keeps_its_resolved_values_and_its_names(tmp_path):
+    old = shutil.copytree(FIXTURE.with_name("format-1-defaults"), tmp_path / "old")
+    content, stored = (old / "hmc.input").read_text(), json.loads((old / "run.json").read_text())["inputs"]
+    kept, new = (settings_of(content, legacy=legacy) for legacy in (True, False))
+    assert kept.physics | kept.tuning | {"backend": "cpu", "grid": "1x1x1x1"} == stored
+    assert sum("a new chain would take" in note for note in kept.notes) == 6
+    assert sum("earlier versions of lqcd took" in note for note in new.notes) == 6
+    assert (kept.store_counter, new.store_counter) == (None, 7)
+    assert run_chain(content, old, None)["trajectories_run"] == 0
 
 
 def test_starts_cold_hot_and_from_a_file(tmp_path, backend):

@@ -8,13 +8,13 @@ import time
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, run_chain, text, write
+from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, block, run_chain, text, write
 
 import lqcd
 from lqcd import InputError
-from lqcd.hmc.experiment import read_variants
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
+from lqcd.hmc.variants import read_variants
 from lqcd.io.tmlqcd_input import read_input
 
 
@@ -70,7 +70,9 @@ def test_a_failed_solve_stops_the_run_and_replays(tmp_path, name):
         write(tmp_path, text([name], **{name: {"Name": typed, "MaxSolverIterations": 4}})),
         tmp_path / "out",
     )
-    path.write_text(path.read_text().replace("Name =", "HB_MaxSolverIterations = 999\nName ="))
+    path.write_text(
+        path.read_text().replace("Name =", "HB_Solver = cg\nHB_MaxSolverIterations = 999\nName =")
+    )
     result = hmc(path, out, "--json")
     failure = support.document(result, code=1)["failure"]
     assert (failure["monomial"], failure["trajectory"], rows(out)) == (typed, 0, [])
@@ -108,7 +110,10 @@ def test_the_experiment_repeats_the_chains_next_trajectory_and_the_tracker_reads
 @pytest.mark.parametrize(
     ("label", "words"),
     [
-        ("kappa=0.1", "not a solver setting"),
+        ("kappa=0.1", "cannot be varied"),
+        ("rho=0.1", "whose rho"),
+        ("wilson.rho=0.1", "not supported in the GAUGE"),
+        ("light.Tau=1", "belongs to the integrator"),
         ("lite.Pipeline=1", "heavy, light"),
         ("Pipeline", "Key=value"),
         ("Pipeline=-1", "integer"),
@@ -118,6 +123,26 @@ def test_a_bad_variant_is_refused(tmp_path, label, words):
     file = read_input(write(tmp_path, text()))
     with pytest.raises(InputError, match=f"--try {label}: .*{words}"):
         read_variants(file, read_settings(file), [label])
+
+
+def test_the_experiment_varies_the_ladder_and_the_integrator_and_prices_them(tmp_path):
+    content = text(integrator={"MonitorForces": "yes"})
+    labels = ("heavy.rho=0.3,light.rho2=0.3,wilson.Timescale=1", "IntegrationSteps1=8", "heavy.rho=0.3")
+    tries = [word for label in labels for word in ("--try", label)]
+    result = hmc(write(tmp_path, content), tmp_path / "out", *tries, "--samples", 2, "--json")
+    given, _, finer, _ = (variant["totals"] for variant in support.document(result)["experiment"])
+    (warning,) = (line for line in result.stderr.splitlines() if line.startswith("warning"))
+    assert warning.startswith("warning: --try heavy.rho=0.3: the determinants no longer")
+    assert "# squared force for monomial light on timescale 1: aver: " in result.stderr
+    table = np.loadtxt(tmp_path / "out/try-0/output.data")
+    assert given["iterations"] == table[:, 4:8].sum() / 2
+    assert given["rms_dh"] == pytest.approx(np.sqrt(np.mean(table[:, 2] ** 2)))
+    assert given["acceptance"] < finer["acceptance"] < 1
+    assert given["seconds_per_accepted"] == pytest.approx(given["seconds"] / given["acceptance"])
+    changed = {"heavy": {"rho": 0.3}, "light": {"rho2": 0.3}, "wilson": {"Timescale": 1}}
+    run_chain(text(**changed), tmp_path / "typed", 1)
+    assert rows(tmp_path / "typed") == rows(tmp_path / "out/try-1")[:1]
+    assert json.loads((tmp_path / "out/try-1/run.json").read_text())["inputs"]["heavy.rho"] == 0.3
 
 
 def test_bad_input_gives_one_message_and_no_folder(tmp_path):
@@ -140,9 +165,9 @@ def test_a_chain_on_two_ranks_of_a_gpu_is_that_of_one(tmp_path, backend):
 
 def assert_the_chain_of_one_rank(tmp_path, grid, ranks, backend):
     names = [name for name in FOUR_FLAVOURS if name != "clovercor"]
-    content = text(
-        names, (4, 4, 6, 4), integrator={"Tau": 0.1, "IntegrationSteps0": 1, "IntegrationSteps1": 1}
-    )
+    integrator = {"Tau": 0.1, "IntegrationSteps0": 1, "IntegrationSteps1": 1, "MonitorForces": "yes"}
+    content = text(names, (4, 4, 6, 4), {"InitialStoreCounter": 0}, integrator | {"Type0": "2MNFG"})
+    content += block("Measurement", "CORRELATORS") + block("Operator", "CLOVER", **MONOMIALS["heavy"][1])
     result = hmc(
         write(tmp_path, content), tmp_path / "split", "--grid", grid, "--json", ranks=ranks, backend=backend
     )
@@ -151,5 +176,11 @@ def assert_the_chain_of_one_rank(tmp_path, grid, ranks, backend):
         run_chain(content, tmp_path / name, 2, backend)
     split, alone = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("split", "alone"))
     np.testing.assert_allclose(split, alone, atol=1e-9)
+    split, alone = (np.loadtxt(tmp_path / name / "onlinemeas.000000") for name in ("split", "alone"))
+    np.testing.assert_allclose(split, alone, rtol=1e-5)
+    split, alone = (
+        (tmp_path / name / "forces.jsonl").read_text().splitlines() for name in ("split", "alone")
+    )
+    assert list(map(json.loads, split)) == [pytest.approx(json.loads(line)) for line in alone]
     one, other = (lqcd.load_gauge(tmp_path / name / "checkpoint.lime").links for name in ("split", "alone"))
     np.testing.assert_allclose(one, other, atol=1e-11)

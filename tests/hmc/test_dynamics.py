@@ -10,6 +10,7 @@ import lqcd
 from lqcd.device import kernels
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.integrator import schedule
+from lqcd.hmc.kick import Kick
 from lqcd.hmc.settings import Timescale
 from lqcd.io.tmlqcd_input import read_input
 
@@ -18,18 +19,60 @@ SMALL = (4, 2, 2, 4)
 
 def test_neighbouring_kicks_merge():
     settings = read_settings(read_input(support.ROOT / "runs/hmc/doublet.input"))
-    moves = list(schedule(settings.timescales, settings.tau))
-    assert Counter(level for kicks, _ in moves for level in kicks) == {0: 81, 1: 21}
-    assert [sum(kicks.get(level, 0) for kicks, _ in moves) for level in (0, 1)] == pytest.approx([1, 1])
-    assert sum(drift for _, drift in moves) == pytest.approx(1)
+    stages = list(schedule(settings.integrator.timescales, settings.integrator.tau))
+    assert Counter(level for stage in stages for level in stage.kicks) == {0: 81, 1: 21}
+    assert [sum(stage.kicks[level] for stage in stages) for level in (0, 1)] == pytest.approx([1, 1])
+    assert sum(stage.drift for stage in stages) == pytest.approx(1)
 
 
 def test_a_2mn_step_drifts_by_leapfrog_steps():
-    moves = list(schedule([Timescale(1, None), Timescale(1, 0.125)], 2.0))
+    stages = schedule([Timescale("LEAPFROG", 1, None), Timescale("2MN", 1, 0.125)], 2.0)
+    moves = [(stage.kicks, stage.drift) for stage in stages]
     assert moves == [({1: 0.25, 0: 0.5}, 1.0), ({0: 1.0, 1: 1.5}, 1.0), ({0: 0.5, 1: 0.25}, 0.0)]
 
 
-@pytest.mark.parametrize("types", [("2MN", "2MN"), ("LEAPFROG", "LEAPFROG"), ("LEAPFROG", "2MN")])
+def test_the_position_form_starts_with_a_drift_and_merges_those_that_meet():
+    moves = [(stage.kicks, stage.drift) for stage in schedule([Timescale("2MNPOSITION", 2, 0.125)], 2.0)]
+    assert moves == [({}, 0.125), ({0: 0.5}, 0.75), ({0: 0.5}, 0.25), ({0: 0.5}, 0.75), ({0: 0.5}, 0.125)]
+
+
+@pytest.mark.parametrize(
+    ("types", "steps"), [(("2MNFG", "2MNFG"), 3), (("OMF4", "OMF4"), 4), (("OMF4", "2MNFG"), 4)]
+)
+def test_dh_falls_as_the_fourth_power_of_the_step(backend, types, steps):
+    def run(steps, reverse):
+        integrator = {"Tau": 0.1, "Type0": types[0], "Type1": types[1]}
+        integrator |= {"IntegrationSteps0": 1, "IntegrationSteps1": steps}
+        dynamics = dynamics_of(text(["iwasaki", "heavy", "strange"], integrator=integrator), backend)
+        return dynamics.trajectory(rough_gauge(dynamics.fields), 0, reverse)
+
+    coarse, fine = run(steps, True), run(2 * steps, False)
+    assert coarse.dh / fine.dh == pytest.approx(16, rel=0.05)
+    assert coarse.reversal.links < 1e-13
+
+
+def test_monitoring_gives_each_force_and_changes_no_bit(backend):
+    names = ["wilson", "heavy", "strange", "strangecor"]
+    plain, watched = (
+        dynamics_of(text(names, integrator={"MonitorForces": word}), backend) for word in ("no", "yes")
+    )
+    fields = watched.fields
+    gauge = rough_gauge(fields)
+    one, other = (dynamics.trajectory(gauge, 0) for dynamics in (plain, watched))
+    assert (one.dh, one.gauge.fingerprint, one.forces) == (other.dh, other.gauge.fingerprint, [])
+    assert other.iterations("heavy", "derivative") == one.iterations("heavy", "derivative")
+    assert [norms.monomial for norms in other.forces] == names[:3]
+    for monomial, norms in zip(watched.monomials, other.forces, strict=False):
+        kick = Kick(fields, gauge, force := fields.zero_momenta())
+        monomial.force(kick, 1.0)
+        kick.finish()
+        squares = (fields.backend.to_host(force) ** 2).sum(axis=-1)
+        assert (norms.average, norms.largest) == pytest.approx((squares.mean(), squares.max()))
+
+
+@pytest.mark.parametrize(
+    "types", [("2MN", "2MN"), ("LEAPFROG", "LEAPFROG"), ("LEAPFROG", "2MN"), (None, "2MNPOSITION")]
+)
 def test_dh_falls_as_the_square_of_the_step(backend, types):
     def dh(steps):
         integrator = {"Tau": 0.1, "Type0": types[0], "Type1": types[1], "IntegrationSteps1": steps}

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, settings_of, text
+from hmc.inputs import FOUR_FLAVOURS, block, settings_of, text
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lqcd import InputError
 from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.settings import Timescale
+from lqcd.hmc.settings import Integrator, Timescale
 from lqcd.io.tmlqcd_input import read_input
 
 QUDA = "BeginExternalInverter QUDA\n  {}\nEndExternalInverter\n"
@@ -25,7 +25,7 @@ def test_the_defaults_are_those_of_tmlqcd():
         "BeginIntegrator\nIntegrationSteps0 = 3\nEndIntegrator"
     )
     assert (settings.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
-    assert (settings.tau, settings.timescales, settings.notes) == (1, (Timescale(3, 0.1938),), ())
+    assert settings.integrator == Integrator(1, (Timescale("2MN", 3, 0.1938),), False)
     (monomial,) = settings.monomials
     quarks, force, acceptance = monomial.action.quarks, *monomial.solvers.values()
     assert (quarks.theta_t, quarks.rho, quarks.two_kappa_mu, quarks.csw) == (0, 0, 0, 0)
@@ -33,7 +33,7 @@ def test_the_defaults_are_those_of_tmlqcd():
     assert (force.options.precision, force.options.maxiter, force.options.pipeline) == ("double", 5000, 0)
 
 
-@pytest.mark.parametrize("name", ["twisted-mass", "twisted-clover", "doublet"])
+@pytest.mark.parametrize("name", ["twisted-mass", "twisted-clover", "doublet", "single-flavour"])
 def test_the_committed_inputs_are_the_reference_ones(name):
     paths = (support.ROOT / f"runs/hmc/{name}.input", support.shared(f"hmc/{name}.input"))
     ours, theirs = (read_settings(read_input(path)) for path in paths)
@@ -42,7 +42,12 @@ def test_the_committed_inputs_are_the_reference_ones(name):
 
 def test_a_monomial_overrides_the_global_pipeline_and_its_heatbath_overrides_the_monomial():
     light = {"Pipeline": 2, "Recurrence": "meurant", "UseSloppyPrecision": "half", "MaxSolverIterations": 70}
-    light |= {"HB_Pipeline": 0, "HB_UseSloppyPrecision": "float", "HB_MaxSolverIterations": 80}
+    light |= {
+        "HB_Solver": "cg",
+        "HB_Pipeline": 0,
+        "HB_UseSloppyPrecision": "float",
+        "HB_MaxSolverIterations": 80,
+    }
     light |= {"HB_AcceptancePrecision": 1e-10, "ReliableUpdates": "delta", "ReliableDelta": 0.2}
     found = solvers(QUDA.format("Pipeline = 24") + text(FOUR_FLAVOURS, light=light, doublet={"Pipeline": 0}))
 
@@ -75,10 +80,15 @@ def test_the_precision_of_a_multi_shift_solve(keys, precision, unused):
 
 def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
     external = {"UseExternalInverter": "quda", "Solver": "mg"}
-    content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement CORRELATORS\nEndMeasurement\n"
+    content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement POLYAKOVLOOP\nEndMeasurement\n"
     content += text(top={"NrXProcs": 2, "kappa": 0.1}, heavy=external | {"HB_Pipeline": 1}, light=external)
     (note,) = settings_of(content).notes
-    for word in ("MGNumberOfVectors (line 2)", "CORRELATORS measurement block (line 4)", "NrXProcs", "kappa"):
+    for word in (
+        "MGNumberOfVectors (line 2)",
+        "POLYAKOVLOOP measurement block (line 4)",
+        "NrXProcs",
+        "kappa",
+    ):
         assert note.count(word) == 1
     assert "HB_Pipeline" in note  # a determinant's heatbath solves nothing
     assert re.search(r"UseExternalInverter \(lines \d+, \d+\), Solver \(lines \d+, \d+\)", note)
@@ -89,7 +99,9 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
     [
         (text(top={"ThetaX": 1}), "ThetaX", "not supported"),
         (text(top={"UseEvenOdd": "no"}), "UseEvenOdd", "not supported"),
-        (text(top={"UseStoutSmearing": "yes"}), "UseStout", "not supported"),
+        (text(top={"InitialStoreCounter": "last"}), "InitialStore", "integer"),
+        (text(heavy={"Solver": "banana"}), "Solver", "cg, .*mg, .*banana"),
+        (text() + block("Measurement", "GRADIENTFLOW", StepSize=0.5), "StepSize", "below 0.157"),
         (text(top={"BCType": "SF"}), "BCType", "not supported"),
         (text(top={"StartCondition": "warm"}), "StartCondition", "cold, hot"),
         (text(top={"T": 5}), "T = 5", "odd"),
@@ -98,7 +110,7 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
         (text(heavy={"rho": "0,1"}), "rho = 0,1", "decimal point"),
         (text(heavy={"rho": "1e999"}), "rho = 1e999", "finite"),
         (text(heavy={"rho2": 0.5}), "rho2 = 0.5", "CLOVERDET monomial heavy"),
-        (text(heavy={"Timescale": 2}), "Timescale = 2", "0 to 1"),
+        (text(heavy={"Timescale": -1}), "Timescale = -1", "from 0"),
         (text(heavy={"ForcePrecision": 0}), "ForcePrecision = 0", "above 0"),
         (text(heavy={"Recurrence": "fast"}), "Recurrence", "stable"),
         (
@@ -108,15 +120,20 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
         ),
         (text(light={"2KappaMu2": 0.5}), "2KappaMu2", "rho and rho2"),
         (text(["det"], det={"CSW": 1.0}), "CSW", "no clover term"),
-        (text(wilson={"c1": -0.3}), "c1", "Type = user"),
-        (text(["doublet"], doublet={"Cmax": 3}), "Cmax", "0 to 2"),
+        (
+            text(wilson={"Type": "user", "UseRectangleStaples": "yes"}),
+            "BeginMonomial G",
+            "RectangleCoefficient",
+        ),
+        (text(["rat"], rat={"Cmax": 1}), "Cmax", "from 2"),
         (text(["doublet"], doublet={"StildeMin": 5}), "StildeMin", "StildeMax"),
         (text(["doublet"], doublet={"DegreeOfRational": 33}), "Degree", "1 to 32"),
         (text(integrator={"Type": "LEAPFROG"}), "Type = LEAP", "not supported in the integrator"),
         (text(top={"BCAngleT": 1}), "BCAngleT", "ThetaT"),
-        (text(integrator={"Type1": "2MNFG"}), "Type1", "LEAPFROG, 2MN"),
+        (text(integrator={"Type1": "RK4"}), "Type1", "LEAPFROG, 2MN"),
         (text(integrator={"IntegrationSteps1": 10**8}), "IntegrationSteps1", "link updates"),
-        (text().replace("CLOVERDETRATIO", "NDPOLY"), "BeginMonomial NDPOLY", "NDPOLY is not supported"),
+        (text().replace("CLOVERDETRATIO", "NDPOLY"), "BeginMonomial NDPOLY", "use NDRAT with NDRATCOR"),
+        (text().replace("CLOVERDETRATIO", "POLY"), "BeginMonomial POLY", "use RAT with RATCOR"),
         (text() + "BeginPTBC\nEndPTBC\n", "BeginPTBC", "ptbc block"),
         (QUDA.format("FermionBC = apbc") + text(), "  FermionBC", "contradicts ThetaT"),
     ],
@@ -128,9 +145,72 @@ def test_what_is_unsupported_or_wrong_is_refused_with_its_line(content, line, wo
         settings_of(content)
 
 
-def test_a_gauge_action_can_be_the_users_own():
-    own = {"Type": "user", "UseRectangleStaples": "yes", "c1": -0.25}
-    assert settings_of(text(wilson=own)).monomials[0].action.c1 == -0.25
+@pytest.mark.parametrize(
+    ("keys", "c1", "warned"),
+    [
+        ("Type = user, UseRectangleStaples = yes, c1 = -0.25", -0.25, False),
+        ("RectangleCoefficient = -0.25, UseRectangleStaples = yes", -0.25, False),
+        ("RectangleCoefficient = -0.25", 0, True),
+        ("Type = Iwasaki, RectangleCoefficient = -0.25", -0.25, False),
+        ("RectangleCoefficient = -0.25, Type = Iwasaki", -0.331, True),
+        ("Type = Wilson, RectangleCoefficient = -0.25", 0, True),
+        ("Type = Iwasaki, UseRectangleStaples = no", 0, True),
+        ("UseRectangleStaples = no, Type = Iwasaki", -0.331, False),
+    ],
+)
+def test_the_keys_of_the_gauge_action_act_in_order(keys, c1, warned):
+    settings = settings_of(text(["wilson"]).replace("Type = Wilson", keys.replace(", ", "\n")))
+    assert (settings.monomials[0].action.c1, bool(settings.notes)) == (c1, warned)
+
+
+@pytest.mark.parametrize(
+    ("content", "key", "value", "words"),
+    [
+        (text(heavy={"CSW": None}), "heavy.csw", 0, "tmLQCD would take -1"),
+        (text(heavy={"Timescale": 5}), "heavy.timescale", 1, "tmLQCD would drop"),
+        (text(wilson={"Timescale": None}), "wilson.timescale", 1, "took 0"),
+        (text(["doublet"], doublet={"Cmax": 11}), "doublet.cmax", 2, "tmLQCD would fail"),
+        (text(["doublet"], doublet={"Cmax": None}), "doublet.cmax", 2, "tmLQCD would fail"),
+        (text(["rat"], rat={"Cmax": None, "DegreeOfRational": 14}), "rat.cmax", 11, "took 13"),
+        (text(["doublet"], doublet={"UseSloppyPrecision": "half"}), "doublet.precision", "double", "took"),
+        (text(["strange"], strange={"Solver": None}), "strange.precision", "double", "tmLQCD would abort"),
+        (text(["strange"], strange={"2KappaMu": 0.1}), "strange.2kappamu", None, "unused"),
+        (
+            text(light={"HB_MaxSolverIterations": 9}),
+            "light.hb_maxsolveriterations",
+            None,
+            "no HB_Solver",
+        ),
+        (
+            text(light={"HB_Solver": "cg", "UseSloppyPrecision": "half"}),
+            "light.hb_precision",
+            "double",
+            "took",
+        ),
+        (text(integrator={"Type1": "2MNFG"}), "integrator.lambda1", 1 / 6, "tmLQCD would take 0.1938"),
+        (text(integrator={"Type1": "2MNFG", "Lambda1": 0.2}), "integrator.lambda1", 0.2, "second order"),
+        (
+            text(integrator={"Type1": "2MNPOSITION", "Type0": "OMF4"}),
+            "integrator.type0",
+            "2mnposition",
+            "gives way",
+        ),
+        (text() + block("Measurement", "CORRELATORS"), "seed", 123456, "writes no file"),
+    ],
+    ids=lambda value: "" if "\n" in str(value) else None,
+)
+def test_a_surprising_meaning_comes_with_a_warning(content, key, value, words):
+    settings = settings_of(content)
+    assert (settings.physics | settings.tuning).get(key) == value
+    assert sum(words in note and "line " in note for note in settings.notes) == 1
+
+
+def test_harmless_keys_are_listed_and_change_nothing():
+    keys = ("NbCoresPerNode", "StdIOProcessor", "DisableGaugeIOChecks", "UseCompression", "EigSolverPolyMin")
+    keys += ("EnableDeviceMemoryPool", "ComputeReweightingFactor", "PropagatorFilename", "UseStoutSmearing")
+    plain, settings = settings_of(text()), settings_of(text(top=dict.fromkeys(keys, "yes")))
+    assert (settings.monomials, settings.physics) == (plain.monomials, plain.physics)
+    assert all(key in settings.notes[0] for key in keys)
 
 
 def test_an_incomplete_doublet_is_pointed_out():

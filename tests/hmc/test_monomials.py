@@ -64,7 +64,7 @@ def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
     action, kind = monomial.settings.action, MONOMIALS[name][0]
     reference = reference_of(action.quarks, links)
     q, shape, phi = dense_q(reference, phi.shape), phi.shape, phi[odd_entries(reference, phi.shape)]
-    if kind.startswith("ND"):
+    if "DET" not in kind:
         y, vectors = np.linalg.eigh(q @ q.conj().T)
         r = np.array([monomial.factors(value) for value in y])
         kernel = 1 / (np.sqrt(y) * monomial.approximation.norm * r) if kind.endswith("COR") else r
@@ -72,17 +72,26 @@ def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
     else:
         source = dense_q(reference_of(action.denominator, links), shape) @ phi if "RATIO" in kind else phi
         expected = np.linalg.norm(np.linalg.solve(q, source)) ** 2
-    if kind in ("CLOVERDET", "NDCLOVERRAT"):
+    if kind in ("CLOVERDET", "NDCLOVERRAT", "CLOVERRAT"):
         blocks = np.linalg.slogdet(reference.site_matrices(~reference.odd)).logabsdet.sum()
         expected -= blocks * (2 if kind == "CLOVERDET" else 1)
     assert monomial.action(gauge) == pytest.approx(expected, abs=1e-10)
     assert from_noise == pytest.approx(expected, abs=1e-10)
 
 
-def test_the_spectrum_is_found_from_within(backend):
-    dynamics, monomial, gauge, _ = prepared("doublet", backend, (2, 2, 2, 2))
+def test_one_flavour_is_approximated_on_the_range_of_q_squared():
+    _, monomial, _, _ = prepared("strange", "cpu", (2, 2, 2, 2))
+    approximation = monomial.approximation
+    errors = [abs(1 - y**0.5 * approximation.norm * monomial.factors(y)) for y in np.geomspace(0.01, 4.5, 99)]
+    assert [errors[0], max(errors), errors[-1]] == pytest.approx([approximation.error] * 3)
+    assert approximation.error < 0.002
+
+
+@pytest.mark.parametrize(("name", "scale"), [("doublet", 4.5), ("strange", 1)])
+def test_the_spectrum_is_found_from_within(backend, name, scale):
+    dynamics, monomial, gauge, _ = prepared(name, backend, (2, 2, 2, 2))
     reference = reference_of(monomial.rational.quarks, dynamics.fields.backend.to_host(gauge.links))
-    most, *_, least = 4.5 * np.linalg.svd(dense_q(reference, monomial.phi.shape), compute_uv=False) ** 2
+    most, *_, least = scale * np.linalg.svd(dense_q(reference, monomial.phi.shape), compute_uv=False) ** 2
     (spectrum,) = dynamics.spectra(gauge, 0)
     assert least - 1e-12 <= spectrum.least <= 1.02 * least
     assert 0.98 * most <= spectrum.most <= most + 1e-12

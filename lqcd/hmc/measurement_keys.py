@@ -1,0 +1,55 @@
+"""The measurement blocks of an input file, and the operator block that correlators solve with."""
+
+from dataclasses import replace
+
+from lqcd.hmc.monomial_keys import read_quarks
+from lqcd.hmc.section import Section, Sections
+from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver
+from lqcd.hmc.solver_keys import Defaults, read_operator_solver
+from lqcd.measure.flow import MAX_STEP, MAX_STEPS
+
+_OPERATORS = ("WILSON", "TMWILSON", "CLOVER")
+_MAX_SAMPLES = 1000  # their files have three digits
+
+
+def read_measurements(
+    sections: Sections, theta_t: float, defaults: Defaults, time_extent: int
+) -> tuple[Measurement, ...]:
+    """Other types of measurement are left unused."""
+    measurements: list[Measurement] = []
+    operator = None
+    for block in sections.blocks("measurement"):
+        if block.type not in ("CORRELATORS", "GRADIENTFLOW"):
+            continue
+        section = sections.take([block], f"the {block.type} measurement")
+        interval = section.integer("Frequency", 10, 0)
+        if block.type == "GRADIENTFLOW":
+            step = section.number("StepSize", 0.01, above=0, below=MAX_STEP)
+            time = section.number("MaxFlowTime", 9.99, above=0, below=step * MAX_STEPS)
+            measurements.append(FlowMeasurement(interval, step, time))
+        elif operator := operator or _operator(sections, theta_t, defaults):
+            samples = section.integer("NoSamples", 1, 1, _MAX_SAMPLES)
+            every_slice = section.flag("AllTimeSlices", False)
+            count = time_extent if every_slice else samples
+            measurements.append(CorrelatorMeasurement(interval, *operator, count, every_slice))
+        else:
+            _note_no_operator(sections, section)
+        section.leave_unused_from("")
+    return tuple(measurements)
+
+
+def _operator(sections: Sections, theta_t: float, defaults: Defaults) -> tuple[Quarks, Solver] | None:
+    blocks = sections.blocks("operator")[:1]
+    if not blocks or (kind := blocks[0].type) not in _OPERATORS:
+        return None
+    section = sections.take(blocks, f"the {kind} operator")
+    quarks = read_quarks(section, kind, theta_t)
+    quarks = replace(quarks, two_kappa_mu=0.0 if kind == "WILSON" else section.number("2KappaMu", 0.0))
+    solver = read_operator_solver(section, defaults)
+    section.leave_unused_from("")
+    return quarks, solver
+
+
+def _note_no_operator(sections: Sections, section: Section) -> None:
+    reason = f"its M is the first BeginOperator block, which must be one of {', '.join(_OPERATORS)}"
+    section.notes.append(str(sections.file.error(section.line, f"{section.title} writes no file: {reason}")))

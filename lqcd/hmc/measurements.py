@@ -1,0 +1,88 @@
+"""Measurements along a chain, as the text of tmLQCD's files. They leave the chain as it is."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+
+import numpy as np
+
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
+from lqcd.hmc.inverter import describe_failure, relative_tolerance
+from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Settings, is_due
+from lqcd.measure.flow import gradient_flow
+from lqcd.measure.mesons import Correlators, correlators
+from lqcd.measure.sources import slice_noise
+from lqcd.solving.solve import solve
+from lqcd.wilson.dirac import Dirac
+from solvers import NotConverged
+
+
+@dataclass
+class Measured:
+    files: dict[str, str] = field(default_factory=dict)
+    """Their text, by name."""
+    failures: list[str] = field(default_factory=list)
+    """A message for each file that is missing, since its solve failed."""
+
+
+def measure(settings: Settings, fields: GaugeAlgebra, gauge: GaugeField, number: int) -> Measured:
+    """Those that are due after this trajectory. Collective."""
+    measured = Measured()
+    for measurement in (each for each in settings.measurements if is_due(number, each.interval)):
+        if isinstance(measurement, FlowMeasurement):
+            measured.files[f"gradflow.{number:06}"] = "".join(_flow_lines(measurement, fields, gauge, number))
+        else:
+            _add_correlators(measured, measurement, fields, gauge, settings.seed, number)
+    return measured
+
+
+def _add_correlators(
+    measured: Measured,
+    measurement: CorrelatorMeasurement,
+    fields: GaugeAlgebra,
+    gauge: GaugeField,
+    seed: int,
+    number: int,
+) -> None:
+    couplings = {name: value for name, value in asdict(measurement.quarks).items() if value is not None}
+    dirac, extent = Dirac(gauge, backend=fields.backend, **couplings), fields.lattice.dims[3]
+    tol = relative_tolerance(measurement.solver, (12 * fields.lattice.volume / extent) ** 0.5)
+    options = replace(measurement.solver.options, tol=tol)
+    for sample in range(measurement.samples):
+        draws = np.random.SeedSequence(seed, spawn_key=(number, sample)).generate_state(2, np.uint64).tolist()
+        if measurement.every_slice:
+            time, name = sample, f"onlinemeas.t{sample:03}.{number:06}"
+        else:
+            infix = f".s{sample:03}" * (measurement.samples > 1)
+            time, name = draws[0] % extent, f"onlinemeas{infix}.{number:06}"
+        source = fields.backend.xp.asarray(slice_noise(dirac, time, seed=draws[1]))
+        try:
+            x = solve(dirac, source, system="full", **vars(options)).x
+        except NotConverged as failure:
+            reason = describe_failure(failure.solution, "SolverPrecision")
+            measured.failures.append(f"{name} is not written, since the operator's solve has {reason}")
+        else:
+            measured.files[name] = "".join(_correlator_lines(correlators(dirac, x, time)))
+
+
+def _correlator_lines(found: Correlators) -> Iterator[str]:
+    for code, values in ((1, found.pp), (2, found.pa), (6, found.pv)):
+        half = len(values) // 2
+        for t in range(half + 1):
+            yield f"{code}  1  {t}  {values[t]:e}  {values[-t] if 0 < t < half else 0:e}\n"
+
+
+def _flow_lines(
+    measurement: FlowMeasurement, fields: GaugeAlgebra, gauge: GaugeField, number: int
+) -> Iterator[str]:
+    """The odd steps, each with a derivative from its two neighbours."""
+    step, last = measurement.step, 1
+    reached = step  # a running sum, so that rounding ends the rows where it ends tmLQCD's
+    while reached < measurement.time:
+        reached, last = reached + step + step, last + 2
+    flow = gradient_flow(gauge, (last + 1) * step, step=step, backend=fields.backend)
+    energies = (flow.energy_plaquette, flow.energy_clover)
+    columns = (flow.plaquette, *energies, *(flow.t**2 * energy for energy in energies), flow.w, flow.charge)
+    yield "traj t P Eplaq Esym tsqEplaq tsqEsym Wsym Qsym\n"
+    for k in range(1, last + 1, 2):
+        yield f"{number:06} {flow.t[k]:f} {' '.join(f'{column[k]:.12f}' for column in columns)}\n"

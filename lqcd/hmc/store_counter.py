@@ -1,0 +1,89 @@
+"""tmLQCD's counter file, which says where an ensemble stands, and the two files that each run replaces."""
+
+import filecmp
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from lqcd.errors import InputError
+from lqcd.files import replacing
+from lqcd.hmc.settings import Settings
+
+COUNTER_FILES = ("nstore_counter", ".nstore_counter")
+"""The second is the name before April 2022. It is only read."""
+LATEST = "conf.save"
+
+_LINE = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+([^\n\0]+)", re.ASCII)
+_LARGEST_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class StoreCounter:
+    store: int
+    """The number of the next conf.NNNN."""
+    trajectory: int
+    """The next one."""
+    file: str
+    """Holds the latest field. It is relative to the counter file's folder."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.store} {self.trajectory} {self.file}\n"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a new chain starts."""
+
+    start: str | Path
+    store: int | None = None
+    trajectory: int = 0
+    note: str = ""
+
+
+def find_origin(settings: Settings, folder: Path) -> Origin:
+    """`readin` looks for a counter file in the chain's folder, the working folder and beside the input."""
+    start, asked = settings.start, settings.store_counter
+    if asked is None:
+        return Origin(start)
+    store, trajectory, reason = asked, 0, f"InitialStoreCounter = {asked}"
+    if not isinstance(store, int):
+        if paths := counter_files([folder, Path(), settings.input_path.parent]):
+            counter, reason = read_counter(paths[0]), f"{reason} with {paths[0]}"
+            store, trajectory = counter.store, counter.trajectory
+            start = paths[0].parent / counter.file if isinstance(start, Path) else start
+        else:
+            store, reason = 0, f"{reason} finds no {COUNTER_FILES[0]}"
+    field = start if isinstance(start, Path) else f"a {start} field"
+    note = (
+        f"{reason}: the chain starts from {field} at trajectory {trajectory}, "
+        f"and first saves conf.{store:04}; Measurements counts the trajectories of each run"
+    )
+    return Origin(start, store, trajectory, note)
+
+
+def counter_files(folders: Iterable[Path]) -> list[Path]:
+    return [path for folder in folders for name in COUNTER_FILES if (path := folder / name).is_file()]
+
+
+def read_counter(path: Path) -> StoreCounter:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        found = _LINE.fullmatch(file.read(_LARGEST_CHARACTERS).strip())
+    if not found:
+        raise InputError(
+            f"{path} must be one line like '3 20 conf.0002': "
+            "the next store counter, the next trajectory and the latest gauge file"
+        )
+    return StoreCounter(int(found[1]), int(found[2]), found[3])
+
+
+def keep_a_copy(path: Path) -> None:
+    """Of a user's file that the chain is about to replace."""
+    copy = path.with_name(f"{path.name}.before-lqcd")
+    if not copy.exists():
+        with replacing(copy) as scratch:
+            shutil.copyfile(path, scratch)
+    elif not filecmp.cmp(path, copy, shallow=False):
+        raise InputError(f"this run would overwrite {path}, and {copy.name} is taken: move one of the two")

@@ -1,0 +1,102 @@
+"""An input file with some keys changed from the command line."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lqcd.errors import InputError
+from lqcd.hmc.input_file import monomial_names, read_settings
+from lqcd.hmc.integrator_keys import INTEGRATOR_KEYS
+from lqcd.hmc.section import OVERRIDE_LINE
+from lqcd.hmc.settings import Determinant, Quarks, Settings
+from lqcd.hmc.solver_keys import SOLVER_KEYS
+from lqcd.io.tmlqcd_input import Entry, InputFile, parse_value
+
+AS_GIVEN = "as in the input"
+
+_KEYS_OF_ONE_MONOMIAL = ("Timescale", "rho", "rho2", "2KappaMu", "2KappaMu2", "Cmin", "Cmax")
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    settings: Settings
+    notes: tuple[str, ...] = ()
+    """Warnings beyond those of the input itself."""
+
+
+def read_variants(file: InputFile, settings: Settings, labels: Sequence[str]) -> list[Variant]:
+    """The input itself, and then one variant for each label of the form `[monomial.]Key=value,...`."""
+    variants = [Variant(AS_GIVEN, settings)]
+    for label in labels:
+        try:
+            changed = file
+            for assignment in label.split(","):
+                changed = _assigned(changed, assignment)
+            varied = read_settings(changed, settings.seed, settings.legacy)
+        except InputError as error:
+            raise InputError(f"--try {label}: {error}") from None
+        variants.append(Variant(label, varied, tuple(_notes(settings, varied))))
+    return variants
+
+
+def _assigned(file: InputFile, assignment: str) -> InputFile:
+    target, _, text = (part.strip() for part in assignment.partition("="))
+    owner, _, key = target.rpartition(".")
+    if not text:
+        raise InputError("expected Key=value or monomial.Key=value, with commas between several")
+    chosen = _lines_of_blocks(file, owner.lower(), key)
+    entry = {key.lower(): Entry(key, text, parse_value(key, text), OVERRIDE_LINE)}
+    blocks = [
+        replace(block, entries=block.entries | entry) if block.line in chosen else block
+        for block in file.blocks
+    ]
+    return replace(file, blocks=blocks)
+
+
+def _lines_of_blocks(file: InputFile, owner: str, key: str) -> list[int]:
+    def is_among(keys: Sequence[str]) -> bool:
+        return key.lower() in map(str.lower, keys)
+
+    if is_among(INTEGRATOR_KEYS):
+        if owner not in ("", "integrator"):
+            raise InputError(f"{key} belongs to the integrator: give it without a monomial's name")
+        return [block.line for block in file.blocks if block.kind == "integrator"]
+    names = monomial_names(file)
+    if is_among(SOLVER_KEYS):
+        names = {
+            each.line: names[each.line] for each in file.blocks if each.line in names and each.type != "GAUGE"
+        }
+    elif not is_among(_KEYS_OF_ONE_MONOMIAL):
+        usual = ", ".join(name for name in SOLVER_KEYS if not name.startswith("HB_"))
+        raise InputError(
+            f"{key} cannot be varied. These can: {usual} and their HB_ forms; a monomial's "
+            f"{', '.join(_KEYS_OF_ONE_MONOMIAL)}; "
+            "Tau, NumberOfTimescales, TypeN, IntegrationStepsN and LambdaN"
+        )
+    elif not owner:
+        raise InputError(f"say whose {key} it is, as in {list(names.values())[-1]}.{key}")
+    if chosen := [line for line, name in names.items() if owner in ("", name.lower())]:
+        return chosen
+    raise InputError(f"no such monomial has {key}; choose from: {', '.join(names.values()) or 'none'}")
+
+
+def _notes(given: Settings, varied: Settings) -> Iterator[str]:
+    if (varied.physics, varied.tuning) == (given.physics, given.tuning):
+        yield "it makes no difference to this input"
+    if _net_determinants(varied) != _net_determinants(given):
+        yield (
+            "the determinants no longer multiply to those of the input, so this is another action; "
+            "change each ratio's denominator together with the monomial above it"
+        )
+    yield from (note for note in varied.notes if note not in given.notes and not note.startswith("unused"))
+
+
+def _net_determinants(settings: Settings) -> Counter[Quarks]:
+    """The power of each, once the ratios have cancelled."""
+    powers: Counter[Quarks] = Counter()
+    for monomial in settings.monomials:
+        if isinstance(action := monomial.action, Determinant):
+            powers[action.quarks] += 1
+            powers.subtract(filter(None, [action.denominator]))
+    return powers

@@ -1,0 +1,133 @@
+"""Meson two-point functions at zero momentum, from solutions of M x = source."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
+
+from lqcd.device.backend import Array
+from lqcd.device.cpu import usable_cores
+from lqcd.errors import InputError
+from lqcd.wilson.dirac import WilsonOperator
+from solvers import checks
+
+Complexes = NDArray[np.complex128]
+Reals = NDArray[np.float64]
+
+_PAULI: dict[str, Any] = {"x": [[0, 1], [1, 0]], "y": [[0, -1j], [1j, 0]], "z": [[1, 0], [0, -1]]}
+_GAMMA = {axis: np.kron(_PAULI["y"], pauli) for axis, pauli in _PAULI.items()} | {
+    "t": -np.kron(_PAULI["x"], np.eye(2)),
+    "5": np.kron(_PAULI["z"], np.eye(2)),
+    "1": np.eye(4),
+}
+
+_HOST_BLOCK = 2**15  # complex numbers that a thread rearranges at a time: they must stay in its cache
+_DEVICE_BLOCK = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Correlators:
+    """Arrays by time, counted from the source. Each is a sum over the solutions, times 2 / (LX LY LZ)."""
+
+    _overlaps: Complexes
+    """[t, i, a, j, b]: conj(x_i[a]) x_j[b] summed over the slice and the colours.
+
+    a and b are spins at the sink. i and j are those of point sources, or else have the one value 0.
+    """
+
+    def meson(self, sink: str | ArrayLike, source: str | ArrayLike = "5") -> Complexes:
+        """tr(sink S source gamma_5 S^dagger gamma_5) on each time slice, where S is the propagator.
+
+        Each is a 4x4 matrix or names a product of gamma matrices: "1", "5", "x", "5t", "xy" and so on.
+        A source other than gamma_5 needs the solutions of `point_sources`, in their order.
+        """
+        at_sink, at_source = _GAMMA["5"] @ _matrix("sink", sink), _matrix("source", source) @ _GAMMA["5"]
+        if self._overlaps.shape[1] == 1:
+            if not np.array_equal(at_source, at_source[0, 0] * np.eye(4)):
+                raise InputError("a source other than gamma_5 needs the solutions of all the point sources")
+            at_source = at_source[:1, :1]
+        return np.einsum("tiajb,ab,ji->t", self._overlaps, at_sink, at_source)
+
+    @property
+    def pp(self) -> Reals:
+        """x^dagger x"""
+        return self.meson("5").real
+
+    @property
+    def pa(self) -> Reals:
+        """x^dagger gamma_t x"""
+        return self.meson("5t").real
+
+    @property
+    def pv(self) -> Reals:
+        """x^dagger i gamma_t gamma_5 x"""
+        return self.meson("t").imag
+
+
+def correlators(operator: WilsonOperator, solutions: Array, source_time: int = 0) -> Correlators:
+    """Contract a solution of the system "full", or a stack of them: NumPy or CuPy arrays. Collective.
+
+    Every rank gets the whole result. A doublet's flavours are summed.
+    """
+    lattice, extent = operator.lattice, operator.lattice.dims[3]
+    checks.integer("source_time", source_time, 0, extent - 1)
+    solutions = solutions if hasattr(solutions, "__cuda_array_interface__") else np.asarray(solutions)
+    if solutions.dtype.kind not in "iufc":
+        raise InputError(f"the solutions must hold numbers, not {solutions.dtype}")
+    if operator.shape not in (solutions.shape, solutions.shape[1:]) or not solutions.size:
+        raise InputError(
+            f"the solutions must have the shape {list(operator.shape)}, or be a stack of such, "
+            f"not {list(solutions.shape)}"
+        )
+    flavours = operator.flavours
+    by_spin = solutions.shape == (12 * flavours, *operator.shape)
+    sources = (flavours, 4, 3 * flavours) if by_spin else (1, 1, -1)
+    slices = np.moveaxis(
+        solutions.reshape(*sources, lattice.shape[0], math.prod(lattice.shape[1:]), 4, 3), 3, 0
+    )
+    if isinstance(slices, np.ndarray):
+        # BLAS cannot share out products this small, so the threads take a time slice each instead.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(usable_cores(lattice.world)) as threads:
+            local = list(threads.map(lambda part: _slice_overlaps(part, _HOST_BLOCK), slices))
+    else:
+        local = [_slice_overlaps(part, _DEVICE_BLOCK).get() for part in slices]
+    overlaps = np.zeros((extent, sources[1], 4, sources[1], 4), np.complex128)
+    overlaps[lattice.block[0]] = np.reshape(local, (-1, *overlaps.shape[1:]))
+    overlaps = lattice.world.sum(overlaps) * (2 * extent / lattice.volume)
+    return Correlators(np.roll(overlaps, -source_time, axis=0))
+
+
+def pcac_mass(pp: ArrayLike, pa: ArrayLike) -> Reals:
+    """a m_PCAC by time, which is the last axis. It has a meaning for ensemble means, away from the source."""
+    pp, pa = np.asarray(pp, np.float64), np.asarray(pa, np.float64)
+    if pp.shape != pa.shape or not pp.ndim:
+        raise InputError(f"pp and pa must be arrays of one shape, not {list(pp.shape)} and {list(pa.shape)}")
+    return (np.roll(pa, 1, axis=-1) - np.roll(pa, -1, axis=-1)) / (4 * pp)
+
+
+def _slice_overlaps(spinors: Array, block: int) -> Array:
+    """From [any, source spin, any, site, spin, colour] to a matrix in the two spins."""
+    sites = spinors.shape[3]
+    width = max(1, block * sites // spinors.size)
+    total: Any = 0
+    for first in range(0, sites, width):
+        part = spinors[:, :, :, first : first + width].transpose(1, 4, 0, 2, 5, 3)
+        rows = part.astype(np.complex128, order="C").reshape(4 * len(part), -1)
+        total = total + rows.conj() @ rows.T
+    return total
+
+
+def _matrix(what: str, gamma: str | ArrayLike) -> NDArray[Any]:
+    if isinstance(gamma, str):
+        factors = (
+            _GAMMA[checks.choice(f"each letter of the {what}", name, _GAMMA)] for name in gamma or [""]
+        )
+        return reduce(np.matmul, factors)
+    if (matrix := np.asarray(gamma)).shape != (4, 4) or matrix.dtype.kind not in "iufc":
+        raise InputError(f'the {what} must be a 4x4 matrix, or a name such as "5t"')
+    return matrix

@@ -67,7 +67,7 @@ class GaugeField:
     def _means(self) -> LinkMeans:
         return link_means(time_slices(self), self.lattice)
 
-    @property
+    @cached_property
     def plaquette(self) -> float:
         """The mean of Re tr P / 3 over all plaquettes, which is 1 for unit links."""
         return self._means.plaquette

@@ -66,6 +66,13 @@ def test_the_folder_has_tmlqcds_columns_every_solve_and_the_configurations(tmp_p
     assert all(name in describe_run(summary) for name in FOUR_FLAVOURS)
 
 
+def test_saving_takes_the_plaquette_from_the_device(tmp_path, backend, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr("lqcd.fields.gauge.link_means")
+        summary = run_chain(text(["wilson"], top={"NSave": 1}), tmp_path, 1, backend)
+    assert lqcd.load_gauge(tmp_path / "conf.0001").plaquette == pytest.approx(summary["plaquette"])
+
+
 def test_tolerances_are_squared_and_absolute_unless_asked(tmp_path):
     for relative in ("yes", "no"):
         run_chain(text(["det"], top={"UseRelativePrecision": relative}), tmp_path / relative, 1)

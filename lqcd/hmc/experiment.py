@@ -78,8 +78,10 @@ def _totals(done: Sequence[dict[str, float]]) -> dict[str, float]:
     keys = ("iterations", "solver_seconds", "seconds")
     means = {key: sum(each[key] for each in done) / len(done) for key in keys}
     rms_dh = math.hypot(*(each["dh"] for each in done)) / math.sqrt(len(done))
-    # For a Gaussian dH whose exp(-dH) averages to 1. It is far less noisy than min(1, exp(-dH)).
-    acceptance = math.erfc(rms_dh / math.sqrt(8))
+    # A Gaussian dH whose exp(-dH) averages to 1 has a variance of twice its mean. The acceptance that
+    # follows from its mean square is far less noisy than min(1, exp(-dH)).
+    mean_dh = math.hypot(1, rms_dh) - 1
+    acceptance = math.erfc(math.sqrt(mean_dh) / 2)
     return means | {
         "samples": len(done),
         "rms_dh": rms_dh,

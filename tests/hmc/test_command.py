@@ -12,6 +12,7 @@ from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, block, run_chain, text, write
 
 import lqcd
 from lqcd import InputError
+from lqcd.hmc.experiment import _totals
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
 from lqcd.hmc.variants import read_variants
@@ -143,6 +144,13 @@ def test_the_experiment_varies_the_ladder_and_the_integrator_and_prices_them(tmp
     run_chain(text(**changed), tmp_path / "typed", 1)
     assert rows(tmp_path / "typed") == rows(tmp_path / "out/try-1")[:1]
     assert json.loads((tmp_path / "out/try-1/run.json").read_text())["inputs"]["heavy.rho"] == 0.3
+
+
+@pytest.mark.parametrize("width", [0.3, 1, 3])
+def test_the_estimated_acceptance_is_that_of_the_accept_step(width):
+    dh = np.random.default_rng(0).normal(width**2 / 2, width, 20000)
+    totals = _totals([{"dh": each, "iterations": 0, "solver_seconds": 0, "seconds": 1} for each in dh])
+    assert totals["acceptance"] == pytest.approx(np.minimum(1, np.exp(-dh)).mean(), abs=0.007)
 
 
 def test_bad_input_gives_one_message_and_no_folder(tmp_path):

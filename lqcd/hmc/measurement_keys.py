@@ -40,16 +40,17 @@ def read_measurements(
 
 def _operator(sections: Sections, theta_t: float, defaults: Defaults) -> tuple[Quarks, Solver] | None:
     blocks = sections.blocks("operator")[:1]
-    if not blocks or (kind := blocks[0].type) not in _OPERATORS:
+    if not blocks or (kind := blocks[0].type) not in _OPERATORS or "kappa" not in blocks[0].entries:
         return None
     section = sections.take(blocks, f"the {kind} operator")
     quarks = read_quarks(section, kind, theta_t)
     quarks = replace(quarks, two_kappa_mu=0.0 if kind == "WILSON" else section.number("2KappaMu", 0.0))
-    solver = read_operator_solver(section, defaults)
+    relative = section.flag("SolverRelativePrecision", defaults.relative)
+    solver = read_operator_solver(section, replace(defaults, relative=relative))
     section.leave_unused_from("")
     return quarks, solver
 
 
 def _note_no_operator(sections: Sections, section: Section) -> None:
-    reason = f"its M is the first BeginOperator block, which must be one of {', '.join(_OPERATORS)}"
+    reason = f"it needs the first BeginOperator block to have a kappa and be one of {', '.join(_OPERATORS)}"
     section.notes.append(str(sections.file.error(section.line, f"{section.title} writes no file: {reason}")))

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
+from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.inverter import describe_failure, relative_tolerance
@@ -22,17 +23,21 @@ class Measured:
     files: dict[str, str] = field(default_factory=dict)
     """Their text, by name."""
     failures: list[str] = field(default_factory=list)
-    """A message for each file that is missing, since its solve failed."""
+    """A message for each one that could not be made."""
 
 
 def measure(settings: Settings, fields: GaugeAlgebra, gauge: GaugeField, number: int) -> Measured:
     """Those that are due after this trajectory. Collective."""
     measured = Measured()
     for measurement in (each for each in settings.measurements if is_due(number, each.interval)):
-        if isinstance(measurement, FlowMeasurement):
-            measured.files[f"gradflow.{number:06}"] = "".join(_flow_lines(measurement, fields, gauge, number))
-        else:
-            _add_correlators(measured, measurement, fields, gauge, settings.seed, number)
+        try:
+            if isinstance(measurement, FlowMeasurement):
+                lines = _flow_lines(measurement, fields, gauge, number)
+                measured.files[f"gradflow.{number:06}"] = "".join(lines)
+            else:
+                _add_correlators(measured, measurement, fields, gauge, settings.seed, number)
+        except InputError as error:  # such as a lack of memory, which must not cost the trajectory
+            measured.failures.append(f"a measurement after trajectory {number} is left out: {error}")
     return measured
 
 

@@ -12,8 +12,8 @@ from lqcd.io import load_gauge, open_gauge
 from lqcd.solving.memory import GAUGE_SITE_BYTES, Footprint, require_memory
 from lqcd.wilson.coefficients import Couplings
 
-# Links at the start, now and one step on; momenta; the clover term's insertions.
-_DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 256 + 432
+# Links at the start, now and one step on; momenta and a force by itself; the clover term's insertions.
+_DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 2 * 256 + 432
 _SPINOR_SITE_BYTES = 192
 _SPINORS_OF_A_FORCE = 5
 

@@ -63,6 +63,26 @@ def test_a_measurement_that_fails_is_reported_and_the_chain_goes_on(tmp_path):
     assert (summary["trajectories"], names(tmp_path), summary["warnings"]) == (2, [], [message])
 
 
+def test_a_measurement_that_finds_no_memory_does_not_cost_the_trajectory(tmp_path, monkeypatch):
+    monkeypatch.setattr("lqcd.measure.flow.GAUGE_SITE_BYTES", 2**50)
+    summary = run_chain(text(["wilson"]) + block("Measurement", "GRADIENTFLOW"), tmp_path, 1)
+    (message,) = summary["failed_measurements"]
+    assert "does not fit in memory" in message
+    assert summary["trajectories"] == 1
+
+
+@pytest.mark.parametrize(("word", "relative"), [(None, False), ("yes", True)])
+def test_the_operator_may_have_a_relative_precision_of_its_own(word, relative):
+    (measurement,) = settings_of(with_correlators({"SolverRelativePrecision": word})).measurements
+    assert measurement.solver.relative == relative
+
+
+def test_an_operator_without_kappa_gives_a_warning_and_no_measurement():
+    settings = settings_of(with_correlators({"kappa": None}))
+    assert not settings.measurements
+    assert sum("writes no file" in note and "kappa" in note for note in settings.notes) == 1
+
+
 def test_the_flow_file_is_tmlqcds(backend):
     expected = json.loads(support.shared("tmlqcd/measurements.json").read_text())["gradient_flow"]["rows"]
     dims = (4, 6, 8, 10)

@@ -28,7 +28,7 @@ _COLUMNS = ("t", "plaquette", "energy_plaquette", "energy_clover", "charge")
 def flow(
     world: World, file: Path, time: float, step: float, backend: str, grid: str | None, as_json: bool
 ) -> None:
-    """Follow the Wilson flow, and measure t0, w0 and the topological charge.
+    """Measure t0, w0 and the charge by the Wilson flow.
 
     \b
     Examples:

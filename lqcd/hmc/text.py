@@ -75,7 +75,7 @@ def _totals_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
             rows.append([variant["settings"], *cells, ratio])
         else:
             rows.append([variant["settings"], "FAILED"])
-    return ["a trajectory in all:", *_aligned(rows, 1)]
+    return ["totals for one trajectory:", *_aligned(rows, 1)]
 
 
 def _forward(monomial: Mapping[str, Any]) -> int:

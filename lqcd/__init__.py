@@ -15,6 +15,9 @@ from lqcd.io.spinors import gather, load_spinor, save_spinor
 from lqcd.measure.sources import noise, point_sources
 from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.preparing import prepare
+from lqcd.measure.flow import gradient_flow
+from lqcd.measure.mesons import correlators, pcac_mass
+from lqcd.measure.sources import noise, point_sources, slice_noise
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
@@ -29,12 +32,16 @@ __all__ = [
     "Solution",
     "__version__",
     "gather",
+    "correlators",
+    "gradient_flow",
     "load_gauge",
     "load_spinor",
     "noise",
+    "pcac_mass",
     "point_sources",
     "prepare",
     "save_gauge",
     "save_spinor",
+    "slice_noise",
     "solve",
 ]

@@ -12,12 +12,11 @@ from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
 from lqcd.io.spinors import gather, load_spinor, save_spinor
-from lqcd.measure.sources import noise, point_sources
-from lqcd.multigrid.solver import Multigrid
-from lqcd.solving.preparing import prepare
 from lqcd.measure.flow import gradient_flow
 from lqcd.measure.mesons import correlators, pcac_mass
 from lqcd.measure.sources import noise, point_sources, slice_noise
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.preparing import prepare
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
@@ -31,8 +30,8 @@ __all__ = [
     "NotConverged",
     "Solution",
     "__version__",
-    "gather",
     "correlators",
+    "gather",
     "gradient_flow",
     "load_gauge",
     "load_spinor",

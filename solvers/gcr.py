@@ -20,7 +20,8 @@ class GCR(Krylov):
     def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
         directions: list[Vector] = []
         images: list[Vector] = []  # orthogonal: A z_k = w_k + sum_j projections[k][j] w_j
-        norms, alphas, projections = [], [], []
+        norms: list[Scalar] = []
+        alphas, projections = [], []
         while True:
             directions.append(z := M @ r)
             w = A @ z

@@ -21,6 +21,7 @@ from solvers.steps import Scalar, Vector, combination, dot, fused, overlaps, rat
 
 _MOST_PLAIN_STEPS = 5000
 _MOST_RESTARTS = 200
+_SPARE_VECTORS = 8
 _FILTER_STRENGTH = 2.0  # the polynomial is about cosh(2 x this) at zero
 
 
@@ -112,6 +113,15 @@ def chebyshev(A: Operator, v: Vector, low: float, high: float, degree: int) -> V
     return v
 
 
+def vectors_needed(A: Operator, count: int) -> int:
+    """At once, by `lowest_eigenpairs`."""
+    if (size := count + max(24, count // 2)) >= A.space.dimension:
+        raise InputError(
+            f"{count} eigenvectors are too many for an operator of dimension {A.space.dimension}"
+        )
+    return size + _SPARE_VECTORS
+
+
 def lowest_eigenpairs(
     A: Operator,
     count: int,
@@ -122,9 +132,7 @@ def lowest_eigenpairs(
 ) -> Eigenpairs:
     """Each with a residual of at most `tol`, or if `relative`, of `tol` times the largest eigenvalue."""
     A, space = A.at(storage), A.space
-    size = count + max(24, count // 2)
-    if size >= space.dimension:
-        raise InputError(f"{count} eigenvectors are too many for an operator of dimension {space.dimension}")
+    size = vectors_needed(A, count) - _SPARE_VECTORS
     noises = (space.noise(seed).at(storage) for seed in itertools.count(1))
     low, largest = _survey(A, next(noises), size + 3 * math.isqrt(size), 1e-3 if relative else 1e-7)
     tol *= largest if relative else 1.0

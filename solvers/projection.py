@@ -1,6 +1,6 @@
 """The best solution within a few given vectors: low modes for deflation, or earlier solutions for a guess."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Projection(Operator):
         return combination(self._inverse @ np.asarray(overlaps(self._basis, residual)), self._basis, x)
 
 
-def chronological_guess(A: Operator, b: Vector, earlier: Sequence[Vector]) -> Vector | None:
+def chronological_guess(A: Operator, b: Vector, earlier: Iterable[Vector]) -> Vector | None:
     """From the solutions of earlier, similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
     basis: list[Vector] = []
     for v in earlier:

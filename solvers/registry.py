@@ -55,9 +55,9 @@ class Registry:
         names = {value: name for name, value in self.built_in.items()}
         if kind not in names:
             target = f"{kind.__module__}:{kind.__qualname__}"
-            names |= {
-                kind: name for name, point in plugins.installed("solvers").items() if point.value == target
-            }
+            for name, point in plugins.installed("solvers").items():
+                if point.value == target:
+                    return name
         return names.get(kind) or f"{_source_of(kind)}:{kind.__qualname__}"
 
     def build(

@@ -14,7 +14,7 @@ from solvers.steps import Scalar, Vector
 Progress = Callable[[int, float], None]
 """Called now and then with the iterations so far and the relative residual."""
 
-SetupProgress = Callable[[str, float], None]
+SetupProgress = Callable[[str, float], object]
 """Called now and then with what a set-up is doing, and the fraction of that which is done."""
 
 
@@ -64,7 +64,7 @@ class Solver(ABC):
     def unprepared(self) -> Self:
         """With its options as they are, and no set-up."""
         private: dict[str, Any] = {each.name: None for each in fields(self) if each.name.startswith("_")}
-        return replace(self, **private, **{name: inner.unprepared() for name, inner in self.nested.items()})
+        return replace(self, **private | {name: inner.unprepared() for name, inner in self.nested.items()})
 
     def smaller(self) -> Iterator[dict[str, Any]]:
         """Changes of its options that take ever less memory, to suggest where it does not fit."""

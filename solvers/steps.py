@@ -119,7 +119,9 @@ def combination(weights: Sequence[Scalar], basis: Sequence[Vector], start: Vecto
 def where(condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
     if hasattr(condition, "select"):
         return condition.select(yes, no)
-    return 1.0 * np.where(condition, yes, no)[()]  # NumPy's floats, like a kernel's, may be divided by zero
+    return (
+        1.0 * np.asarray(np.where(condition, yes, no))[()]
+    )  # NumPy's floats, like a kernel's, may be divided by zero
 
 
 def maximum(a: Scalar, b: Scalar) -> Scalar:

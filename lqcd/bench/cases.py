@@ -10,6 +10,8 @@ SHIFTED = LIGHT | {"rho": 0.005}
 DOUBLET = COMMON | {"mubar": 0.087911, "epsbar": 0.086224}
 SHIFTS = (1e-5, 1e-4, 1e-3, 1e-2)
 EASY_SHIFTS = (1.0, 3.0, 10.0, 100.0)
+PHYSICAL = {"kappa": 0.135196, "csw": 1.769, "mu": 0.001}
+QUDA_MULTIGRID = {"name": "QUDA", "iterations": 40, "seconds": 0.82}
 
 QUDA = "QUDA develop 9521952ca on an H100 80GB HBM3, at its best setting, in a separate run"
 

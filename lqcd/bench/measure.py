@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -30,7 +30,9 @@ from solvers.system import PERIOD
 _COPY_BYTES = 1 << 30
 
 
-def run_cases(cases: Sequence[Case], backend: Backend, starting: Callable[[Case], object]) -> dict[str, Any]:
+def run_cases(
+    cases: Sequence[Case], backend: Backend, starting: Callable[[Case], object]
+) -> list[dict[str, Any]]:
     field = lru_cache(maxsize=1)(lambda tile: load_gauge(BUILT_IN_GAUGE, tile=tile, comm=ALONE))
     scipy = lru_cache(maxsize=1)(lambda: _scipy_baseline(field(1)))
     results = []
@@ -42,8 +44,16 @@ def run_cases(cases: Sequence[Case], backend: Backend, starting: Callable[[Case]
             baseline = {"name": "QUDA", "iterations": case.quda[0], "seconds": case.quda[1]}
         elif backend.name == "cpu" and (case.couplings, case.tile, case.sources) == (LIGHT, 1, 1):
             baseline = scipy()
+        results.append(result | {"baseline": baseline})
+    return results
+
+
+def describe_run(results: Iterable[dict[str, Any]], backend: Backend) -> dict[str, Any]:
+    rated = []
+    for result in results:
+        baseline = result.get("baseline")
         speedup = baseline["seconds"] / result["seconds"] if baseline and result["converged"] else None
-        results.append(result | {"baseline": baseline, "speedup": speedup})
+        rated.append(result | {"baseline": baseline, "speedup": speedup})
     return {
         "format": FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -51,27 +61,38 @@ def run_cases(cases: Sequence[Case], backend: Backend, starting: Callable[[Case]
         "environment": provenance.environment(backend, ALONE, None),
         "quda": QUDA if backend.name == "gpu" else None,
         "copy_gigabytes_per_second": _copy_rate(backend) if backend.name == "gpu" else None,
-        "results": results,
+        "results": rated,
     }
 
 
 def measure(case: Case, gauge: GaugeField, backend: Backend) -> dict[str, Any]:
-    """The median of the case's timed solves, after a short one to warm up."""
     operator = _operator(case, gauge, backend)
     source = (
         np.stack([noise(operator, seed) for seed in range(case.sources)])
         if case.sources > 1
         else noise(operator)
     )
-    attempt(operator, source, **{**case.settings, "maxiter": PERIOD})
-    times = []
-    for _ in range(case.repeats):
-        solution: Solution = replace(attempt(operator, source, **case.settings), x=None)
-        times.append(solution.seconds)
-    seconds = statistics.median(times)
+    solution, times = time_solves(operator, source, case.settings, case.repeats)
+    result = describe_timing(case.name, gauge, solution, times)
     options = CG(**{name: value for name, value in case.settings.items() if name != "shifts"})
+    return result | {
+        "gigabytes_per_second": solve_bytes(operator, options, solution) / result["seconds"] / 1e9
+    }
+
+
+def time_solves(
+    operator: WilsonOperator, source: Any, settings: Mapping[str, Any], repeats: int
+) -> tuple[Solution, list[float]]:
+    """After a short one to warm up."""
+    attempt(operator, source, **{**settings, "maxiter": PERIOD})
+    solutions = [replace(attempt(operator, source, **settings), x=None) for _ in range(repeats)]
+    return solutions[-1], [solution.seconds for solution in solutions]
+
+
+def describe_timing(name: str, gauge: GaugeField, solution: Solution, times: list[float]) -> dict[str, Any]:
+    seconds = statistics.median(times)
     return {
-        "name": case.name,
+        "name": name,
         "lattice": list(gauge.lattice.dims),
         "converged": solution.converged,
         "stop_reason": solution.stop_reason,
@@ -81,7 +102,7 @@ def measure(case: Case, gauge: GaugeField, backend: Backend) -> dict[str, Any]:
         "all_seconds": times,
         "microseconds_per_iteration": 1e6 * seconds / solution.iterations,
         "nanoseconds_per_site_iteration": 1e9 * seconds / solution.iterations / gauge.lattice.volume,
-        "gigabytes_per_second": solve_bytes(operator, options, solution) / seconds / 1e9,
+        "gigabytes_per_second": None,
     }
 
 

@@ -5,19 +5,25 @@ from typing import Any
 
 import click
 
-from lqcd.bench.cases import HEADLINE, SWEEP, Case, variants
-from lqcd.bench.measure import run_cases
+from lqcd.bench.cases import COMMON, HEADLINE, SWEEP, Case, variants
+from lqcd.bench.measure import describe_run, run_cases
+from lqcd.bench.physical import thermalised, time_multigrid
 from lqcd.bench.results import compare_runs, plot_run, read_run
 from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
 from lqcd.device import BACKENDS, choose_backend
+from lqcd.device.backend import Backend
 from lqcd.errors import InputError
 from lqcd.files import require_writable, strict_json, write_text
+from lqcd.geometry.lattice import show
 from lqcd.geometry.world import World
+from lqcd.io import load_gauge
+from lqcd.problems.problem import BUILT_IN_GAUGE
 
 EXAMPLES = """\b
 Examples:
   lqcd-bench
   lqcd-bench --sweep --save before.json --plot before.png
+  lqcd-bench --physical
   lqcd-bench --variants --only 'pipeline'
   lqcd-bench --compare before.json after.json"""
 
@@ -30,6 +36,12 @@ _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 @click.option(
     "--variants", "varied", is_flag=True, help="Add other precisions, recurrences, halos and 12 sources."
 )
+@click.option(
+    "--physical",
+    is_flag=True,
+    help="Time multigrid instead: on a GPU, on a thermalised 32^3x64 field that it makes.",
+)
+@click.option("--gauge", type=Path, metavar="FILE", help="With --physical, another field at beta = 6.0.")
 @click.option("--only", metavar="TEXT", help="Run only the problems whose name contains this.")
 @click.option("--save", type=Path, metavar="FILE", help="Save the results as JSON.")
 @click.option("--plot", type=Path, metavar="FILE", help="Draw the results as .png, .svg or .pdf.")
@@ -55,6 +67,8 @@ def _measure(
     backend: str | None,
     sweep: bool,
     varied: bool,
+    physical: bool,
+    gauge: Path | None,
     only: str | None,
     save: Path | None,
     plot: Path | None,
@@ -64,6 +78,28 @@ def _measure(
     if plot is not None and plot.suffix.lower() not in _PLOT_ENDINGS:
         raise InputError(f"--plot must end in {', '.join(_PLOT_ENDINGS)}")
     chosen = choose_backend(backend or "auto")
+    if gauge is not None and not physical:
+        raise InputError("--gauge applies only to --physical")
+    if physical and (sweep or varied or only):
+        raise InputError(
+            "--sweep, --variants and --only choose among the problems of CG, and --physical has none"
+        )
+    run = describe_run(_multigrid(chosen, gauge) if physical else _cg(chosen, sweep, varied, only), chosen)
+    emit(run, as_json, _describe)
+    if save is not None:
+        write_text(save, strict_json(run))
+    if plot is not None:
+        plot_run(run, plot)
+    # The variants are there to show where a recurrence fails, too.
+    required = {case.name for case in HEADLINE[chosen.name] + SWEEP[chosen.name]}
+    return (
+        BAD_ANSWER
+        if any(not r["converged"] and (physical or r["name"] in required) for r in run["results"])
+        else 0
+    )
+
+
+def _cg(chosen: Backend, sweep: bool, varied: bool, only: str | None) -> list[dict[str, Any]]:
     wanted = (
         HEADLINE[chosen.name]
         + SWEEP[chosen.name] * sweep
@@ -81,15 +117,17 @@ def _measure(
             bar.update()
             bar.set_description(case.name)
 
-        run = run_cases(list(cases.values()), chosen, starting)
-    emit(run, as_json, _describe)
-    if save is not None:
-        write_text(save, strict_json(run))
-    if plot is not None:
-        plot_run(run, plot)
-    # The variants are there to show where a recurrence fails, too.
-    required = {case.name for case in HEADLINE[chosen.name] + SWEEP[chosen.name]}
-    return BAD_ANSWER if any(not r["converged"] and r["name"] in required for r in run["results"]) else 0
+        return run_cases(list(cases.values()), chosen, starting)
+
+
+def _multigrid(chosen: Backend, gauge: Path | None) -> list[dict[str, Any]]:
+    if gauge is not None:
+        return list(time_multigrid(load_gauge(gauge), chosen))
+    if chosen.name == "cpu":
+        return list(time_multigrid(load_gauge(BUILT_IN_GAUGE), chosen, COMMON | {"mu": 0.001}))
+    with progress_bar(total=500, desc="sweeps") as bar:
+        field = thermalised(32, 1, chosen, bar.update)
+    return list(time_multigrid(field, chosen))
 
 
 def _describe(run: dict[str, Any]) -> str:
@@ -104,8 +142,19 @@ def _describe(run: dict[str, Any]) -> str:
         lines.append(
             f"{result['name']:<40}{result['iterations']:>10}{result['seconds']:>10.4f}"
             f"{result['microseconds_per_iteration']:>10.1f}{result['nanoseconds_per_site_iteration']:>9.3f}"
-            f"{result['gigabytes_per_second']:>7.0f}   {remark}".rstrip()
+            f"{format(rate, '.0f') if (rate := result['gigabytes_per_second']) else '':>7}   {remark}".rstrip()
         )
+        for number, level in enumerate(result.get("levels", ())):
+            lines.append(
+                f"  level {number}, {show(level['lattice']):<29}{level['applications']:>10}{level['seconds']:>10.4f}"
+                f"{level['gigabytes_per_second']:>26.0f}"
+            )
+        if "setup_seconds" in result:
+            lines.append(
+                "  set-up {setup_seconds:.2f} s, new coarse operators {refresh_seconds:.3f} s".format_map(
+                    result
+                )
+            )
     if run["quda"]:
         lines += [
             f"A device copy runs at {run['copy_gigabytes_per_second']:.0f} GB/s.",

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from lqcd.errors import InputError
 from lqcd.files import naming, strict_json
+from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import ALONE, World, launched_world, rank_0_runs_the_same
 
 BAD_ANSWER, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -25,6 +26,13 @@ _GRACE_SECONDS = 2.0
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+)
+lattice_option = click.option(
+    "--lattice",
+    "dims",
+    metavar="XxYxZxT",
+    callback=lambda _context, _option, text: None if text is None else parse_extents(text, "--lattice"),
+    help="The extents of a file that has none. Those of any other file must agree.",
 )
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from lqcd.cli.common import emit, json_option, progress_bar
+from lqcd.cli.common import emit, json_option, lattice_option, progress_bar
 from lqcd.device import BACKENDS
-from lqcd.geometry.lattice import parse_extents
+from lqcd.geometry.lattice import Extents, parse_extents
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge
 from lqcd.measure.flow import gradient_flow, step_count
@@ -23,10 +23,18 @@ _COLUMNS = ("t", "plaquette", "energy_plaquette", "energy_clover", "charge")
 @click.option("--step", type=float, default=0.01, show_default=True, help="Of the Runge-Kutta scheme.")
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
 @click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@lattice_option
 @json_option
 @click.pass_obj
 def flow(
-    world: World, file: Path, time: float, step: float, backend: str, grid: str | None, as_json: bool
+    world: World,
+    file: Path,
+    time: float,
+    step: float,
+    backend: str,
+    grid: str | None,
+    dims: Extents | None,
+    as_json: bool,
 ) -> None:
     """Measure t0, w0 and the charge by the Wilson flow.
 
@@ -36,7 +44,9 @@ def flow(
       mpiexec -n 4 lqcd-gauge flow conf.1000 --step 0.02 --time 10 --json
     """
     steps = step_count(time, step)
-    gauge = load_gauge(file, grid=None if grid is None else parse_extents(grid, "--grid"), comm=world)
+    gauge = load_gauge(
+        file, lattice=dims, grid=None if grid is None else parse_extents(grid, "--grid"), comm=world
+    )
     with progress_bar(world, total=steps, unit="step") as bar:
         found = gradient_flow(gauge, time, step=step, backend=backend, progress=bar.update)
     columns = (getattr(found, name).tolist() for name in _COLUMNS)

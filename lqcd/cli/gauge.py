@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lqcd.cli.common import SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.cli.common import SETTINGS, emit, json_option, lattice_option, printable, progress_bar, run_command
 from lqcd.cli.flow import flow
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
@@ -23,13 +23,6 @@ format_option = click.option(
     "format_name",
     type=click.Choice(["ildg", "nersc"], case_sensitive=False),
     help="The format of OUT.  [default: nersc if OUT ends in .nersc, otherwise ildg]",
-)
-lattice_option = click.option(
-    "--lattice",
-    "dims",
-    metavar="XxYxZxT",
-    callback=lambda _context, _option, text: None if text is None else parse_extents(text, "--lattice"),
-    help="The extents of a file that has none. Those of any other file must agree.",
 )
 bits_option = click.option(
     "--bits", type=click.Choice([32, 64]), default=64, show_default=True, help="Bits per number."

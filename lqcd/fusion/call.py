@@ -64,7 +64,7 @@ class CompiledCall:
             lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)],
             self._state,
         ).tasks()
-        self._temporaries = list(dict.fromkeys(plan.temporaries.values()))
+        self._temporaries: list[Any] = list(dict.fromkeys(plan.temporaries.values()))
 
     def prepare(self) -> None:
         prepare(self._tasks)
@@ -80,7 +80,7 @@ class CompiledCall:
             elif isinstance(given, Stored):
                 scalars[given.slot] = argument
             elif isinstance(given, ComplexSymbol):
-                scalars |= {given.real.slot: argument.real, given.imag.slot: argument.imag}
+                scalars |= {given.real.slot: argument.real, given.imag.slot: argument.imag}  # type: ignore[attr-defined]
         for buffer, vector in vectors.items():
             self._addresses[buffer].point_at(vector.buffer)
         if self._takes_scalars:

@@ -118,7 +118,9 @@ class Loop:
             self._domain.backend.zero(buffer)
         self._state.write(start)
         if self._domain.backend.rehearsal:
-            yield [state | {"status": Status.CONVERGED, "iterations": 0} for state in self._state.request()()]
+            yield [
+                {**state, "status": Status.CONVERGED, "iterations": 0} for state in self._state.request()()
+            ]
         _run(self._update)
         yield self._state.request()()
         cycle = self._graph or self._issue_cycle

@@ -70,9 +70,17 @@ def make_plan(trace: Trace, commit: Commit, layout: StateLayout, results: Collec
     last = groups[-1].before if groups else len(trace.passes)
     sweeps = {
         index: Sweep(
-            *(text.source.space, text.text(), text.source.stencil, text.source.launcher),
-            *(text.inputs, text.fields, len(text.loads), factor_slots[index], tuple(text.constants)),
-            *(len(text.sums), index >= last),
+            space=text.source.space,
+            text=text.text(),
+            stencil=text.source.stencil,
+            launcher=text.source.launcher,
+            inputs=text.inputs,
+            fields=text.fields,
+            reads=len(text.loads),
+            factor_slots=factor_slots[index],
+            constants=tuple(text.constants),
+            sums=len(text.sums),
+            follows_last_reduction=index >= last,
         )
         for index, text in texts.items()
     }

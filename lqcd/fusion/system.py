@@ -66,7 +66,7 @@ class Workspace:
         if key not in self._loops:
             with self.space.setting_up():
                 plans = plan_method(method, A, storage, self.batch.sources, self.shifts > 0)
-                fields = {
+                fields: dict[object, Field] = {
                     "b": self.field("b"),
                     "x": self.solutions if method.shift_count else self.field("x"),
                 }

@@ -31,7 +31,7 @@ class Stream:
         return (int(bits) >> 11) / 2**53
 
 
-HOT_START, MOMENTA, ACCEPTANCE, SPECTRUM, FIRST_MONOMIAL = range(5)
+HOT_START, MOMENTA, ACCEPTANCE, FIRST_MONOMIAL = 0, 1, 2, 4
 """The numbers of a trajectory's streams. Chains depend on them, so they never change."""
 
 

@@ -25,7 +25,6 @@ from lqcd.hmc.settings import (
     Quarks,
     Settings,
 )
-from lqcd.hmc.spectrum import spectral_range
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Dynamics:
     def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
         """Raises RunFailed."""
         settings, fields = self.settings, self.fields
-        solves = self.inverter.entries = []
+        solves = self.inverter.begin_trajectory()
         momenta = fields.momenta(Stream(settings.seed, number, streams.MOMENTA))
         start = [fields.dot(momenta, momenta) / 2]
         for stream, monomial in enumerate(self.monomials, streams.FIRST_MONOMIAL):
@@ -127,9 +126,8 @@ class Dynamics:
             rational = monomial.rational
             key = rational.quarks, rational.stilde_min, rational.stilde_max
             if key not in found and (always or number % rational.spectrum_interval == 0):
-                stream = Stream(self.settings.seed, number, streams.SPECTRUM)
                 with self.clock.timing("spectrum"):
-                    ends = spectral_range(self.fields, monomial.fermion, gauge, stream)
+                    ends = monomial.fermion.spectral_range(gauge, seed=number)
                 found[key] = Spectrum(monomial.settings.name, *ends, rational.stilde_min, rational.stilde_max)
         return list(found.values())
 

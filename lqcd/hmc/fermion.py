@@ -7,8 +7,13 @@ from lqcd.device.backend import Array, Backend
 from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.settings import Quarks
-from lqcd.wilson.coefficients import Coefficients, Couplings
+from lqcd.wilson.coefficients import Coefficients
+from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator, apply_chain
+from lqcd.wilson.operators import Normal, Schur
+from solvers import lanczos
+
+_SPECTRUM_ACCURACY = 0.02
 
 
 class Family:
@@ -53,6 +58,11 @@ class Fermion:
         """Good until its family is given another gauge field."""
         return self.family.operator(self, gauge)
 
+    def anew(self, gauge: GaugeField) -> WilsonOperator:
+        """The same, without the set-up that it has kept of a solver."""
+        (operator := self.on(gauge))._binding = None
+        return operator
+
     def couplings(self, gauge: GaugeField) -> Couplings:
         return self.on(gauge)._stencil.couplings
 
@@ -64,6 +74,13 @@ class Fermion:
 
     def normal(self, gauge: GaugeField, v: Array) -> Array:
         return apply_chain(self.on(gauge), "normal", v)
+
+    def spectral_range(self, gauge: GaugeField, seed: int) -> tuple[float, float]:
+        """Of Q Q^dagger before its division by StildeMax. Both ends lie inside the true range."""
+        A, scale = Normal(Schur(self.on(gauge)._stencil)), self.quarks.stilde_max or 1.0
+        with A.space.lock:
+            least, most = lanczos.spectral_range(A, A.space.noise(seed), _SPECTRUM_ACCURACY)
+        return least * scale, most * scale
 
     def completed(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
         return apply_chain(self.on(gauge), "completed_dagger" if dagger else "completed", v)

@@ -10,7 +10,7 @@ from lqcd.hmc.integrator_keys import read_integrator
 from lqcd.hmc.measurement_keys import read_measurements
 from lqcd.hmc.monomial_keys import REPLACEMENTS, TYPES, incomplete_rationals, read_action, read_timescale
 from lqcd.hmc.section import Sections
-from lqcd.hmc.settings import READ_IN, GaugeAction, Integrator, MonomialSettings, Settings
+from lqcd.hmc.settings import READ_IN, GaugeAction, Integrator, MonomialSettings, Settings, Thetas
 from lqcd.hmc.solver_keys import Defaults, describe_solvers, read_recurrence, read_solvers
 from lqcd.io.tmlqcd_input import Block, InputFile
 
@@ -38,22 +38,24 @@ class _Reader:
     def __init__(self, file: InputFile, legacy: bool) -> None:
         self._file, self._sections = file, Sections(file, legacy)
         self._top = self._sections.top
+        blocks = [block for block in self._sections.blocks("externalinverter") if block.type == "QUDA"]
+        self._quda = self._sections.take(blocks, "the QUDA block")
         self._physics: dict[str, Any] = {}
         self._tuning: dict[str, Any] = {}
 
     def settings(self, seed: int | None) -> Settings:
         top, sections = self._top, self._sections
         unused_keys.require_known_blocks(sections)
-        dims, theta_t = self._lattice()
+        dims, thetas = self._lattice()
         own_seed = top.integer("Seed", 123456, 0, 2**64 - 1)
         seed = own_seed if seed is None else seed
         unconditional = top.integer("ThermalisationSweeps", 0, 0)
         self._physics |= {"seed": seed, "thermalisationsweeps": unconditional}
-        start, defaults, integrator = self._start(), self._defaults(theta_t), self._integrator()
+        start, defaults, integrator = self._start(), self._defaults(thetas[3]), self._integrator()
         names = monomial_names(self._file)
         self._physics["monomials"] = ", ".join(names.values()).lower()  # their order picks their noise
         monomials = tuple(
-            self._monomial(block, names[block.line], len(integrator.timescales), theta_t, defaults)
+            self._monomial(block, names[block.line], len(integrator.timescales), thetas, defaults)
             for block in sections.blocks("monomial")
         )
         if not monomials:
@@ -75,7 +77,7 @@ class _Reader:
             reversibility_interval=checks,
             monomials=monomials,
             integrator=integrator,
-            measurements=read_measurements(sections, theta_t, defaults, dims[3]),
+            measurements=read_measurements(sections, thetas, defaults, dims[3]),
             physics=self._physics,
             tuning=self._tuning,
             notes=(*self._finish(), *incomplete_rationals(monomials)),
@@ -85,13 +87,14 @@ class _Reader:
         """Once every key has been asked for: refuse the others, and return the warnings."""
         self._top.leave_unused(*unused_keys.UNUSED_GLOBALS)
         self._top.leave_unused_from(*unused_keys.UNUSED_GLOBAL_PREFIXES)
+        self._quda.leave_unused_from(*unused_keys.UNUSED_QUDA_PREFIXES)
         notes = list(unused_keys.unused_note(self._sections))
         for section in self._sections.taken:
             section.finish()
             notes += section.notes
         return notes
 
-    def _lattice(self) -> tuple[tuple[int, ...], float]:
+    def _lattice(self) -> tuple[tuple[int, ...], Thetas]:
         top = self._top
         extents = {"L": top.integer("L", 4, 2, MAX_EXTENT), "T": top.integer("T", 4, 2, MAX_EXTENT)}
         extents |= {key: top.integer(key, extents["L"], 2, MAX_EXTENT) for key in ("LX", "LY", "LZ")}
@@ -99,13 +102,15 @@ class _Reader:
             if extent % 2:
                 raise top.error(key, "is odd, and even-odd preconditioning needs even extents")
         top.require("UseEvenOdd", True, "the monomials are always even-odd preconditioned")
-        for key in ("ThetaX", "ThetaY", "ThetaZ"):
-            top.require(key, 0.0, "space is periodic")
+        x, y, z = (top.number(f"Theta{axis}", 0.0) for axis in "XYZ")
+        self._physics |= {
+            f"theta{axis}": theta for axis, theta in zip("xyz", (x, y, z), strict=True) if theta
+        }
         theta_t = top.number("ThetaT", top.number("BCAngleT", 0.0))
         top.require("BCAngleT", theta_t, "it is the old name of ThetaT, which has another value")
         ordered = {key.lower(): extents[key] for key in ("LX", "LY", "LZ", "T")}
         self._physics |= ordered | {"thetat": theta_t}
-        return tuple(ordered.values()), theta_t
+        return tuple(ordered.values()), (x, y, z, theta_t)
 
     def _start(self) -> str | Path:
         top = self._top
@@ -130,17 +135,15 @@ class _Reader:
 
     def _defaults(self, theta_t: float) -> Defaults:
         pipeline, recurrence = 0, "stable"
-        blocks = [block for block in self._sections.blocks("externalinverter") if block.type == "QUDA"]
-        quda = self._sections.take(blocks, "the QUDA block")
+        quda = self._quda
         for section in (self._top, quda):
             pipeline = section.integer("Pipeline", pipeline, 0)
             recurrence = read_recurrence(section, "Recurrence", recurrence)
         if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
             raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
-        quda.leave_unused_from(*unused_keys.UNUSED_QUDA_PREFIXES)
         relative = self._top.flag("UseRelativePrecision", False)
         self._tuning |= {"pipeline": pipeline, "userelativeprecision": relative}
-        return Defaults(pipeline, recurrence, relative)
+        return Defaults(pipeline, recurrence, relative, self._quda)
 
     def _integrator(self) -> Integrator:
         if not (blocks := self._sections.blocks("integrator")):
@@ -151,7 +154,7 @@ class _Reader:
         return integrator
 
     def _monomial(
-        self, block: Block, name: str, timescales: int, theta_t: float, defaults: Defaults
+        self, block: Block, name: str, timescales: int, thetas: Thetas, defaults: Defaults
     ) -> MonomialSettings:
         kind = block.type or ""
         if kind not in TYPES:
@@ -160,7 +163,7 @@ class _Reader:
             )
             raise self._file.error(block.line, f"the monomial type {kind} is not supported: {advice}")
         section = self._sections.take([block], f"the {kind} monomial" + f" {name}" * (name != kind))
-        timescale, action = read_timescale(section, kind, timescales), read_action(section, kind, theta_t)
+        timescale, action = read_timescale(section, kind, timescales), read_action(section, kind, thetas)
         own = {"monomial": kind.lower(), **section.values}
         self._physics |= {f"{name.lower()}.{key}": value for key, value in own.items()}
         solvers = {}

@@ -6,15 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import solvers
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.settings import DERIVATIVE, MonomialSettings, Quarks, Solver
-from lqcd.problems.run import describe_history, describe_outcome
-from lqcd.solving.solve import Solution, solve
-from solvers import CG, NotConverged
+from lqcd.hmc.multigrid import SharedMultigrid
+from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings, Quarks, Solver
+from lqcd.multigrid.solver import Multigrid
+from lqcd.problems.describing import describe_history, describe_outcome
+from lqcd.solving.guessing import EarlierSolutions
+from lqcd.solving.solve import Solution, attempt
 from solvers.result import Report
 
 Entry = dict[str, Any]
@@ -41,7 +44,7 @@ class SolveFailed(RunFailed):
     quarks: Quarks
     source: Array
     shifts: Sequence[float] | None
-    options: CG
+    options: solvers.Solver
 
 
 class Inverter:
@@ -50,6 +53,15 @@ class Inverter:
         self.on_solve: Callable[[Entry], None] = lambda entry: None
         self._fields, self._clock = fields, clock
         self._counted_as: str | None = None
+        self.multigrid = SharedMultigrid()
+        self._earlier: dict[str, EarlierSolutions] = {}
+        self._used: set[Fermion] = set()
+
+    def begin_trajectory(self) -> list[Entry]:
+        """Forget all that earlier ones have taught the solvers. Returns the list that its solves will fill."""
+        self.multigrid.forget()
+        self._earlier, self._used, self.entries = {}, set(), []
+        return self.entries
 
     @contextmanager
     def counting_as(self, phase: str) -> Iterator[None]:
@@ -79,29 +91,57 @@ class Inverter:
     ) -> Array:
         """(Q Q^dagger + shift)^-1 source."""
         options = replace(monomial.solvers[phase].options, tol=self.tolerance(monomial, phase, source))
-        operator, reason = fermion.on(gauge), None
+        operator = fermion.on(gauge) if fermion in self._used else fermion.anew(gauge)
+        self._used.add(fermion)
+        length = monomial.solvers[phase].history * (self._counted_as != MONITOR)
+        earlier = self._earlier.setdefault(monomial.name, EarlierSolutions(length)) if length else None
+        refreshes = self.multigrid.refreshes
         with self._clock.timing("solver set-up"):
-            try:
-                solution = solve(operator, source, shifts=shifts, **vars(options))
-            except NotConverged as failure:
-                assert isinstance(failure.solution, Solution)
-                solution = failure.solution
-                key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
-                reason = f"its {phase} solve has {describe_failure(solution, key)}"
+            guess = earlier and earlier.guess(operator, source)
+            if isinstance(options, Multigrid):
+                solution = self._by_multigrid(options, fermion, gauge, source, guess, (monomial.name, phase))
+            else:
+                solution = attempt(operator, source, solver=options, guess=guess, shifts=shifts)
             self._clock.reassign(solution.seconds, SOLVER)
-        entry = {"monomial": monomial.name, "phase": self._counted_as or phase}
+        entry: Entry = {"monomial": monomial.name, "phase": self._counted_as or phase}
         entry |= _describe(solution, options.tol, shifts is not None)
+        if self.multigrid.refreshes > refreshes:
+            entry["refreshes"] = self.multigrid.refreshes - refreshes
         self.entries.append(entry)
         self.on_solve(entry)
-        if reason is not None:
+        if not solution.converged:
+            key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
+            reason = f"its {phase} solve has {describe_failure(solution, key)}"
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, source, shifts, options)
+        if earlier:
+            earlier.add(operator, solution.x)
         return solution.x
+
+    def _by_multigrid(
+        self,
+        options: Multigrid,
+        fermion: Fermion,
+        gauge: GaugeField,
+        source: Array,
+        guess: Array,
+        kind: object,
+    ) -> Solution:
+        """A solve that fails is tried once more after a new set-up."""
+        solver = self.multigrid.ready(options, gauge)
+        first = attempt(fermion.on(gauge), source, solver=solver, guess=guess)
+        if first.converged:
+            self.multigrid.note(kind, first.iterations, first.true_residual if guess is None else options.tol)
+            return first
+        solver = self.multigrid.ready(options, gauge, anew=True)
+        second = first.followed_by(attempt(fermion.on(gauge), source, solver=solver, guess=guess))
+        return replace(second, seconds=first.seconds + second.seconds)
 
 
 def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
     entry: Entry = {
         "converged": solution.converged,
         "iterations": solution.iterations,
+        "applications": list(solution.applications),
         "true_residual": solution.true_residual,
         "tol": tol,
         "seconds": round(solution.seconds, 6),

@@ -1,7 +1,5 @@
 """Forces, which go straight into the momenta. Each method takes a term of the action times its step."""
 
-import math
-
 import numpy as np
 
 from lqcd.device.backend import Array
@@ -28,13 +26,11 @@ class Kick:
         """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""
         fields, couplings = self._fields, fermion.couplings(self.gauge)
         weight *= couplings.scale * couplings.kappa
-        angle = math.pi * couplings.theta_t / fields.lattice.dims[3]
         hop = fields.geometry(1) | {
             "links": self.gauge.links,
             "momenta": self._momenta,
             "weight": -weight,
-            "phase_re": math.cos(angle),
-            "phase_im": math.sin(angle),
+            **couplings.phases(fields.lattice.dims),
         }
         x, y = fermion.completed(self.gauge, x, dagger=True), fermion.completed(self.gauge, y)
         for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lqcd.hmc.monomial_keys import read_quarks
 from lqcd.hmc.section import Section, Sections
-from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver
+from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
 from lqcd.hmc.solver_keys import Defaults, read_operator_solver
 from lqcd.measure.flow import MAX_STEP, MAX_STEPS
 
@@ -13,7 +13,7 @@ _MAX_SAMPLES = 1000  # their files have three digits
 
 
 def read_measurements(
-    sections: Sections, theta_t: float, defaults: Defaults, time_extent: int
+    sections: Sections, thetas: Thetas, defaults: Defaults, time_extent: int
 ) -> tuple[Measurement, ...]:
     """Other types of measurement are left unused."""
     measurements: list[Measurement] = []
@@ -27,7 +27,7 @@ def read_measurements(
             step = section.number("StepSize", 0.01, above=0, below=MAX_STEP)
             time = section.number("MaxFlowTime", 9.99, above=0, below=step * MAX_STEPS)
             measurements.append(FlowMeasurement(interval, step, time))
-        elif operator := operator or _operator(sections, theta_t, defaults):
+        elif operator := operator or _operator(sections, thetas, defaults):
             samples = section.integer("NoSamples", 1, 1, _MAX_SAMPLES)
             every_slice = section.flag("AllTimeSlices", False)
             count = time_extent if every_slice else samples
@@ -38,12 +38,12 @@ def read_measurements(
     return tuple(measurements)
 
 
-def _operator(sections: Sections, theta_t: float, defaults: Defaults) -> tuple[Quarks, Solver] | None:
+def _operator(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Quarks, Solver] | None:
     blocks = sections.blocks("operator")[:1]
     if not blocks or (kind := blocks[0].type) not in _OPERATORS or "kappa" not in blocks[0].entries:
         return None
     section = sections.take(blocks, f"the {kind} operator")
-    quarks = read_quarks(section, kind, theta_t)
+    quarks = read_quarks(section, kind, thetas)
     quarks = replace(quarks, two_kappa_mu=0.0 if kind == "WILSON" else section.number("2KappaMu", 0.0))
     relative = section.flag("SolverRelativePrecision", defaults.relative)
     solver = read_operator_solver(section, replace(defaults, relative=relative))

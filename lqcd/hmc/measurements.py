@@ -62,7 +62,7 @@ def _add_correlators(
             time, name = draws[0] % extent, f"onlinemeas{infix}.{number:06}"
         source = fields.backend.xp.asarray(slice_noise(dirac, time, seed=draws[1]))
         try:
-            x = solve(dirac, source, system="full", **vars(options)).x
+            x = solve(dirac, source, system="full", solver=options).x
         except NotConverged as failure:
             reason = describe_failure(failure.solution, "SolverPrecision")
             measured.failures.append(f"{name} is not written, since the operator's solve has {reason}")

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from solvers.cg.options import MAX_SHIFTS
-
 from lqcd.hmc.section import Section
-from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Quarks, Rational
+from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Quarks, Rational, Thetas
 from lqcd.hmc.zolotarev import RATIOS
+from solvers.cg.solver import MAX_SHIFTS
 
 _RATIONALS = ("RAT", "CLOVERRAT", "NDRAT", "NDCLOVERRAT")
 TYPES = (
@@ -41,22 +40,22 @@ def read_timescale(section: Section, kind: str, timescales: int) -> int:
     return section.keep("Timescale", timescale)
 
 
-def read_action(section: Section, kind: str, theta_t: float) -> Action:
+def read_action(section: Section, kind: str, thetas: Thetas) -> Action:
     if kind == "GAUGE":
         return GaugeAction(section.number("beta"), _rectangle_coefficient(section))
-    quarks = read_quarks(section, kind, theta_t)
+    quarks = read_quarks(section, kind, thetas)
     return _determinant(section, kind, quarks) if "DET" in kind else _rational(section, kind, quarks)
 
 
-def read_quarks(section: Section, kind: str, theta_t: float) -> Quarks:
+def read_quarks(section: Section, kind: str, thetas: Thetas) -> Quarks:
     """Of a monomial or an operator of this type, without their masses."""
     kappa = section.number("kappa", above=0)
     if "CLOVER" not in kind:
         section.require("CSW", 0.0, f"{kind} has no clover term")
-        return Quarks(kappa, 0.0, theta_t)
+        return Quarks(kappa, 0.0, *thetas)
     if not section.has("CSW"):
         section.note("CSW", "makes it 0, whatever the global CSW; tmLQCD would take -1")
-    return Quarks(kappa, section.number("CSW", 0.0), theta_t)
+    return Quarks(kappa, section.number("CSW", 0.0), *thetas)
 
 
 def _rectangle_coefficient(section: Section) -> float:

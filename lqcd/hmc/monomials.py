@@ -19,6 +19,7 @@ from lqcd.hmc.settings import (
     MonomialSettings,
     Quarks,
 )
+from lqcd.multigrid.solver import Multigrid
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Pseudofermion(Monomial):
     def __init__(self, settings: MonomialSettings, tools: Tools, quarks: Quarks, even_flavours: int) -> None:
         super().__init__(settings, tools)
         self.fermion = tools.fermions.new(quarks)
+        if any(isinstance(solver.options, Multigrid) for solver in settings.solvers.values()):
+            tools.inverter.multigrid.users.append(self.fermion)
         self.phi: Array = None
         # `log_det_even` is that of two flavours, and a constant without a clover term.
         self._log_weight = even_flavours / 2 if quarks.csw else 0.0

@@ -17,6 +17,8 @@ from lqcd.io import save_gauge
 from lqcd.io.npy import write_spinor
 from lqcd.problems import provenance
 from lqcd.problems.problem import Problem
+from lqcd.problems.settings import OPTION
+from lqcd.solving.preparing import METHODS
 
 
 def environment(fields: GaugeAlgebra) -> dict[str, Any]:
@@ -35,8 +37,10 @@ def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Pat
     save_gauge(gauge_path, fields.for_saving(failure.gauge.links))
     write_spinor(source_path, source, lattice)
     files = {"gauge": gauge_path, "source": source_path, "shifts": failure.shifts}
+    solver = {OPTION + name: value for name, value in METHODS.options_of(failure.options).items()}
+    solver["solver"] = METHODS.name_of(failure.options)
     problem = replace(
-        Problem.resolve(asdict(failure.quarks) | asdict(failure.options) | files),
+        Problem.resolve(asdict(failure.quarks) | solver | files),
         gauge_fingerprint=failure.gauge.fingerprint,
         source_fingerprint=fingerprint(
             np.moveaxis(source, 0, 4) if failure.quarks.doublet else source, lattice

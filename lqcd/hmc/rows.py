@@ -59,7 +59,7 @@ def gauge_header(settings: Settings, label: int) -> str:
     gauge = next((each for each in actions if isinstance(each, GaugeAction)), GaugeAction(0.0, 0.0))
     sea = [each.quarks for each in actions if not isinstance(each, GaugeAction)]
     pairs = [each.quarks for each in actions if isinstance(each, Determinant)]
-    none = Quarks(0.0, 0.0, 0.0)
+    none = Quarks(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     light = min(pairs or sea, key=lambda each: (-each.kappa, abs(each.two_kappa_mu or 0.0)), default=none)
     heavy = next((each for each in sea if each.doublet), none)
     mu, mubar, epsbar = (

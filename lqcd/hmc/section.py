@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from lqcd.errors import InputError
 from lqcd.io.tmlqcd_input import Block, Entry, InputFile
 from solvers import checks
@@ -71,6 +73,12 @@ class Section:
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         return self.keep(key, self._checked(checks.integer, key, value, least, most))
+
+    def integers(self, key: str, most: int) -> list[int]:
+        """With commas between them. There are none if the key is left out."""
+        value = self._value(key, ())
+        whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in np.ravel(value).tolist())
+        return self.keep(key, [self._checked(checks.integer, key, n, 1, most) for n in whole])
 
     def flag(self, key: str, default: bool) -> bool:
         return self.keep(key, self.choice(key, {"yes": True, "no": False}, "yes" if default else "no"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from solvers import CG
+import solvers
 
 HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY = "heatbath", "derivative", "acc", "reversibility"
 MONITOR = "monitor"
@@ -13,6 +13,9 @@ CHAIN_PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE)
 """Those that the chain itself needs."""
 
 READ_IN = "readin"
+
+Thetas = tuple[float, float, float, float]
+"""Along x, y, z and t."""
 
 
 def is_due(count: int, interval: int) -> bool:
@@ -25,6 +28,9 @@ class Quarks:
 
     kappa: float
     csw: float
+    theta_x: float
+    theta_y: float
+    theta_z: float
     theta_t: float
     two_kappa_mu: float | None = None
     rho: float | None = None
@@ -39,10 +45,12 @@ class Quarks:
 
 @dataclass(frozen=True)
 class Solver:
-    options: CG
+    options: solvers.Solver
     """But for its tolerance."""
     residual2: float
     relative: bool
+    history: int = 0
+    """The earlier solutions from which it takes its guess."""
 
 
 @dataclass(frozen=True)

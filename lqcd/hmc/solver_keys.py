@@ -1,12 +1,19 @@
 """The keys of an input file that say how a monomial or an operator solves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from lqcd.errors import InputError
+from lqcd.geometry.lattice import MAX_EXTENT
 from lqcd.hmc.section import OVERRIDE_LINE, Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational, Solver
+from lqcd.multigrid.layout import MOST_COARSENINGS, MOST_VECTORS, USUAL_VECTORS
+from lqcd.solving.preparing import METHODS
 from solvers import CG
+from solvers.cg.solver import UPDATES
+from solvers.plugins import file_of, installed, recurrence_names
+from solvers.solver import Solver as Method
 
 T = TypeVar("T")
 
@@ -22,7 +29,7 @@ _FOR_EVERY_PHASE = (
     "AcceptancePrecision",
 )
 HEATBATH_KEYS = tuple(f"HB_{key}" for key in _FOR_EVERY_PHASE)
-SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", *HEATBATH_KEYS)
+SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", "CSGHistory", *HEATBATH_KEYS)
 
 _PRECISIONS = {
     **dict.fromkeys(("double", "no"), "double"),
@@ -31,12 +38,15 @@ _PRECISIONS = {
 }
 _DOUBLE_CG = ("cg", "cgmms", "cgmmsnd")
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
-_REPLACED_BY_CG = (
-    "mg", "ddalphaamg", "bicgstab", "bicgstabell", "mixedbicgstab", "gcr", "gmres", "gmresdr", "fgmres",
-    "cgs", "mr", "cr", "mcr", "pcg", "dflgcr", "dflfgmres", "increigcg",
-)  # fmt: skip
-_METHODS = {name: name for name in (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG)}
+_REPLACED_BY_CG = ("cgs", "cr", "mcr", "pcg", "increigcg")
+_NEAREST = {
+    **dict.fromkeys(("ddalphaamg", "dflgcr", "dflfgmres"), "mg"),
+    **dict.fromkeys(("bicgstabell", "mixedbicgstab"), "bicgstab"),
+    **dict.fromkeys(("gmres", "gmresdr", "fgmres"), "gcr"),
+}
+"""Our method for each of these of tmLQCD's."""
 _MAXITER = 5000
+_MOST_HISTORY = 100
 
 
 @dataclass(frozen=True)
@@ -46,10 +56,12 @@ class Defaults:
     pipeline: int
     recurrence: str
     relative: bool
+    quda: Section
+    """Its multigrid keys are read only if something solves by multigrid."""
 
 
 def read_recurrence(section: Section, key: str, default: str) -> str:
-    return section.choice(key, {name: name for name in recurrences()}, default)
+    return section.choice(key, {name: name for name in recurrence_names()}, default)
 
 
 def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
@@ -66,6 +78,11 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
     for phase in phases:
         precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
         solvers[phase] = _Keys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
+    if not (shifted or section.legacy):
+        effective.add("CSGHistory")
+        solvers[DERIVATIVE] = replace(
+            solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
+        )
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
     return solvers
 
@@ -88,16 +105,45 @@ class _Keys:
     shifted: bool
 
     def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
+        section, name = self.section, self._method()
+        maxiter = self._by_hb_solver("MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1))
+        if name in (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG):
+            method = self._cg(name, defaults, maxiter)
+        else:
+            options = (
+                _multigrid_options(defaults.quda) if name == "mg" else {"precision": self._precision(name)}
+            )
+            try:
+                method = METHODS.build(name, {"maxiter": maxiter}, options)
+            except InputError as error:
+                raise section.error(self._key("Solver"), f"cannot be used: {error}") from None
+        residual2 = section.number(self._used(precision_key), default_precision, above=0)
+        if defaults.relative and residual2 >= 1:
+            raise section.error(self._key(precision_key), "must be below 1, since it is relative")
+        return Solver(method, residual2, defaults.relative)
+
+    def _method(self) -> str:
+        """Only CG takes shifts, and a chain of format 1 knew nothing else."""
+        section, key = self.section, self._key("Solver")
+        names = (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
+        if not file_of(name := section.text(key, "cg")):
+            name = section.choice(key, {each: each for each in names} | _NEAREST, "cg")
+        if name in (*_DOUBLE_CG, *_MIXED_CG) or not (
+            name in _REPLACED_BY_CG or self.shifted or section.legacy
+        ):
+            self._used("Solver")
+            return name
+        return "cg"
+
+    def _cg(self, name: str, defaults: Defaults, maxiter: int) -> Method:
         section = self.section
         options: dict[str, Any] = {
-            "precision": self._precision(),
+            "precision": self._precision(name),
             "pipeline": section.integer(self._used("Pipeline"), defaults.pipeline, 0),
             "recurrence": read_recurrence(section, self._key("Recurrence"), defaults.recurrence),
             "updates": section.choice(self._used("ReliableUpdates"), {u: u for u in UPDATES}, CG.updates),
             "delta": section.number(self._key("ReliableDelta"), CG().delta, above=0, below=1),
-            "maxiter": self._by_hb_solver(
-                "MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1)
-            ),
+            "maxiter": maxiter,
         }
         inapplicable = CG.inapplicable(options)
         for option, key in (("recurrence", "Recurrence"), ("delta", "ReliableDelta")):
@@ -105,10 +151,7 @@ class _Keys:
                 del options[option]
             else:
                 self._used(key)
-        residual2 = section.number(self._used(precision_key), default_precision, above=0)
-        if defaults.relative and residual2 >= 1:
-            raise section.error(self._key(precision_key), "must be below 1, since it is relative")
-        return Solver(CG(**options), residual2, defaults.relative)
+        return CG(**options)
 
     def _key(self, name: str) -> str:
         return f"HB_{name}" if self.heatbath and self.section.has(f"HB_{name}") else name
@@ -129,11 +172,8 @@ class _Keys:
         self.effective.add(self._key(name) if section.legacy else key)
         return section.revised(own, what, read(key), in_format_1=read(self._key(name)))
 
-    def _precision(self) -> str:
+    def _precision(self, method: str) -> str:
         section = self.section
-        method = section.choice(self._key("Solver"), _METHODS, "cg")
-        if method not in _REPLACED_BY_CG:
-            self._used("Solver")
         default = "single" if method in _MIXED_CG else "double"
         sloppy = self._by_hb_solver(
             "UseSloppyPrecision", lambda key: section.choice(key, _PRECISIONS, default)
@@ -149,22 +189,40 @@ class _Keys:
         return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
 
 
+def _multigrid_options(quda: Section) -> dict[str, Any]:
+    """The keys that describe the hierarchy. Those that tune QUDA's own smoothers and set-up are left unused."""
+    options: dict[str, Any] = (
+        {"restart": quda.integer("gcrNkrylov", None, 1, 200)} if quda.has("gcrNkrylov") else {}
+    )
+    coarsenings = quda.integer("MGNumberOfLevels", 2, 2, 1 + MOST_COARSENINGS) - 1
+
+    def by_level(key: str, most: int) -> list[int]:
+        if 0 < len(values := quda.integers(key, most)) < coarsenings:
+            raise quda.error(key, f"needs {coarsenings} values for {coarsenings + 1} levels")
+        return values[:coarsenings]
+
+    options["vectors"] = by_level("MGNumberOfVectors", MOST_VECTORS) or [USUAL_VECTORS] * coarsenings
+    if all(quda.has(f"MGBlockSizes{axis}") for axis in "XYZT"):
+        options["blocks"] = list(
+            zip(*(by_level(f"MGBlockSizes{axis}", MAX_EXTENT) for axis in "XYZT"), strict=True)
+        )
+    return options
+
+
 def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
     """The resolved settings by lower-case key; those of the heatbath only where they differ."""
     usual = _described(solvers[ACCEPTANCE])
     if HEATBATH in solvers:
-        usual |= {f"hb_{key}": own for key, own in _described(solvers[HEATBATH]).items() if own != usual[key]}
+        usual |= {
+            f"hb_{key}": own for key, own in _described(solvers[HEATBATH]).items() if own != usual.get(key)
+        }
+    if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
+        usual["csghistory"] = solvers[DERIVATIVE].history
     return usual | ({"forceprecision": solvers[DERIVATIVE].residual2} if DERIVATIVE in solvers else {})
 
 
 def _described(solver: Solver) -> dict[str, Any]:
-    options = solver.options
-    return {
-        "precision": options.precision,
-        "pipeline": options.pipeline,
-        "recurrence": options.recurrence,
-        "reliableupdates": options.updates,
-        "reliabledelta": options.delta,
-        "maxsolveriterations": options.maxiter,
-        "acceptanceprecision": solver.residual2,
-    }
+    options, name = METHODS.options_of(solver.options), METHODS.name_of(solver.options)
+    keys = {"updates": "reliableupdates", "delta": "reliabledelta", "maxiter": "maxsolveriterations"}
+    described = {keys.get(option, option): value for option, value in options.items() if option != "tol"}
+    return described | {"acceptanceprecision": solver.residual2} | ({} if name == "cg" else {"solver": name})

@@ -7,11 +7,14 @@ from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.geometry.lattice import show
 from lqcd.hmc.settings import GaugeAction, Quarks, Rational, Settings
-from lqcd.io import load_gauge, open_gauge
-from lqcd.wilson.coefficients import Couplings
+from lqcd.io import load_gauge
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.memory import Job
+from lqcd.solving.preparing import METHODS
+from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.room import require_memory
+from solvers.request import Request
 
 # Links at the start, now and one step on; momenta and a force by itself; the clover term's insertions.
 _DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 2 * 256 + 432
@@ -21,7 +24,7 @@ _SPINORS_OF_A_FORCE = 5
 
 def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
     """Every monomial keeps its solver's fields, so that a trajectory allocates nothing new."""
-    needed, passing = fields.sites * _DYNAMICS_SITE_BYTES, 0
+    needed, passing, multigrid = fields.sites * _DYNAMICS_SITE_BYTES, 0, 0
     families: dict[Quarks, int] = {}
     for monomial in settings.monomials:
         action = monomial.action
@@ -32,13 +35,24 @@ def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
         spinor = fields.sites * _SPINOR_SITE_BYTES * (1 + action.quarks.doublet)
         needed, passing = needed + spinor, max(passing, spinor * (shifts + _SPINORS_OF_A_FORCE))
         for quarks in filter(None, operators):
-            footprint = Footprint(fields.lattice, _couplings(quarks), fields.backend.compresses_links)
-            needed += max(
-                footprint.working_set(each.options, 1, shifts) for each in monomial.solvers.values()
+            requests = (
+                Request.checked(METHODS, each.options, [0.0] * shifts or None, {})
+                for each in monomial.solvers.values()
             )
-            families[replace(quarks, rho=None)] = footprint.coefficients("double")
+            jobs = [
+                Job(fields.lattice, _couplings(quarks), fields.backend.name, each, "qpqm")
+                for each in requests
+            ]
+            for footprint in map(Job.footprint, jobs):
+                families[replace(quarks, rho=None)] = footprint.operator
+                if isinstance(footprint.solver, Multigrid):  # whose set-up they share
+                    multigrid = max(multigrid, footprint.peak - footprint.operator)
+            others = (each for each in map(Job.footprint, jobs) if not isinstance(each.solver, Multigrid))
+            needed += max((each.peak - each.operator for each in others), default=0)
     renewal = max(families.values(), default=0)
-    require_memory(needed + sum(families.values()) + passing + renewal, fields.lattice, fields.backend)
+    require_memory(
+        needed + sum(families.values()) + passing + renewal + multigrid, fields.lattice, fields.backend
+    )
 
 
 def _couplings(quarks: Quarks) -> Couplings:
@@ -50,11 +64,7 @@ def _couplings(quarks: Quarks) -> Couplings:
 
 def read_gauge(path: Path, fields: GaugeAlgebra) -> GaugeField:
     lattice = fields.lattice
-    if (dims := open_gauge(path).dims) != lattice.dims:
-        raise InputError(
-            f"{path} holds a lattice of {show(dims)}, and the input asks for {show(lattice.dims)}"
-        )
-    return fields.gauge(load_gauge(path, grid=lattice.grid, comm=lattice.world).links)
+    return fields.gauge(load_gauge(path, lattice=lattice.dims, grid=lattice.grid, comm=lattice.world).links)
 
 
 def first_gauge(start: str | Path, seed: int, fields: GaugeAlgebra) -> GaugeField:

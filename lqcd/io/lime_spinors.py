@@ -72,6 +72,10 @@ def read_block(
     return _read_all(file, stored, lattice, divisor).reshape(*leading, *flavours, *lattice.shape, 4, 3)
 
 
+def count_spinors(file: BinaryIO) -> int:
+    return len(_list_spinors(lime.list_records(file)))
+
+
 def _list_spinors(records: list[lime.Record]) -> list[_Stored]:
     """The propagators of a file, or its sources if it has none. Some files hold pairs of the two."""
     stored, layout = [], None
@@ -118,7 +122,13 @@ def _checked_real(file: BinaryIO, stored: _Stored, lattice: Lattice) -> np.dtype
 
 
 def read_field(
-    file: BinaryIO, data: lime.Record, stored: lime.Record | None, real: np.dtype[Any], lattice: Lattice, divisor: float, out: NDArray[Any]
+    file: BinaryIO,
+    data: lime.Record,
+    stored: lime.Record | None,
+    real: np.dtype[Any],
+    lattice: Lattice,
+    divisor: float,
+    out: NDArray[Any],
 ) -> None:
     numbers = lattice.site_numbers()
 

@@ -59,7 +59,12 @@ def write_spinor(path: str | os.PathLike[str], local_array: NDArray[Any], lattic
             write_block(file, offset, local_array[index], lattice, np.dtype("<f8"))
 
 
-def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[Any]:
+def count_spinors(file: BinaryIO) -> int:
+    shape, _, _ = _read_header(file)
+    return math.prod(shape[:-6]) if 0 < math.prod(shape) <= file_size(file) else 1
+
+
+def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran_order, dtype = read(file)
@@ -67,6 +72,11 @@ def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[An
         raise InputError("it is not a .npy file, or its header is truncated or damaged") from error
     if len(shape) > _MOST_AXES:
         raise InputError(f"its header claims {len(shape)} axes")
+    return shape, fortran_order, dtype
+
+
+def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[Any]:
+    shape, fortran_order, dtype = _read_header(file)
     if dtype.kind not in "iufc":
         raise InputError(f"it holds {dtype}, not numbers")
     if (shape[-len(expected) :] if stacked else shape) != expected or min(shape) < 1:

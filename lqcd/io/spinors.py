@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,16 +90,26 @@ def read_spinors(
     return _read(path, lattice, flavours, kappa).reshape(-1, *flavours, *lattice.shape, 4, 3)
 
 
+def count_spinors(path: FilePath) -> int:
+    """Each flavour counts. Only the file's headers are read."""
+    with reading(Path(path)) as file:
+        return _format_of(file).count_spinors(file)
+
+
+def _format_of(file: BinaryIO) -> ModuleType:
+    start = file.read(8)
+    file.seek(0)
+    if not start.startswith((lime.MAGIC, npy.MAGIC)):
+        raise InputError("its format is unknown: it is not a .npy or LIME file")
+    return npy if start.startswith(npy.MAGIC) else lime_spinors
+
+
 def _read(path: FilePath, lattice: Lattice, flavours: Sequence[int], kappa: float | None) -> Spinors:
     with reading(Path(path)) as file, np.errstate(all="ignore"):
-        start = file.read(8)
-        file.seek(0)
-        if start.startswith(lime.MAGIC):
-            block = lime_spinors.read_block(file, lattice, flavours, kappa)
-        elif start.startswith(npy.MAGIC):
+        if _format_of(file) is npy:
             block = npy.read_block(file, lattice, flavours, stacked=True)
         else:
-            raise InputError("its format is unknown: it is not a .npy or LIME file")
+            block = lime_spinors.read_block(file, lattice, flavours, kappa)
         require_finite(block, lattice)
     return block
 

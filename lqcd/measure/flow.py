@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from lqcd.device import choose_backend
 from lqcd.device.backend import Array, Backend
+from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.solving.memory import GAUGE_SITE_BYTES, require_memory
+from lqcd.wilson.room import require_memory
 from solvers import checks
 
 Reals = NDArray[np.float64]

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from lqcd.device.backend import Array
-from lqcd.device.cpu import usable_cores
 from lqcd.errors import InputError
+from lqcd.geometry.cores import working_threads
 from lqcd.wilson.dirac import WilsonOperator
 from solvers import checks
 
@@ -92,7 +92,7 @@ def correlators(operator: WilsonOperator, solutions: Array, source_time: int = 0
     )
     if isinstance(slices, np.ndarray):
         # BLAS cannot share out products this small, so the threads take a time slice each instead.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(usable_cores(lattice.world)) as threads:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(working_threads(lattice.world)) as threads:
             local = list(threads.map(lambda part: _slice_overlaps(part, _HOST_BLOCK), slices))
     else:
         local = [_slice_overlaps(part, _DEVICE_BLOCK).get() for part in slices]

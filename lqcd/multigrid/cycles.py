@@ -1,6 +1,6 @@
 """The multigrid preconditioner for one mass: a cycle on each level, whose coarse solver uses the next."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,13 @@ from solvers.steps import Vector, fused
 
 @dataclass(frozen=True)
 class Effort:
-    smoothing: Sequence[int]
-    """The degree of the smoother on each level but the last."""
-    steps: Sequence[int]
-    """For each coarse level, its iterations of GCR, or on the last one the degree of its polynomial."""
-    least_mu: float
-    """On the last level."""
+    """The options of `Multigrid` that shape a cycle."""
+
+    smoothing: int
+    coarse_smoothing: int
+    coarse_cycles: int
+    coarsest_degree: int
+    coarsest_mu: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,49 +45,42 @@ class Correction(Operator):
 
 
 class Cycles(Operator):
-    """`inverses[k]` is the approximate inverse on level k: one cycle on the fine level, and a solve on the others."""
+    """Every smoother and coarse solver is a fixed polynomial, so the whole of it needs no sum."""
 
     def __init__(self, hierarchy: Hierarchy, S: Schur, effort: Effort) -> None:
-        self.hierarchy, self._S, self._version = hierarchy, S, -1
-        sign, couplings = -1 if S.mirrored else 1, S.stencil.couplings
-        twists = [couplings.twist] * len(hierarchy.levels)
-        if twists[-1]:
-            twists[-1] *= max(1, 2 * couplings.kappa * effort.least_mu / abs(twists[-1]))
+        self.hierarchy, self.fine, self._version = hierarchy, S, -1
+        sign, couplings, levels = -1 if S.mirrored else 1, S.stencil.couplings, hierarchy.levels
+        heavier = max(abs(couplings.twist), 2 * couplings.kappa * effort.coarsest_mu)
+        twists = [*[couplings.twist] * (len(levels) - 1), math.copysign(heavier, couplings.twist)]
         self.operators = [
             CoarseSchur(level, sign * twist, sign * couplings.rho, hierarchy.layout.bits)
-            for level, twist in zip(hierarchy.levels, twists, strict=True)
+            for level, twist in zip(levels, twists, strict=True)
         ]
-        self._transfers = [
-            CoarseTransfer(*pair) for pair in zip(self.operators, hierarchy.levels[1:], strict=False)
-        ]
+        self._transfers = [CoarseTransfer(*pair) for pair in zip(self.operators, levels[1:], strict=False)]
         self.follow()
 
-        self.inverses: list[Operator] = [self.coarsest(self.operators[-1], effort.steps[-1])]
-        finer = [(S.at("half"), hierarchy.transfer), *zip(self.operators, self._transfers, strict=False)]
-        for number, (A, transfer) in reversed(list(enumerate(finer))):
-            storage = "single" if number else "half"
-            correction = Correction(A, transfer, self.operators[number], self.inverses[0], storage)
-            cycle = Cycle(A, correction, Richardson.like_gmres(A, effort.smoothing[number], storage))
-            self.inverses.insert(0, self.middle(A, effort.steps[number - 1], cycle) if number else cycle)
+        inverse = Richardson.like_gmres(self.operators[-1], effort.coarsest_degree, "single")
+        for A, transfer, coarse in [*zip(self.operators, self._transfers, self.operators[1:], strict=False)][
+            ::-1
+        ]:
+            smoother = Richardson.like_gmres(A, effort.coarse_smoothing, "single")
+            cycle = Cycle(A, Correction(A, transfer, coarse, inverse, "single"), smoother)
+            inverse = Richardson.like_gmres(A, effort.coarse_cycles, "single", cycle)
+        correction = Correction(S, hierarchy.transfer, self.operators[0], inverse, "half")
+        self._cycle = Cycle(S.at("half"), correction, Richardson.like_gmres(S, effort.smoothing, "half"))
         for operator in self.operators:
             operator.space.release()  # or the level, which serves all masses, would keep this one alive
 
-    def coarsest(self, A, steps):
-        return Richardson.like_gmres(A, steps, "single")
-
-    def middle(self, A, steps, cycle):
-        return Richardson.like_gmres(A, steps, "single", cycle)
-
     @property
     def space(self) -> Space:
-        return self._S.space
+        return self.fine.space
 
     def __matmul__(self, r: Vector, /) -> Vector:
-        return self.inverses[0] @ r
+        return self._cycle @ r
 
     def follow(self) -> None:
         """Bring the coarse operators up to date with the fine one."""
-        self.hierarchy.follow(self._S)
+        self.hierarchy.follow(self.fine)
         if self._version != self.hierarchy.version:
             for operator in self.operators:
                 operator.refresh()

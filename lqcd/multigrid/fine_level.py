@@ -115,7 +115,11 @@ class FineTransfer:
         arguments = self.octets.arguments | self._coarse.target(output if restricts else None)
         arguments |= {"from": inputs[0], "from_stride": self._coarse.stride, "fine": output}
         arguments |= {"members": self._members, "room": self._room, "padded": self._domain.padded}
-        constants = {"Store": STORAGE_TYPES[storage], "VECTORS": self._vectors, "COLUMNS": batch.per_thread}
+        constants: dict[str, Any] = {
+            "Store": STORAGE_TYPES[storage],
+            "VECTORS": self._vectors,
+            "COLUMNS": batch.per_thread,
+        }
         launch = backend.site_kernel(
             name,
             arguments,

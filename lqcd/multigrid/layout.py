@@ -1,7 +1,7 @@
 """The shape of a hierarchy: its blocks and its numbers of vectors, chosen for a lattice or checked against it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from solvers import checks
 MOST_COARSENINGS = 3
 MOST_VECTORS = 128
 
-_USUAL_VECTORS = 24
+USUAL_VECTORS = 24
 _SMALL_ENOUGH = 512  # sites of a last level
 _ODD_PENALTY = 0.5  # an odd extent rules out the even-odd reduction
 
@@ -38,21 +38,14 @@ def parse_blocks(blocks: Any) -> tuple[Extents, ...]:
     return tuple(parse_extents(text, "each of blocks") for text in texts)
 
 
-def parse_counts(name: str, counts: Any, most: int) -> tuple[int, ...]:
+def parse_vectors(counts: Any) -> tuple[int, ...]:
     values = [int(each) if isinstance(each, str) and each.isdecimal() else each for each in listed(counts)]
-    checks.integer(f"the number of values of {name}", len(values), most=MOST_COARSENINGS)
-    return tuple(checks.integer(f"each of {name}", each, most=most) for each in values)
+    checks.integer("the length of vectors", len(values), most=MOST_COARSENINGS)
+    return tuple(checks.integer("each of vectors", each, most=MOST_VECTORS) for each in values)
 
 
 def as_text(values: Iterable[int | Extents]) -> str:
     return ",".join(str(each) if isinstance(each, int) else show(each) for each in values)
-
-
-def for_each_level(name: str, values: Sequence[int], levels: int) -> tuple[int, ...]:
-    """A single value serves them all."""
-    if len(values) not in (1, levels):
-        raise InputError(f"{name} must be one number, or one for each of the {levels} coarsenings")
-    return tuple(values) * (levels // len(values))
 
 
 def choose_blocks(lattice: Lattice, coarsenings: int | None = None) -> tuple[Extents, ...]:
@@ -86,10 +79,17 @@ def _best_size(extent: int, ranks: int, ideal: int) -> int:
     return min((size for size in range(2, extent + 1) if extent % size == 0), key=cost, default=1)
 
 
-def fit(lattice: Lattice, blocks: Sequence[Extents], vectors: Sequence[int] | None, bits: int) -> Layout:
-    """Refuses what does not fit, and says what would."""
-    wanted = for_each_level("vectors", vectors or [_USUAL_VECTORS], len(blocks))
-    local, components, counts = lattice.local_dims, 6, []
+def fit(lattice: Lattice, given_blocks: str | None, vectors: str | None, bits: int) -> Layout:
+    """Chooses what is None. Refuses what does not fit, and says what would."""
+    wanted = parse_vectors(vectors or USUAL_VECTORS)
+    coarsenings = len(wanted) if len(wanted) > 1 else None
+    blocks = parse_blocks(given_blocks) if given_blocks else choose_blocks(lattice, coarsenings)
+    if len(set(wanted)) == 1:
+        wanted = wanted[:1] * len(blocks)
+    if len(wanted) != len(blocks):
+        raise InputError(f"vectors must be one number, or one for each of the {len(blocks)} blocks")
+    local, components = lattice.local_dims, 6
+    counts: list[int] = []
     for block, count in zip(blocks, wanted, strict=True):
         if any(n % size for n, size in zip(local, block, strict=True)):
             raise InputError(

@@ -1,10 +1,13 @@
 """Finding near-null vectors: a Chebyshev filter on noise, and then inverse iteration with their own cycle."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lqcd.multigrid.cycles import Cycles, Effort
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.stencil import Stencil
 from solvers.lanczos import chebyshev, largest_eigenvalue
 from solvers.solver import SetupProgress
 from solvers.steps import Vector, combination, dot, overlaps
@@ -25,6 +28,9 @@ def start_vectors(hierarchy: Hierarchy, S: Schur, seed: int, degree: int) -> Non
 def improve_vectors(
     hierarchy: Hierarchy, S: Schur, effort: Effort, rounds: int, progress: SetupProgress
 ) -> None:
+    S = replace(
+        S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings)
+    )  # with code of its own to drop
     for done in range(min(rounds, 1) if S.space.rehearsal else rounds):
         progress(ACTIVITY, (1 + done) / (1 + rounds))
         hierarchy.adopt(_orthonormal(Cycles(hierarchy, S, effort) @ hierarchy.vectors))

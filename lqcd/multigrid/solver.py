@@ -6,7 +6,7 @@ et al., Phys. Rev. D 94, 114509 (2016).
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,38 +15,43 @@ from lqcd.geometry.lattice import Lattice
 from lqcd.multigrid import layout, setup, stored
 from lqcd.multigrid.cycles import Cycles, Effort
 from lqcd.multigrid.hierarchy import Hierarchy
+from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Schur
 from solvers import checks
 from solvers.gcr import GCR
 from solvers.krylov import Restarted
 from solvers.result import Result
 from solvers.solver import Inverse, SetupProgress, Solver, silent
-from solvers.spaces import Operator
+from solvers.spaces import PRECISIONS, Operator
 from solvers.steps import Vector
-
-_COUNTS = {"vectors": layout.MOST_VECTORS, "smoothing": 64, "coarse_steps": 200}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Multigrid(Solver):
     """Adaptive aggregation multigrid. An option that is None is chosen for the lattice.
 
-    Lists have an entry for each coarsening, and may be text with commas.
+    `blocks` and `vectors` have an entry for each coarsening, in a list or in text with commas.
     """
 
     maxiter: int = 1000
+    precision: str = "double-single"
+    """Of the outer solver. The cycle is in half precision or less."""
+    restart: int = 12
     blocks: str | None = None
     """Such as 4x4x4x4,2x2x2x2."""
     vectors: str | None = None
-    smoothing: str | None = None
-    """The degree of the smoother on each level but the last."""
-    coarse_steps: str | None = None
-    """The cycles of a solve on each coarse level, and on the last one the degree of its polynomial."""
+    smoothing: int = 10
+    """The degree of the smoother on the fine level."""
+    coarse_smoothing: int = 2
+    """The same on the levels between the first and the last."""
+    coarse_cycles: int = 4
+    """Of a solve on such a level."""
+    coarsest_degree: int = 32
+    """Of the polynomial that inverts the last level."""
     coarsest_mu: float = 0.005
-    """The least a mu on the last level, unless mu is 0."""
+    """The least a mu on the last level. A larger one lets a shorter polynomial do."""
     bits: int = 8
     """Of the near-null vectors and the coarse links in a solve: 8 or 16."""
-    restart: int = 12
     filter: int = 100
     """The degree of the polynomial of Q Q^dagger that makes the first vectors from noise."""
     rounds: int = 3
@@ -60,14 +65,17 @@ class Multigrid(Solver):
         super().__post_init__()
         if self.blocks is not None:
             self.settle(blocks=layout.as_text(layout.parse_blocks(self.blocks)))
-        for name, most in _COUNTS.items():
-            if (counts := getattr(self, name)) is not None:
-                self.settle(**{name: layout.as_text(layout.parse_counts(name, counts, most))})
+        if self.vectors is not None:
+            self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
+        for name in ("restart", "smoothing", "coarse_smoothing", "coarse_cycles", "coarsest_degree"):
+            self.settle(
+                **{name: checks.integer(name, getattr(self, name), most=16 if "cycles" in name else 200)}
+            )
+        checks.choice("precision", self.precision, PRECISIONS)
         if self.bits not in (8, 16):
             raise InputError(f"bits must be 8 or 16, not {self.bits!r}")
         self.settle(
             coarsest_mu=abs(checks.number("coarsest_mu", self.coarsest_mu, above=-10, below=10)),
-            restart=checks.integer("restart", self.restart, most=200),
             filter=checks.integer("filter", self.filter, most=10_000),
             rounds=checks.integer("rounds", self.rounds, 0, 100),
             seed=checks.integer("seed", self.seed, 0, 2**64 - 1),
@@ -76,7 +84,8 @@ class Multigrid(Solver):
 
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
         S = _one_flavour(A)
-        resolved, shape = self._resolved(S.space.domain.lattice)
+        shape = self._layout(S.space.domain.lattice)
+        resolved = replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
         if (old := self._hierarchy) is not None:
             old.vectors.space.require_same(S.space)
             if old.layout == shape:
@@ -87,49 +96,51 @@ class Multigrid(Solver):
         else:
             progress(setup.ACTIVITY, 0.0)
             setup.start_vectors(hierarchy, S, self.seed, self.filter)
-            setup.improve_vectors(hierarchy, S, resolved._effort(), self.rounds, progress)
+            setup.improve_vectors(hierarchy, S, self._effort(), self.rounds, progress)
         return replace(resolved, _hierarchy=hierarchy)
 
     def bind(self, A: Operator) -> Inverse:
         solver = self.prepared(A)
-        assert solver._hierarchy is not None
-        with solver._hierarchy.lock:
-            cycles = Cycles(solver._hierarchy, _one_flavour(A), solver._effort())
-        return _Inverse(GCR(tol=self.tol, maxiter=self.maxiter, restart=self.restart), A, cycles)
+        with (hierarchy := solver._prepared_hierarchy()).lock:
+            cycles = Cycles(hierarchy, _one_flavour(A), solver._effort())
+        return _Inverse(
+            GCR(tol=self.tol, maxiter=self.maxiter, precision=self.precision, restart=self.restart), A, cycles
+        )
+
+    def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
+        """Improve the vectors of a prepared solver on this operator's field, when it has moved far."""
+        S, hierarchy = _one_flavour(Schur(operator._stencil)), self._prepared_hierarchy()
+        hierarchy.vectors.space.require_same(S.space)
+        with S.space.lock, hierarchy.lock:
+            setup.improve_vectors(
+                hierarchy, S, self._effort(), checks.integer("rounds", rounds, 0, 100), silent
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the near-null vectors of a prepared solver, for `load`. They serve any grid. Collective."""
-        if self._hierarchy is None:
-            raise InputError("this solver has no set-up to save: get one from lqcd.prepare")
-        with self._hierarchy.vectors.space.lock:
-            stored.write_vectors(Path(path), self._hierarchy.vectors)
+        hierarchy = self._prepared_hierarchy()
+        with hierarchy.vectors.space.lock:
+            stored.write_vectors(Path(path), hierarchy.vectors, hierarchy.layout)
 
     def smaller(self) -> Iterator[dict[str, Any]]:
-        most = max(self._counts("vectors") or [24])
+        most = max(layout.parse_vectors(self.vectors or layout.USUAL_VECTORS))
         for vectors, restart in ((most, 6), (16, 6), (12, 4), (8, 4)):
             yield {"vectors": min(most, vectors), "restart": min(self.restart, restart)}
 
-    def _counts(self, name: str) -> tuple[int, ...]:
-        text = getattr(self, name)
-        return () if text is None else layout.parse_counts(name, text, _COUNTS[name])
+    def _prepared_hierarchy(self) -> Hierarchy:
+        if self._hierarchy is None:
+            raise InputError("this solver has no set-up yet: get one that has from lqcd.prepare")
+        return self._hierarchy
 
-    def _resolved(self, lattice: Lattice) -> tuple[Self, layout.Layout]:
-        lengths = [len(counts) for name in _COUNTS if len(counts := self._counts(name)) > 1]
-        blocks = (
-            layout.parse_blocks(self.blocks) if self.blocks else layout.choose_blocks(lattice, *lengths[:1])
-        )
-        shape, inner = layout.fit(lattice, blocks, self._counts("vectors"), self.bits), len(blocks) - 1
-        usual = {"smoothing": [8, *[4] * inner], "coarse_steps": [*[4] * inner, 24]}
-        chosen: dict[str, Any] = {
-            name: layout.for_each_level(name, self._counts(name) or counts, len(blocks))
-            for name, counts in usual.items()
-        }
-        return replace(
-            self, blocks=layout.as_text(blocks), vectors=layout.as_text(shape.vectors), **chosen
-        ), shape
+    def _layout(self, lattice: Lattice) -> layout.Layout:
+        blocks, vectors = self.blocks, self.vectors
+        if self.load is not None and self._hierarchy is None:
+            saved_blocks, saved_vectors = stored.read_layout(Path(self.load), lattice)
+            blocks, vectors = blocks or saved_blocks, vectors or saved_vectors
+        return layout.fit(lattice, blocks, vectors, self.bits)
 
     def _effort(self) -> Effort:
-        return Effort(self._counts("smoothing"), self._counts("coarse_steps"), self.coarsest_mu)
+        return Effort(**{each.name: getattr(self, each.name) for each in fields(Effort)})
 
 
 def _one_flavour(A: Operator) -> Schur:

@@ -13,6 +13,7 @@ from lqcd.geometry.lattice import Lattice, show
 from lqcd.io import lime
 from lqcd.io.lime_spinors import read_field
 from lqcd.io.sites import reading
+from lqcd.multigrid.layout import Layout, as_text, parse_blocks, parse_vectors
 from lqcd.wilson.spinors import SpinorSpace
 
 _HEADER, _VECTOR, _VERSION = "lqcd-multigrid", "lqcd-multigrid-vector", "1"
@@ -24,31 +25,45 @@ def _odd_half(lattice: Lattice) -> Lattice:
     return replace(lattice, dims=(x // 2, *others))
 
 
-def write_vectors(path: Path, vectors: Any) -> None:
+def write_vectors(path: Path, vectors: Any, layout: Layout) -> None:
     space, lattice = vectors.space, vectors.space.domain.lattice
     half, spinor = _odd_half(lattice), np.zeros((1, 1, *lattice.shape, 4, 3), np.complex128)
-    header = {"version": _VERSION, "vectors": vectors.count, **lime.extent_elements(lattice)}
+    header = {"version": _VERSION, "blocks": as_text(layout.blocks), "vectors": as_text(layout.vectors)}
+    header |= lime.extent_elements(lattice)
     with writing(path, lattice.world) as file:
         writer = lime.Writer(file, half)
         writer.text(_HEADER, lime.xml_document("lqcdMultigrid", **header), lime.BEGIN | lime.END)
         for vector in space.split(vectors):
             space.save(vector, spinor, ODD)
-            writer.field(_VECTOR, spinor[0, 0, lattice.odd_sites()].reshape(*half.shape, 4, 3), 32, lime.BEGIN)
+            writer.field(
+                _VECTOR, spinor[0, 0, lattice.odd_sites()].reshape(*half.shape, 4, 3), 32, lime.BEGIN
+            )
+
+
+def read_layout(path: Path, lattice: Lattice) -> tuple[str, str]:
+    """The blocks and the numbers of vectors that it was saved with."""
+    with reading(path) as file:
+        records = lime.list_records(file) if file.read(4) == lime.MAGIC else []
+        if not records or records[0].type != _HEADER:
+            raise InputError("it is not a multigrid set-up from --save-setup")
+        header = records[0].text(file)
+        if (version := lime.tag(header, "version")) != _VERSION:
+            raise InputError(f"it has the format version {version[:40]!r}, which needs a newer lqcd")
+        if (dims := lime.parse_dims(header)) != lattice.dims:
+            raise InputError(f"its vectors are of the lattice {show(dims)}, not {show(lattice.dims)}")
+        return as_text(parse_blocks(lime.tag(header, "blocks"))), as_text(
+            parse_vectors(lime.tag(header, "vectors"))
+        )
 
 
 def read_vectors(path: Path, space: SpinorSpace, count: int) -> Any:
     """The first so many."""
     lattice = space.domain.lattice
+    read_layout(path, lattice)
     with reading(path) as file:
-        header, *records = lime.list_records(file) if file.read(4) == lime.MAGIC else [None]
-        if header is None or header.type != _HEADER:
-            raise InputError("it is not a multigrid set-up from --save-setup")
-        if (version := lime.tag(header.text(file), "version")) != _VERSION:
-            raise InputError(f"it has the format version {version[:40]!r}, which needs a newer lqcd")
-        if (dims := lime.parse_dims(header.text(file))) != lattice.dims:
-            raise InputError(f"its vectors are of the lattice {show(dims)}, not {show(lattice.dims)}")
+        records = lime.list_records(file)[1:]
         if (stored := len(records) // 2) < count:
-            raise InputError(f"it has {stored} vectors, and {count} are needed: set vectors={stored}")
+            raise InputError(f"it has {stored} vectors of the {count} that are needed: it may be truncated")
         if space.rehearsal:
             return space.empty(count, "half")
         half, spinor, vectors = _odd_half(lattice), np.zeros((*lattice.shape, 4, 3), np.complex128), []

@@ -44,9 +44,9 @@ class Binding:
             self._field = S.stencil.coefficients.field
             for inverse in self._inverses.values():
                 inverse.refresh()
-        needed: list[Operator] = (
-            [Normal(S)] if self.solver.needs_hermitian else [S, S.mirror][: 1 + (system == "qpqm")]
-        )
+        needed = [first_operator(S.stencil, self.solver)]
+        if system == "qpqm" and not self.solver.needs_hermitian:
+            needed.append(S.mirror)
         for A in needed:
             if A not in self._inverses:
                 self._inverses[A] = self.solver.bind(A)
@@ -144,7 +144,7 @@ class _TwoSolves:
 def _solve_and_check(
     steps: _Full | _TwoSolves, solver: Solver, b: Parts, x: Parts | None, progress: Progress | None
 ) -> tuple[Parts, Report]:
-    bb = sum(dot(part, part) for part in b)
+    bb: Scalar = sum(dot(part, part) for part in b)
     aim, budget = solver.tol * np.sqrt(bb), _Budget(solver.maxiter, progress)
     r, rr = (b, bb) if x is None else steps.residual(b, x)
     for attempt in range(1 if b[0].space.rehearsal else _ATTEMPTS):
@@ -153,7 +153,7 @@ def _solve_and_check(
         correction = steps.correction(r, aim / 2**attempt, budget)
         x = correction if x is None else [old + new for old, new in zip(x, correction, strict=True)]
         del r, correction
-        r, rr = steps.residual(b, x)
+        r, rr = steps.residual(b, x)  # noqa: RUF059
     assert x is not None
     residuals = np.sqrt(ratio(rr, bb)).tolist()
     untouched = Outcome(stop_reason="converged", iterations=0, true_residual=0.0)

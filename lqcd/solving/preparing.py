@@ -28,6 +28,8 @@ def prepare(
     `progress(activity, fraction)` is called now and then.
     """
     request = Request.checked(METHODS, solver, None, settings)
+    if type(request.solver) is CG:
+        return request.solver
     with operator._stencil.space.lock:
         system = "qpqm" if request.solver.needs_hermitian else "full"
         prepared = Preparation(operator, request, system, 1, False, progress).binding.solver

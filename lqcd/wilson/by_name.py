@@ -34,6 +34,7 @@ def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
 def _applied(S: Schur, kind: str, odd: Vector, even: Any) -> tuple[Vector, ...]:
     """Its odd sites, and its even ones unless they are zero."""
     side = S.mirror if kind.endswith("_dagger") else S
+    parts: tuple[Vector, ...]
     if kind == "full":
         parts = S.full(even, odd)[::-1]
     elif kind == "full_dagger":

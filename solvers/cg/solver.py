@@ -19,6 +19,7 @@ from solvers.spaces import PRECISIONS, Operator
 from solvers.steps import Scalar, Vector
 
 UPDATES = ("adaptive", "delta")
+MAX_SHIFTS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +66,7 @@ class CG(Solver):
 
     @staticmethod
     def checked_shifts(shifts: Any) -> tuple[float, ...]:
-        return checks.numbers("shifts", shifts, most=32)
+        return checks.numbers("shifts", shifts, most=MAX_SHIFTS)
 
     @property
     def variant(self) -> Recurrence:

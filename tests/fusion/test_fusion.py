@@ -1,37 +1,46 @@
 """What the recurrences are compiled into."""
 
+import numpy as np
 import pytest
-from solvers.cg.options import recurrences
 
+import lqcd
 from lqcd.fusion.loop import plan_method
 from lqcd.fusion.scalars import TraceError
+from lqcd.wilson.operators import Normal, Schur
 from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
 from solvers.cg.control import Reliable
 from solvers.cg.multishift import MultiShift
+from solvers.plugins import find_recurrence, recurrence_names
+
+
+def plan_of(method, shifted=False):
+    unit = lqcd.GaugeField(np.broadcast_to(np.eye(3), (2, 2, 2, 2, 4, 3, 3)))
+    A = Normal(Schur(lqcd.Dirac(unit, kappa=0.1, backend="cpu")._stencil))
+    return plan_method(method, A, "half", shifted=shifted).step
 
 
 def step_of(recurrence):
-    return plan_method(Reliable(recurrence), False).step
+    return plan_of(Reliable(find_recurrence(recurrence)))
 
 
 def test_classic_cg_is_five_kernels_and_two_reductions_and_never_stores_Ap():
     plan = step_of(CLASSIC)
-    written = [[access.home.name for access in sweep.fields[sweep.reads :]] for sweep in plan.sweeps]
+    written = [[access.buffer.name for access in sweep.fields[sweep.reads :]] for sweep in plan.sweeps]
     assert len(plan.sweeps) == 5
     assert written[3:] == [["r"], ["p"]]
-    assert len(plan.reductions) == len(plan_method(MultiShift(4), True).step.reductions) == 2
+    assert len(plan.reductions) == len(plan_of(MultiShift(4), True).reductions) == 2
 
 
-@pytest.mark.parametrize("name", recurrences())
+@pytest.mark.parametrize("name", recurrence_names())
 def test_a_pipelined_recurrence_has_one_reduction(name):
-    assert len(step_of(recurrences()[name]).reductions) == 1
+    assert len(step_of(name).reductions) == 1
 
 
 def test_overlap_applies_the_operator_while_its_reduction_travels():
-    plan = step_of(recurrences()["overlap"])
+    plan = step_of("overlap")
     (reduction,) = plan.reductions
-    assert [sweep.hop is not None for sweep in plan.sweeps[reduction.after + 1 : reduction.before]] == [
+    assert [sweep.stencil is not None for sweep in plan.sweeps[reduction.after + 1 : reduction.before]] == [
         True
     ] * 3
 

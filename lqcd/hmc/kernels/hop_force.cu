@@ -24,6 +24,8 @@ LQCD_FN void work(const Args& a, int item, int mu, double*) {
       row[c] = conj(projected(left, -1, mu, term % 2, c)), column[c] = projected(right, 1, mu, term % 2, c);
     outer = outer + tabulate<3>([&](int r, int c) { return column[r] * row[c]; });
   }
-  const Complex phase = mu == 3 ? Complex{a.phase_re, a.phase_im} : Complex{1, 0};
+  Complex phase = {1, 0};
+  UNROLL for (int nu = 0; nu < 4; nu++)  // an index that is not a constant would copy the arguments
+    if (nu == mu) phase = {a.phase_re[nu], a.phase_im[nu]};
   kick(a.momenta, item, mu, (a.weight * phase) * (((const Colour*)a.links)[4ll * item + mu] * outer));
 }

@@ -1,0 +1,68 @@
+"""lqcd-spectrum"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lqcd._version import __version__
+from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, progress_bar, run_command, warn
+from lqcd.cli.operator_flags import machine_flags, operator_flags
+from lqcd.errors import InputError
+from lqcd.geometry.world import World
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import require_no_input
+from lqcd.problems.spectrum import Spectrum
+
+EXAMPLES = """\b
+Examples:
+  lqcd-spectrum --count 4
+  lqcd-spectrum --gauge conf.lime --kappa 0.1385 --csw 1.74 --mu 0.004 --count 32 --output modes.npy
+
+Exit codes: 0 converged, 1 not converged, 2 bad input or set-up."""
+
+
+@click.command("lqcd-spectrum", context_settings=SETTINGS, epilog=EXAMPLES)
+@operator_flags
+@click.option("--count", type=click.IntRange(1, 4096), default=8, show_default=True, help="Of eigenpairs.")
+@click.option("--tol", type=float, default=1e-10, show_default=True, help="On |A v - lambda v| for unit v.")
+@machine_flags
+@click.option(
+    "--output", type=Path, metavar="FILE.npy", help="Write the eigenvectors, as a stack of spinors."
+)
+@json_option
+@click.version_option(__version__)
+@click.pass_obj
+def cli(world: World, /, count: int, output: Path | None, as_json: bool, **given: Any) -> int:
+    """Find the lowest eigenpairs of Q Q^dagger on the odd sites, and its largest eigenvalue."""
+    problem = Problem.resolve(given)
+    if output is not None:
+        if output.suffix.lower() != ".npy":
+            raise InputError(f"--output must end in .npy, not {output.name!r}")
+        require_no_input(problem, "--output", output)
+    with progress_bar(world, total=count, desc="eigenpairs") as bar:
+        spectrum = Spectrum(problem, count, world, lambda _, done: bar.update(round(done * count) - bar.n))
+    emit(spectrum.document(), as_json, _describe, world)
+    if not spectrum.pairs.converged:
+        unwritten = "" if output is None else f"; {output} was not written"
+        warn(f"not converged: the residuals stopped falling; loosen --tol{unwritten}", world)
+        return BAD_ANSWER
+    if output is not None:
+        spectrum.save_vectors(output)
+    return 0
+
+
+def _describe(document: dict[str, Any]) -> str:
+    rows = enumerate(zip(document["eigenvalues"], document["residuals"], strict=True))
+    lines = [f"{'eigenvalue':>24}{'residual':>12}"]
+    lines += [f"{k:<6}{value:>18.10e}{residual:>12.1e}" for k, (value, residual) in rows]
+    lines.append("largest {largest:.8g}, condition number {condition_number:.6g}".format_map(document))
+    return "\n".join(lines)
+
+
+def main() -> None:
+    run_command(cli)
+
+
+if __name__ == "__main__":
+    main()

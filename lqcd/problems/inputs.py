@@ -1,0 +1,85 @@
+"""What a `Problem` reads and builds before it solves: the gauge field, the sources, a guess and the operator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lqcd.device.backend import Backend
+from lqcd.errors import InputError
+from lqcd.fields.fingerprint import fingerprint
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.world import ALONE, World
+from lqcd.io import load_gauge
+from lqcd.io.spinors import read_spinors
+from lqcd.measure.sources import SLICE_NOISES, gaussian, slice_source, unit_sources
+from lqcd.problems.problem import Problem
+from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator
+
+
+def read_gauge(problem: Problem, world: World) -> GaugeField:
+    gauge = load_gauge(
+        problem.gauge_path,
+        lattice=problem.file_extents,
+        tile=problem.tile,
+        grid=problem.grid_extents,
+        comm=world,
+    )
+    _require_same("gauge field", problem.gauge_path, problem.gauge_fingerprint, gauge.fingerprint)
+    return gauge
+
+
+def read_inputs(problem: Problem, world: World = ALONE) -> tuple[GaugeField, NDArray[Any], Problem]:
+    """The field, the source or a stack of them, and the problem with their fingerprints."""
+    gauge = read_gauge(problem, world)
+    lattice, flavours = gauge.lattice, (2,) * problem.doublet
+    if problem.source_site is not None:
+        source, mark = unit_sources(lattice, flavours, problem.source_site), "origin"
+    else:
+        source = _source(problem, lattice, flavours)
+        leading = source.ndim - 6
+        mark = fingerprint(np.moveaxis(source, range(leading), range(4, 4 + leading)), lattice)
+    _require_same("source", problem.source, problem.source_fingerprint, mark)
+    return gauge, source, replace(problem, gauge_fingerprint=gauge.fingerprint, source_fingerprint=mark)
+
+
+def read_guesses(problem: Problem, lattice: Lattice, source: NDArray[Any]) -> list[Any]:
+    """One for each mass, or just one. Without a guess they are None."""
+    masses, flavours = len(problem.masses) or 1, (2,) * problem.doublet
+    if problem.guess is None:
+        return [None] * masses
+    spinors = read_spinors(problem.guess, lattice, flavours, kappa=problem.kappa)
+    if spinors.size not in (source.size, masses * source.size):
+        needed = source.size // spinors[0].size
+        raise InputError(
+            f"{problem.guess} holds {len(spinors)} spinors, and a guess needs one for each of {needed}"
+        )
+    return list(np.broadcast_to(spinors.reshape(-1, *source.shape), (masses, *source.shape)))
+
+
+def build_operator(problem: Problem, gauge: GaugeField, backend: Backend) -> WilsonOperator:
+    """At the lightest mass."""
+    own = ("two_kappa_mubar", "two_kappa_epsbar", "stilde_max") if problem.doublet else ("rho",)
+    names = ("kappa", "csw", "theta_x", "theta_y", "theta_z", "theta_t", "transport", *own)
+    settings = {name: value for name in names if (value := getattr(problem, name)) is not None}
+    if problem.doublet:
+        return Doublet(gauge, backend=backend, **settings)
+    return Dirac(gauge, backend=backend, two_kappa_mu=problem.couplings.twist, **settings)
+
+
+def _source(problem: Problem, lattice: Lattice, flavours: tuple[int, ...]) -> NDArray[Any]:
+    if problem.source in SLICE_NOISES:
+        return slice_source(lattice, flavours, problem.source_time or 0, problem.source, problem.seed or 0)
+    if problem.seed is not None:
+        return gaussian(lattice, flavours, problem.seed)
+    stack = read_spinors(problem.source, lattice, flavours)
+    return stack if len(stack) > 1 else stack[0]
+
+
+def _require_same(what: str, name: object, recorded: str | None, found: str) -> None:
+    if recorded not in (None, found):
+        raise InputError(
+            f"the {what} {name} is not the recorded one: its fingerprint is {found}, not {recorded}"
+        )

@@ -64,7 +64,8 @@ class Solver(ABC):
     def unprepared(self) -> Self:
         """With its options as they are, and no set-up."""
         private: dict[str, Any] = {each.name: None for each in fields(self) if each.name.startswith("_")}
-        return replace(self, **private | {name: inner.unprepared() for name, inner in self.nested.items()})
+        private |= {name: inner.unprepared() for name, inner in self.nested.items()}
+        return replace(self, **private)
 
     def smaller(self) -> Iterator[dict[str, Any]]:
         """Changes of its options that take ever less memory, to suggest where it does not fit."""

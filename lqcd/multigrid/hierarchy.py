@@ -60,7 +60,8 @@ class Hierarchy:
         backend, xp, count = self.domain.backend, self.domain.backend.xp, pieces.shape[2]
         if backend.rehearsal:
             galerkin.reserve_temporaries(backend, pieces, level.aggregates)
-            return pieces, backend.empty((count, len(pieces), 2 * level.vectors), np.complex64)
+            P = pieces if count == level.vectors else backend.to_device(pieces[:, :, : level.vectors])
+            return P, backend.empty((count, len(pieces), 2 * level.vectors), np.complex64)
         triangle = galerkin.orthonormalise(xp, pieces)[:, :, : level.vectors]
         P = backend.to_device(pieces[:, :, : level.vectors])
         galerkin.coarsen(xp, P, level.aggregates, terms, level.site, level.links)

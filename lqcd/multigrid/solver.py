@@ -36,19 +36,19 @@ class Multigrid(Solver):
     maxiter: int = 1000
     precision: str = "double-single"
     """Of the outer solver. The cycle is in half precision or less."""
-    restart: int = 12
+    restart: int = 8
     blocks: str | None = None
     """Such as 4x4x4x4,2x2x2x2."""
     vectors: str | None = None
-    smoothing: int = 10
+    smoothing: int = 8
     """The degree of the smoother on the fine level."""
     coarse_smoothing: int = 2
     """The same on the levels between the first and the last."""
-    coarse_cycles: int = 4
+    coarse_cycles: int = 5
     """Of a solve on such a level."""
-    coarsest_degree: int = 32
+    coarsest_degree: int = 56
     """Of the polynomial that inverts the last level."""
-    coarsest_mu: float = 0.005
+    coarsest_mu: float = 0.0025
     """The least a mu on the last level. A larger one lets a shorter polynomial do."""
     bits: int = 8
     """Of the near-null vectors and the coarse links in a solve: 8 or 16."""

@@ -11,7 +11,12 @@ from lqcd._version import __version__
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.io import load_gauge, save_gauge
-from lqcd.measure.sources import noise, point_sources
+from lqcd.io.spinors import gather, load_spinor, save_spinor
+from lqcd.measure.flow import gradient_flow
+from lqcd.measure.mesons import correlators, pcac_mass
+from lqcd.measure.sources import noise, point_sources, slice_noise
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.preparing import prepare
 from lqcd.solving.solve import Solution, solve
 from lqcd.wilson.dirac import Dirac, Doublet
 from solvers import NotConverged
@@ -21,12 +26,21 @@ __all__ = [
     "Doublet",
     "GaugeField",
     "InputError",
+    "Multigrid",
     "NotConverged",
     "Solution",
     "__version__",
+    "correlators",
+    "gather",
+    "gradient_flow",
     "load_gauge",
+    "load_spinor",
     "noise",
+    "pcac_mass",
     "point_sources",
+    "prepare",
     "save_gauge",
+    "save_spinor",
+    "slice_noise",
     "solve",
 ]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from lqcd.device.backend import Array, Backend
 from lqcd.errors import InputError
-from lqcd.fields.domain import require_even_extents
+from lqcd.fields.domain import GAUGE_SITE_BYTES, require_even_extents
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import HOT_START, GaugeAlgebra, Stream
 from lqcd.geometry.lattice import Lattice
-from lqcd.solving.memory import GAUGE_SITE_BYTES, require_memory
+from lqcd.wilson.room import require_memory
 
 MAX_BETA = 1e6
 OVERRELAXATIONS = 3

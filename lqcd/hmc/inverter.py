@@ -6,15 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import solvers
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.settings import REVERSIBILITY, MonomialSettings, Quarks
-from lqcd.problems.run import describe_history, describe_outcome
-from lqcd.solving.solve import Solution, solve
-from solvers import CG, NotConverged
+from lqcd.hmc.multigrid import SharedMultigrid
+from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings, Quarks, Solver
+from lqcd.multigrid.solver import Multigrid
+from lqcd.problems.describing import describe_history, describe_outcome
+from lqcd.solving.guessing import EarlierSolutions
+from lqcd.solving.solve import Solution, attempt
+from solvers.result import Report
 
 Entry = dict[str, Any]
 
@@ -40,7 +44,7 @@ class SolveFailed(RunFailed):
     quarks: Quarks
     source: Array
     shifts: Sequence[float] | None
-    options: CG
+    options: solvers.Solver
 
 
 class Inverter:
@@ -48,25 +52,33 @@ class Inverter:
         self.entries: list[Entry] = []
         self.on_solve: Callable[[Entry], None] = lambda entry: None
         self._fields, self._clock = fields, clock
-        self._going_back = False
+        self._counted_as: str | None = None
+        self.multigrid = SharedMultigrid()
+        self._earlier: dict[str, EarlierSolutions] = {}
+        self._used: set[Fermion] = set()
+
+    def begin_trajectory(self) -> list[Entry]:
+        """Forget all that earlier ones have taught the solvers. Returns the list that its solves will fill."""
+        self.multigrid.forget()
+        self._earlier, self._used, self.entries = {}, set(), []
+        return self.entries
 
     @contextmanager
-    def going_back(self) -> Iterator[None]:
-        """Count the solves apart, as those of the reversibility check."""
-        self._going_back = True
+    def counting_as(self, phase: str) -> Iterator[None]:
+        """Log the solves under a phase of their own, apart from those that the chain needs."""
+        self._counted_as = phase
         try:
             yield
         finally:
-            self._going_back = False
+            self._counted_as = None
 
     def tolerance(self, monomial: MonomialSettings, phase: str, source: Array) -> float:
         """Relative to the source, and not squared."""
         solver = monomial.solvers[phase]
-        scale = 1.0 if solver.relative else self._fields.norm(source)
-        if not math.isfinite(scale):
+        norm = 1.0 if solver.relative else self._fields.norm(source)
+        if not math.isfinite(norm):
             raise RunFailed(monomial.name, f"the source of its {phase} solve is not finite")
-        residual = math.sqrt(solver.residual2)
-        return residual / scale if residual < _LOOSEST * scale else _LOOSEST
+        return relative_tolerance(solver, norm)
 
     def solve(
         self,
@@ -79,27 +91,57 @@ class Inverter:
     ) -> Array:
         """(Q Q^dagger + shift)^-1 source."""
         options = replace(monomial.solvers[phase].options, tol=self.tolerance(monomial, phase, source))
-        operator, reason = fermion.on(gauge), None
+        operator = fermion.on(gauge) if fermion in self._used else fermion.anew(gauge)
+        self._used.add(fermion)
+        length = monomial.solvers[phase].history * (self._counted_as != MONITOR)
+        earlier = self._earlier.setdefault(monomial.name, EarlierSolutions(length)) if length else None
+        refreshes = self.multigrid.refreshes
         with self._clock.timing("solver set-up"):
-            try:
-                solution = solve(operator, source, shifts=shifts, **vars(options))
-            except NotConverged as failure:
-                assert isinstance(failure.solution, Solution)
-                solution, reason = failure.solution, f"its {phase} solve has {_in_input_words(failure)}"
+            guess = earlier and earlier.guess(operator, source)
+            if isinstance(options, Multigrid):
+                solution = self._by_multigrid(options, fermion, gauge, source, guess, (monomial.name, phase))
+            else:
+                solution = attempt(operator, source, solver=options, guess=guess, shifts=shifts)
             self._clock.reassign(solution.seconds, SOLVER)
-        entry = {"monomial": monomial.name, "phase": REVERSIBILITY if self._going_back else phase}
+        entry: Entry = {"monomial": monomial.name, "phase": self._counted_as or phase}
         entry |= _describe(solution, options.tol, shifts is not None)
+        if self.multigrid.refreshes > refreshes:
+            entry["refreshes"] = self.multigrid.refreshes - refreshes
         self.entries.append(entry)
         self.on_solve(entry)
-        if reason is not None:
+        if not solution.converged:
+            key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
+            reason = f"its {phase} solve has {describe_failure(solution, key)}"
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, source, shifts, options)
+        if earlier:
+            earlier.add(operator, solution.x)
         return solution.x
+
+    def _by_multigrid(
+        self,
+        options: Multigrid,
+        fermion: Fermion,
+        gauge: GaugeField,
+        source: Array,
+        guess: Array,
+        kind: object,
+    ) -> Solution:
+        """A solve that fails is tried once more after a new set-up."""
+        solver = self.multigrid.ready(options, gauge)
+        first = attempt(fermion.on(gauge), source, solver=solver, guess=guess)
+        if first.converged:
+            self.multigrid.note(kind, first.iterations, first.true_residual if guess is None else options.tol)
+            return first
+        solver = self.multigrid.ready(options, gauge, anew=True)
+        second = first.followed_by(attempt(fermion.on(gauge), source, solver=solver, guess=guess))
+        return replace(second, seconds=first.seconds + second.seconds)
 
 
 def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
     entry: Entry = {
         "converged": solution.converged,
         "iterations": solution.iterations,
+        "applications": list(solution.applications),
         "true_residual": solution.true_residual,
         "tol": tol,
         "seconds": round(solution.seconds, 6),
@@ -110,10 +152,20 @@ def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
     return entry
 
 
-def _in_input_words(failure: NotConverged) -> str:
-    keys = "ForcePrecision or AcceptancePrecision"
+def relative_tolerance(solver: Solver, source_norm: float) -> float:
+    residual, scale = math.sqrt(solver.residual2), 1.0 if solver.relative else source_norm
+    return residual / scale if residual < _LOOSEST * scale else _LOOSEST
+
+
+def describe_failure(report: Report, precision_key: str) -> str:
+    """With advice in the keys of an input file."""
+    advice = {
+        "maxiter": "the iteration limit was reached; raise MaxSolverIterations",
+        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try another "
+        "UseSloppyPrecision or Recurrence",
+        "breakdown": "the iteration broke down; use a higher UseSloppyPrecision or another Recurrence",
+    }
     return (
-        str(failure)
-        .replace("raise maxiter", "raise MaxSolverIterations")
-        .replace("loosen tol", f"loosen {keys}")
+        f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "
+        f"iterations; {advice[report.stop_reason]}"
     )

@@ -1,12 +1,10 @@
 """Forces, which go straight into the momenta. Each method takes a term of the action times its step."""
 
-import math
-
 import numpy as np
 
 from lqcd.device.backend import Array
+from lqcd.fields.domain import EVEN
 from lqcd.fields.gauge import GaugeField
-from lqcd.fusion.trace import EVEN
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.fermion import Fermion
 
@@ -22,26 +20,17 @@ class Kick:
 
     def loops(self, plaquette_weight: float, rectangle_weight: float) -> None:
         """The weights are those of Re tr P and of Re tr R."""
-        fields, rectangles = self._fields, rectangle_weight != 0
-        arguments = fields.geometry(1 + rectangles) | {
-            "gauge": fields.extended(self.gauge.links, 1 + rectangles),
-            "momenta": self._momenta,
-            "plaquette_weight": plaquette_weight,
-            "rectangle_weight": rectangle_weight,
-        }
-        self._launch("gauge_force", arguments, fields.sites, constants={"RECTANGLES": rectangles}, groups=4)()
+        self._fields.kick_by_loops(self._momenta, self.gauge.links, plaquette_weight, rectangle_weight)
 
     def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
         """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""
         fields, couplings = self._fields, fermion.couplings(self.gauge)
         weight *= couplings.scale * couplings.kappa
-        angle = math.pi * couplings.theta_t / fields.lattice.dims[3]
         hop = fields.geometry(1) | {
             "links": self.gauge.links,
             "momenta": self._momenta,
             "weight": -weight,
-            "phase_re": math.cos(angle),
-            "phase_im": math.sin(angle),
+            **couplings.phases(fields.lattice.dims),
         }
         x, y = fermion.completed(self.gauge, x, dagger=True), fermion.completed(self.gauge, y)
         for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):

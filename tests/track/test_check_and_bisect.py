@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 from support import ROOT, SMALL, assert_refused, command, document
 from track.repositories import Repository
 
@@ -13,7 +14,6 @@ from lqcd.problems.problem import Problem
 from lqcd.track import suite
 from lqcd.track.baseline import Checker, baseline_path
 from lqcd.track.bisection import bisect
-from solvers.cg.options import PRECISIONS, UPDATES, recurrences
 
 SUITE = """format = 1
 [common]

@@ -1,0 +1,164 @@
+"""Multigrid as a solver: flexible GCR on the even-odd system, preconditioned by one cycle.
+
+The method is that of Babich et al., Phys. Rev. Lett. 105, 201602 (2010), and for twisted mass of Alexandrou
+et al., Phys. Rev. D 94, 114509 (2016).
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
+from lqcd.multigrid import layout, setup, stored
+from lqcd.multigrid.cycles import Cycles, Effort
+from lqcd.multigrid.hierarchy import Hierarchy
+from lqcd.wilson.dirac import WilsonOperator
+from lqcd.wilson.operators import Schur
+from solvers import checks
+from solvers.gcr import GCR
+from solvers.krylov import Restarted
+from solvers.result import Result
+from solvers.solver import Inverse, SetupProgress, Solver, silent
+from solvers.spaces import PRECISIONS, Operator
+from solvers.steps import Vector
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multigrid(Solver):
+    """Adaptive aggregation multigrid. An option that is None is chosen for the lattice.
+
+    `blocks` and `vectors` have an entry for each coarsening, in a list or in text with commas.
+    """
+
+    maxiter: int = 1000
+    precision: str = "double-single"
+    """Of the outer solver. The cycle is in half precision or less."""
+    restart: int = 8
+    blocks: str | None = None
+    """Such as 4x4x4x4,2x2x2x2."""
+    vectors: str | None = None
+    smoothing: int = 8
+    """The degree of the smoother on the fine level."""
+    coarse_smoothing: int = 2
+    """The same on the levels between the first and the last."""
+    coarse_cycles: int = 5
+    """Of a solve on such a level."""
+    coarsest_degree: int = 56
+    """Of the polynomial that inverts the last level."""
+    coarsest_mu: float = 0.0025
+    """The least a mu on the last level. A larger one lets a shorter polynomial do."""
+    bits: int = 8
+    """Of the near-null vectors and the coarse links in a solve: 8 or 16."""
+    filter: int = 100
+    """The degree of the polynomial of Q Q^dagger that makes the first vectors from noise."""
+    rounds: int = 3
+    """Of improving the vectors with their own cycle."""
+    seed: int = 0
+    load: str | None = None
+    """A file from `save`, whose vectors replace the search for them."""
+    _hierarchy: Hierarchy | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.blocks is not None:
+            self.settle(blocks=layout.as_text(layout.parse_blocks(self.blocks)))
+        if self.vectors is not None:
+            self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
+        for name in ("restart", "smoothing", "coarse_smoothing", "coarse_cycles", "coarsest_degree"):
+            self.settle(
+                **{name: checks.integer(name, getattr(self, name), most=16 if "cycles" in name else 200)}
+            )
+        checks.choice("precision", self.precision, PRECISIONS)
+        if self.bits not in (8, 16):
+            raise InputError(f"bits must be 8 or 16, not {self.bits!r}")
+        self.settle(
+            coarsest_mu=abs(checks.number("coarsest_mu", self.coarsest_mu, above=-10, below=10)),
+            filter=checks.integer("filter", self.filter, most=10_000),
+            rounds=checks.integer("rounds", self.rounds, 0, 100),
+            seed=checks.integer("seed", self.seed, 0, 2**64 - 1),
+            load=None if self.load is None else os.path.abspath(self.load),
+        )
+
+    def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
+        S = _one_flavour(A)
+        shape = self._layout(S.space.domain.lattice)
+        resolved = replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
+        if (old := self._hierarchy) is not None:
+            old.vectors.space.require_same(S.space)
+            if old.layout == shape:
+                return resolved
+        hierarchy = Hierarchy(S.space.domain, shape)
+        if self.load is not None:
+            hierarchy.adopt(stored.read_vectors(Path(self.load), S.space, max(shape.vectors)))
+        else:
+            progress(setup.ACTIVITY, 0.0)
+            setup.start_vectors(hierarchy, S, self.seed, self.filter)
+            setup.improve_vectors(hierarchy, S, self._effort(), self.rounds, progress)
+        return replace(resolved, _hierarchy=hierarchy)
+
+    def bind(self, A: Operator) -> Inverse:
+        solver = self.prepared(A)
+        with (hierarchy := solver._prepared_hierarchy()).lock:
+            cycles = Cycles(hierarchy, _one_flavour(A), solver._effort())
+        return _Inverse(
+            GCR(tol=self.tol, maxiter=self.maxiter, precision=self.precision, restart=self.restart), A, cycles
+        )
+
+    def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
+        """Improve the vectors of a prepared solver on this operator's field, when it has moved far."""
+        S, hierarchy = _one_flavour(Schur(operator._stencil)), self._prepared_hierarchy()
+        hierarchy.vectors.space.require_same(S.space)
+        with S.space.lock, hierarchy.lock:
+            setup.improve_vectors(
+                hierarchy, S, self._effort(), checks.integer("rounds", rounds, 0, 100), silent
+            )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the near-null vectors of a prepared solver, for `load`. They serve any grid. Collective."""
+        hierarchy = self._prepared_hierarchy()
+        with hierarchy.vectors.space.lock:
+            stored.write_vectors(Path(path), hierarchy.vectors, hierarchy.layout)
+
+    def smaller(self) -> Iterator[dict[str, Any]]:
+        most = max(layout.parse_vectors(self.vectors or layout.USUAL_VECTORS))
+        for vectors, restart in ((most, 6), (16, 6), (12, 4), (8, 4)):
+            yield {"vectors": min(most, vectors), "restart": min(self.restart, restart)}
+
+    def _prepared_hierarchy(self) -> Hierarchy:
+        if self._hierarchy is None:
+            raise InputError("this solver has no set-up yet: get one that has from lqcd.prepare")
+        return self._hierarchy
+
+    def _layout(self, lattice: Lattice) -> layout.Layout:
+        blocks, vectors = self.blocks, self.vectors
+        if self.load is not None and self._hierarchy is None:
+            saved_blocks, saved_vectors = stored.read_layout(Path(self.load), lattice)
+            blocks, vectors = blocks or saved_blocks, vectors or saved_vectors
+        return layout.fit(lattice, blocks, vectors, self.bits)
+
+    def _effort(self) -> Effort:
+        return Effort(**{each.name: getattr(self, each.name) for each in fields(Effort)})
+
+
+def _one_flavour(A: Operator) -> Schur:
+    if not isinstance(A, Schur):
+        raise InputError("multigrid inverts the unsquared operator, so it cannot serve a method such as cg")
+    if A.space.flavours > 1:
+        raise InputError("multigrid is for one flavour: the doublet is solved by cg")
+    return A
+
+
+class _Inverse(Restarted):
+    M: Cycles
+
+    def solve(self, b: Vector, *arguments: Any, **options: Any) -> Result:
+        with self.M.hierarchy.lock:  # another operator may have moved it to its own field
+            self.M.follow()
+            return super().solve(b, *arguments, **options)
+
+    def refresh(self) -> None:
+        with self.M.hierarchy.lock:
+            self.M.follow()

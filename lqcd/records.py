@@ -37,6 +37,7 @@ class Mass(Struct):
     two_kappa_mu: float
     converged: bool
     iterations: Count
+    applications: list[Count] | None = None
     seconds: float | None = None
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from lqcd.problems.settings import MADE_SOURCES
 from lqcd.track.model import Run
-from lqcd.track.settings import MADE_SOURCES, method_name, plugins_in
+from lqcd.track.settings import method_name, plugins_in
 
 GROUPS = ("inputs", "code", "environment")
 

@@ -9,6 +9,7 @@ from typing import Any
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import check_fingerprints, run
+from lqcd.problems.settings import SOLVER_FLAGS
 from lqcd.records import read_record
 from lqcd.track.changes import changes_between
 from lqcd.track.comparison import Comparison
@@ -16,7 +17,7 @@ from lqcd.track.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Un
 from lqcd.track.model import Run
 from lqcd.track.pairs import THRESHOLD, Criteria, Pair
 from lqcd.track.recorded import record_run
-from lqcd.track.settings import CG_INPUTS, DERIVED_INPUTS, plugins_in, replayable
+from lqcd.track.settings import DERIVED_INPUTS, plugins_in, replayable
 
 _FLAVOUR_INPUTS = ("two_kappa_mubar", "two_kappa_epsbar", "two_kappa_mu", "rho", "stilde_max")
 
@@ -123,7 +124,7 @@ def _units(changed: Mapping[str, list[Any]]) -> list[Unit]:
     def leader(name: str) -> str:
         if name in _FLAVOUR_INPUTS and None in changed.get("two_kappa_mubar", ()):
             return "two_kappa_mubar"
-        if name in CG_INPUTS and "solver" in changed and None in changed[name]:
+        if name in SOLVER_FLAGS and "solver" in changed and None in changed[name]:
             return "solver"
         return min((other for other in names if name.startswith(f"{other}.")), key=len, default=name)
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from lqcd.errors import InputError
 from lqcd.records import LARGEST_BYTES, Outcome, checked, read_document
 from lqcd.track.logs import Reading
-from lqcd.track.model import RETRY, Run
+from lqcd.track.model import Run
 from lqcd.track.recorded import add_solves, describe, outcome_solve
 from lqcd.track.settings import IMPLIED, method_name
 
@@ -32,7 +32,6 @@ class _Solve(Outcome, kw_only=True):
     trajectory: _Trajectory
     monomial: str
     phase: str
-    solver: str | None = None
     refreshes: Annotated[int, Meta(ge=0, le=_MOST_REFRESHES)] = 0
 
 
@@ -77,16 +76,21 @@ def _read_solves(run: Run, reading: Reading) -> None:
     for entry in _entries(run, "solves.jsonl", _Solve, reading.progress):
         # The shifts' values follow from the spectral range, so their numbers are what stays the same.
         shifts = range(len(entry.shifts or []))
-        solve = outcome_solve(entry, method_name(entry.solver), shifts, reading.histories)
+        solve = outcome_solve(
+            entry, _method(run.inputs or {}, entry.monomial, entry.phase), shifts, reading.histories
+        )
         solve.trajectory, solve.owner = entry.trajectory, (entry.monomial, entry.phase)
         if solve.details:
             solve.details.refreshes = entry.refreshes
-        if failed == (solve.trajectory, solve.owner) and entry.refreshes:
-            solve.parts = [(RETRY, entry.iterations, entry.converged)]
         failed = None if entry.converged else (solve.trajectory, solve.owner)
         add_solves(run, solve)
     if failed:  # which stops a chain
         run.error = f"trajectory {failed[0]}: a solve of {failed[1][0]} did not converge"
+
+
+def _method(inputs: dict[str, Any], monomial: str, phase: str) -> str:
+    own = inputs.get(f"{monomial.lower()}.hb_solver") if phase == "heatbath" else None
+    return method_name(own or inputs.get(f"{monomial.lower()}.solver"))
 
 
 def _read_rows(run: Run) -> None:

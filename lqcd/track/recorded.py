@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from lqcd.errors import InputError
-from lqcd.records import FORMAT, LoggedSolve, Outcome, Record, checked
+from lqcd.records import FORMAT, LoggedSolve, Mass, Outcome, Record, checked
 from lqcd.track.model import PASS, Details, Part, Run, Solve, mass, refinement
 from lqcd.track.settings import IMPLIED, MACHINE_INPUTS, method_name, stated
 
@@ -111,20 +111,15 @@ def _logged_solves(logged: Sequence[LoggedSolve]) -> Iterator[Solve]:
 
 
 def _mass_solves(record: Record, method: str) -> Iterator[Solve]:
-    """The record counts the applications of all masses, which share them here as they do the iterations."""
-    masses, total = record.masses or [], record.applications and record.applications[0]
-    iterations = sum(each.iterations for each in masses)
-    for each in masses:
-        share = [total * each.iterations // iterations] if total and iterations else None
-        outcome = Outcome(converged=each.converged, iterations=each.iterations, applications=share)
+    for each in record.masses or []:
         yield Solve(
             [(mass(each.two_kappa_mu), each.iterations, each.converged)],
             seconds=_or_nan(each.seconds),
-            details=Details(method=method, applications=_applications(outcome, method)),
+            details=Details(method=method, applications=_applications(each, method)),
         )
 
 
-def _applications(outcome: Outcome, method: str) -> int | None:
+def _applications(outcome: Outcome | Mass, method: str) -> int | None:
     if outcome.applications:
         return outcome.applications[0]
     return _CG_APPLICATIONS * outcome.iterations if method == "cg" else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
+from lqcd.problems.settings import MADE_SOURCES, OPTION, SOLVER_FLAGS
 
 IMPLIED: dict[str, Any] = {
     "solver": "cg",
@@ -18,14 +19,10 @@ IMPLIED: dict[str, Any] = {
 """What a record means that dates from before these inputs."""
 MACHINE_INPUTS = ("backend", "grid", "transport")
 """They say where a solve runs, and so count as its environment."""
-CG_INPUTS = ("pipeline", "recurrence", "updates", "delta")
 DERIVED_INPUTS = ("gauge_fingerprint", "source_fingerprint", "plugin_hash")
-MADE_SOURCES = ("noise", "point", "z2", "z4")
-OPTION = "solver."
-"""Begins the name of a solver's own option."""
 
-_SOLVER_INPUTS = (*CG_INPUTS, "precision", "tol", "maxiter", "solver", "plugin_hash", "guess")
-_DATA = ("gauge", "source", "guess")
+_SOLVER_INPUTS = (*SOLVER_FLAGS, "solver", "plugin_hash", "guess")
+_DATA = ("gauge", "source", "guess", "solver.load")
 _PLAIN_NAME = re.compile(r"[\w-]+")
 _PLUGIN = re.compile(r"(?:.*/)?([^/]+?\.py)(:\w+)?")
 
@@ -36,14 +33,8 @@ def is_solver_input(name: str) -> bool:
 
 
 def stated(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """A record's inputs without those that say nothing: unset, implied, or a flag of CG's repeated."""
-    is_cg = method_name(inputs.get("solver")) == "cg"
-    return {
-        name: value
-        for name, value in inputs.items()
-        if value not in (None, IMPLIED.get(name))
-        and not (is_cg and name.startswith(OPTION) and name.removeprefix(OPTION) in inputs)
-    }
+    """A record's inputs without those that are unset or implied."""
+    return {name: value for name, value in inputs.items() if value not in (None, IMPLIED.get(name))}
 
 
 def names_a_file(name: str, value: Any) -> bool:
@@ -89,7 +80,7 @@ def command_line(flags: Mapping[str, Any]) -> list[str]:
     """The arguments of lqcd-solve."""
     arguments = []
     for name, value in flags.items():
-        text = ("x" if name == "lattice" else ",").join(map(str, value)) if isinstance(value, list) else value
+        text = ",".join(map(str, value)) if isinstance(value, list) else value
         text = json.dumps(text) if isinstance(text, bool) else text
         is_option = name.startswith(OPTION)
         flag = f"set={name.removeprefix(OPTION)}" if is_option else name.replace("_", "-")

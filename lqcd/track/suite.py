@@ -13,11 +13,12 @@ from msgspec import Struct
 from lqcd.errors import InputError
 from lqcd.io.tmlqcd_input import InputFile, read_input
 from lqcd.problems.problem import Problem
+from lqcd.problems.settings import OPTION
 from lqcd.records import DEEPEST, checked, read_bytes, require_format
 from lqcd.track.commands import INPUT, Command
 from lqcd.track.logs import Reading
 from lqcd.track.pairs import THRESHOLD, Criteria
-from lqcd.track.settings import OPTION, names_a_file
+from lqcd.track.settings import names_a_file
 
 FORMAT = 1
 

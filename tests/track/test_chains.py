@@ -65,12 +65,12 @@ def test_the_same_chain_is_still_judged_solve_by_solve(scattered):
 def multigrid(write):
     """A folder from its solves, each as trajectory, iterations, and further keys."""
 
-    def folder(name, *solves):
+    def folder(name, *solves, **inputs):
         def lines(rows):
             return "".join(json.dumps(row) + "\n" for row in rows)
 
         numbers = sorted({number for number, *_ in solves})
-        usual = {"monomial": "light", "phase": "derivative", "converged": True, "solver": "mg"}
+        usual = {"monomial": "light", "phase": "derivative", "converged": True}
         rows = [usual | {"trajectory": n, "iterations": count} | more for n, count, more in solves]
         write(f"{name}/solves.jsonl", lines(rows))
         forces = [{"trajectory": n, "monomial": "light", "average": 2 + n, "largest": 9 + n} for n in numbers]
@@ -78,17 +78,17 @@ def multigrid(write):
         write(
             f"{name}/output.data", "# a header\n" + "".join(f"{n:08} 0.5{n} -0.{n} 1.0 1\n" for n in numbers)
         )
-        return write(f"{name}/run.json", {"format": 1, "inputs": {"seed": 1}}).parent
+        return write(f"{name}/run.json", {"format": 1, "inputs": {"seed": 1} | inputs}).parent
 
     return folder
 
 
-def test_a_retry_after_a_refresh_leaves_the_later_solves_paired(multigrid):
-    old = multigrid("old", (0, 20, {}), (0, 50, {}), (0, 20, {}))
-    new = multigrid(
-        "new", (0, 200, {"converged": False}), (0, 20, {"refreshes": 1}), (0, 50, {}), (0, 20, {})
-    )
-    assert [(s["old"], s["new"]) for s in compare(old, new).solves()] == [(20, 200), (50, 50), (20, 20)]
+@pytest.mark.parametrize(("applications", "regressed"), [(150, False), (300, True)])
+def test_chains_of_different_methods_are_judged_by_their_applications(multigrid, applications, regressed):
+    old = multigrid("old", (0, 100, {}))
+    new = multigrid("new", (0, 20, {"applications": [applications, 900]}), **{"light.solver": "mg"})
+    (result,) = compare(old, new).solves()
+    assert (result["applications"], result["regressed"]) == ([200, applications], regressed)
 
 
 def test_the_report_draws_a_chain(multigrid, tmp_path, monkeypatch):

@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from solvers.cg.options import PRECISIONS, UPDATES, recurrences
+from solvers.cg.solver import UPDATES
+from solvers.plugins import recurrence_names
+from solvers.spaces import PRECISIONS
 from support import ROOT, SMALL, assert_refused, command, document
 from track.repositories import Repository
 
@@ -73,11 +75,11 @@ def repo(tmp_path_factory):
     repo.commit("start")
     repo.old_record = repo.record(folder / "old.json")
     repo.first_check = repo.run("track", "check", "--json")
-    repo.edit("solvers/cg/options.py", "import math", "import math math")
+    repo.edit("solvers/solver.py", "import ABC,", "import ABC ABC,")
     repo.commit("broken")
-    repo.edit("solvers/cg/options.py", "import math math", "import math")
+    repo.edit("solvers/solver.py", "import ABC ABC,", "import ABC,")
     repo.commit("mended")
-    repo.edit("solvers/cg/options.py", "tol: float = 1e-10", "tol: float = 1e-13")
+    repo.edit("solvers/solver.py", "tol: float = 1e-10", "tol: float = 1e-13")
     repo.commit("default")
     repo.commit("idle")
     repo.new_record = repo.record(folder / "new.json")
@@ -227,6 +229,6 @@ def test_the_projects_suite_covers_every_operator_and_solver():
     assert len(operators) == 6
     assert {p.system for p in problems} == {"qpqm", "full"}
     assert {p.precision for p in problems} == {p.precision for p in problems if p.shifts} == set(PRECISIONS)
-    assert {p.recurrence for p in problems} == {None, *recurrences()}
+    assert {p.recurrence for p in problems} == {None, *recurrence_names()}
     assert {p.updates for p in problems} == set(UPDATES)
     assert list(json.loads(baseline_path(path).read_text())["problems"]) == [case.name for case in cases]

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from lqcd.errors import InputError
+from lqcd.problems.problem import Problem
 from lqcd.track import compare, explanation
 from lqcd.track.settings import command_line, replayable
+from lqcd.track.suite import read_suite
 
 CG_ONLY = dict.fromkeys(("pipeline", "recurrence", "updates", "delta"))
 MG = CG_ONLY | {"solver": "mg", "solver.blocks": "4x4x4x4,2x2x2x2", "solver.verify": False, "solver.mu": None}
@@ -21,9 +23,7 @@ def compared(write):
 
 
 def test_a_record_of_the_first_release_has_the_inputs_of_the_same_solve_today(compared, record):
-    today = record(
-        solver="cg", plugin_hash=None, theta_x=0.0, theta_y=0.0, theta_z=0.0, **{"solver.pipeline": 0}
-    )
+    today = record(**Problem.resolve({}, record()["inputs"]).inputs())
     today |= {"applications": [203], "solver_setup_seconds": 0.0, "masses": None, "correlators": None}
     for result in (compared(record(), today), compared(today, record())):
         assert (result["regressed"], result["changed_inputs"]) == (False, {})
@@ -66,31 +66,25 @@ def test_time_is_judged_only_on_request_and_on_the_same_device(compared, record)
     )
 
 
-@pytest.fixture
-def replayed(monkeypatch, record):
-    """The inputs of each solve that explain asks for. Only few vectors make one longer."""
-    solves = []
+def test_explain_swaps_a_solvers_options_one_at_a_time(write, record, monkeypatch):
+    def solved(problem):
+        count = 60 if problem.inputs()["solver.vectors"] == "8" else 20
+        return SimpleNamespace(record=record(count) | {"inputs": problem.inputs()})
 
-    def resolve(given, recorded):
-        inputs = {name: value for name, value in (recorded | given).items() if value is not None}
-        return SimpleNamespace(inputs=lambda: dict(sorted(inputs.items())))
-
-    def run(problem):
-        solves.append(inputs := problem.inputs())
-        return SimpleNamespace(
-            record=record(60 if inputs["solver.vectors"] == "8,8" else 20) | {"inputs": inputs}
-        )
-
-    monkeypatch.setattr(explanation, "Problem", SimpleNamespace(resolve=resolve))
-    monkeypatch.setattr(explanation, "run", run)
-    monkeypatch.setattr(explanation, "check_fingerprints", lambda problem: None)
-    return solves
+    monkeypatch.setattr(explanation, "run", solved)  # multigrid takes long to compile
+    old = {"solver": "mg", "solver.blocks": "4x4x4x4", "solver.vectors": "24"}
+    new = old | {"solver.blocks": "2x2x2x2", "solver.vectors": "8", "solver.restart": 12}
+    paths = [write(f"{n}.json", solved(Problem.resolve(flags)).record) for n, flags in enumerate((old, new))]
+    assert explanation.explain(*paths)["culprits"] == ["solver.vectors"]
 
 
-def test_explain_swaps_a_solvers_options_one_at_a_time(write, record, replayed):
-    old = record(20, **MG, **{"solver.vectors": "24,24"})
-    new = record(60, **MG | {"solver.vectors": "8,8", "solver.blocks": "2x2x2x2", "solver.verify": True})
-    assert explanation.explain(write("a.json", old), write("b.json", new))["culprits"] == ["solver.vectors"]
+def test_a_suite_gives_a_solver_its_options(write):
+    path = write("a.toml", 'format = 1\n[problems.a]\nsolver = "mg"\nset = {restart = 12, load = "saved"}')
+    assert read_suite(path)[0].flags == {
+        "solver": "mg",
+        "solver.restart": 12,
+        "solver.load": str(path.with_name("saved")),
+    }
 
 
 @pytest.mark.parametrize(

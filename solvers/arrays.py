@@ -33,7 +33,7 @@ def solve(
     progress: Progress | None = None,
     **settings: Any,
 ) -> ArraySolution:
-    """Solve A x = b, or (A + shift) x = b for each shift. The rows of a two-dimensional b are solved together.
+    """Solve A x = b, or (A + shift) x = b for each shift. The rows of a matrix b are solved together.
 
     A is a matrix or a LinearOperator, and for CG Hermitian and positive. `settings` are the solver's options;
     with shifts, `tol` may be a list. Raises NotConverged on failure.

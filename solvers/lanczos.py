@@ -2,7 +2,7 @@
 
 The lowest eigenpairs come from thick restarts (Wu and Simon, SIAM J. Matrix Anal. Appl. 22, 602, 2000) on a
 Chebyshev polynomial of the operator, which makes them its largest. Where that polynomial begins to grow is
-read off the density of eigenvalues, which plain Lanczos estimates (Lin, Saad and Yang, SIAM Rev. 58, 34, 2016).
+read off plain Lanczos's estimate of the density of eigenvalues (Lin, Saad and Yang, SIAM Rev. 58, 34, 2016).
 """
 
 import itertools

@@ -28,7 +28,7 @@ class Projection(Operator):
 
 
 def chronological_guess(A: Operator, b: Vector, earlier: Iterable[Vector]) -> Vector | None:
-    """From the solutions of earlier, similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
+    """From solutions of similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
     basis: list[Vector] = []
     for v in earlier:
         size = dot(v, v)

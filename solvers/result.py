@@ -11,8 +11,8 @@ Later = TypeVar("Later", bound="Report")
 ADVICE = {
     "maxiter": "the iteration limit was reached; raise maxiter",
     "stagnated": "the true residual stopped falling; loosen tol, or try another precision or method",
-    "breakdown": "the iteration broke down; use a higher precision or another method, and for CG check that the "
-    "operator is positive definite",
+    "breakdown": "the iteration broke down; use a higher precision or another method, "
+    "and for CG check that the operator is positive definite",
 }
 
 

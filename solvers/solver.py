@@ -96,7 +96,7 @@ class Inverse(Operator):
         maxiter: int | None = None,
         progress: Progress | None = None,
     ) -> Result:
-        """Each right-hand side ends with its true residual and the reason for stopping. It never raises for those.
+        """Each right-hand side ends with its true residual and the reason for stopping, even if it fails.
 
         `tol` is one number or one for each. It and `maxiter` default to the solver's.
         """

@@ -25,11 +25,11 @@ class Space(ABC):
     dimension: int
 
     rehearsal = False
-    """Its memory is only being counted. Nothing is computed, so a loop should end once it has allocated all."""
+    """It only counts memory and computes nothing, so a loop should end once it has allocated all."""
 
     def __init__(self) -> None:
         self.applications: Counter[int] = Counter()
-        """How often the operator of each level has been applied to a right-hand side, from 0 for the finest."""
+        """How often each level's operator has been applied to a right-hand side. Level 0 is the finest."""
 
     @abstractmethod
     def zeros(self, count: int = 1, storage: str = "double") -> Vector: ...

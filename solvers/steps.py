@@ -19,7 +19,7 @@ Scalar = Any
 """Real or complex. It has + - * /, `real`, `imag` and `conjugate()`; a real one compares, with & and |."""
 
 WORKING_EXPONENT = 16
-"""Sources are scaled to about 2 to this power. Residuals down to 1e-17 |b| then have squares that a float holds."""
+"""Sources are scaled to about 2 to this power, so that a float holds the square of 1e-17 |b|."""
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -17,11 +17,12 @@ def _describe_inputs(inputs: dict[str, Any], dims: list[int]) -> list[str]:
     masses = ("two_kappa_mu", "rho", "two_kappa_mubar", "two_kappa_epsbar", "stilde_max")
     rounded = {name: f"{value:.10g}" if isinstance(value, float) else value for name, value in inputs.items()}
     thetas = [f"theta_{axis}" for axis in "xyz" if inputs[f"theta_{axis}"]]
+    problem = ("system", "source", "seed", "source_site", "source_time", "guess", "shifts")
     options = [name for name in inputs if name.startswith(OPTION)]
     return [
         f"lattice    {show(dims)}, from {inputs['gauge'] or 'the built-in field'}",
         f"operator   {_settings(rounded, 'kappa', 'csw', *masses, *thetas, 'theta_t')}",
-        f"problem    {_settings(inputs, 'system', 'source', 'seed', 'source_site', 'source_time', 'guess', 'shifts')}",
+        f"problem    {_settings(inputs, *problem)}",
         f"solver     {inputs['solver']}, {_settings(inputs, *SOLVER_FLAGS, *options)}",
         f"machine    {_settings(inputs, 'backend', 'grid', 'transport')}",
     ]

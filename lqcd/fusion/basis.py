@@ -1,4 +1,4 @@
-"""Products with a whole basis. The kernels loop over a table of addresses, so its length compiles nothing new."""
+"""Products with a whole basis. The kernels loop over a table of addresses, so they serve any length."""
 
 from collections.abc import Sequence
 from typing import Any

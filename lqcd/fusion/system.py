@@ -1,6 +1,6 @@
 """The fields and graphs of the methods that decide on the device: the lattice's `solvers.system.System`.
 
-A workspace is kept between solves, since a graph knows the addresses of its fields. Each solve sets all that it reads.
+A workspace is kept between solves, since a graph knows its addresses. Each solve sets all that it reads.
 """
 
 import weakref

@@ -146,7 +146,7 @@ class Pass:
 
 class Trace:
     def __init__(self, count: int, keeps_sums: bool) -> None:
-        """With `keeps_sums`, a sum of vectors that is used again is stored. Otherwise it is added up again."""
+        """A sum of vectors that is used again is stored with `keeps_sums`, and otherwise added anew."""
         self.count, self.keeps_sums = count, keeps_sums
         self.passes: list[Pass] = []
         self.applications: Counter[int] = Counter()

@@ -1,4 +1,4 @@
-"""What a `Problem` reads and builds before it solves: the gauge field, the sources, a guess and the operator."""
+"""What a `Problem` reads and builds before it solves: the field, the sources, a guess and the operator."""
 
 from dataclasses import replace
 from typing import Any

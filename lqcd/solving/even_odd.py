@@ -66,7 +66,7 @@ class Binding:
 
 
 class _Budget:
-    """Runs the solves of one system as one: they share the limit on iterations, the progress and the report."""
+    """Runs the solves of one system as one: they share `maxiter`, the progress and the report."""
 
     def __init__(self, maxiter: int, progress: Progress | None) -> None:
         self._maxiter, self._progress = maxiter, progress

@@ -1,4 +1,4 @@
-"""What comes before a solve: the solver's set-up, and the choice of how many sources fit in memory at once."""
+"""What comes before a solve: the solver's set-up, and finding how many sources fit in memory at once."""
 
 import time
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Bringing sources into the range of single precision. The factors are powers of two, which change no digit."""
+"""Bringing sources into the range of single precision, by powers of two, which change no digit."""
 
 import math
 from collections.abc import Sequence

@@ -162,7 +162,8 @@ def _solve_batch(
     for source, factor in zip(sources, factors, strict=True):
         if factor == 0 and any(space.domain.lattice.world.gather(bool(source.any()))):
             raise InputError(
-                "a source lies on the even sites alone, which the system qpqm leaves out: solve the system full"
+                "a source lies on the even sites alone, which the system qpqm leaves out: "
+                "solve the system full"
             )
     guess = None if guesses is None else _load(space, guesses, system, factors)[0]
     if first == 0:  # not sooner, or clearing it would slow the loading

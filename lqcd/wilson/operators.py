@@ -17,7 +17,7 @@ def gamma_5(v: Any) -> Vector:
 
 @dataclass(frozen=True)
 class Schur(Operator):
-    """S = B_oo + i rho gamma_5 - H_oe B_ee^-1 H_eo, on the odd sites. Its methods give the other parts of M."""
+    """S = B_oo + i rho gamma_5 - H_oe B_ee^-1 H_eo, on the odd sites. Its methods give the rest of M."""
 
     stencil: Stencil
     storage: str = "double"

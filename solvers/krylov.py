@@ -111,7 +111,15 @@ class Restarted(Inverse):
         return x() if callable(x) else x
 
     def _iterates(self, r: Vector) -> Iterates:
-        return self.solver.iterate(self.A.at(self._storage), r, self.M)
+        iterates = self.solver.iterate(self.A.at(self._storage), r, self.M)
+        first = next(iterates, None) if isinstance(iterates, Iterator) else None
+        match first:
+            case (x, rr) if (isinstance(x, Vector) or callable(x)) and not isinstance(rr, Vector):
+                yield first
+            case _:
+                raise TypeError("iterate must yield x and the squared norm of its residual")
+        del first, x  # or that vector would be held to the end
+        yield from iterates
 
     def solve(
         self,

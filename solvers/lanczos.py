@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from solvers.checks import InputError
 from solvers.solver import SetupProgress, silent
-from solvers.spaces import Operator
+from solvers.spaces import ROUNDING, Operator
 from solvers.steps import Scalar, Vector, combination, dot, fused, overlaps, ratio
 
 _MOST_PLAIN_STEPS = 5000
@@ -156,14 +156,14 @@ class _Search:
 
     def run(self, count: int, tol: float, largest: float, progress: SetupProgress) -> Eigenpairs | None:
         """None if the polynomial leaves out some of the wanted eigenvalues."""
-        settled, aim = np.zeros(count), tol / (2 * largest)
+        settled, aim = np.zeros(count), max(tol / (2 * largest), 4 * ROUNDING[self._basis[0].storage])
         for restart in range(_MOST_RESTARTS):
+            if self._A.space.rehearsal:
+                self._rehearse(count)
+                break
             beta = self._fill()
             thetas, rotation = np.linalg.eigh(self._matrix[:-1, :-1], "U")
             thetas, rotation = thetas[::-1], rotation[:, ::-1]
-            if self._A.space.rehearsal:
-                self._restart(thetas, rotation, count)
-                break
             if self._filter[2] > 1 and thetas[count - 1] < 1.01 and restart >= 2:
                 return None
             done = beta * abs(rotation[-1, :count]) <= aim * abs(thetas[:count])
@@ -180,6 +180,13 @@ class _Search:
         order, residuals = np.argsort(values), np.sqrt(residuals)
         vectors = [self._basis[k] for k in order]
         return Eigenpairs(values[order], vectors, residuals[order], largest, bool((residuals <= tol).all()))
+
+    def _rehearse(self, count: int) -> None:
+        """Only the last step, which holds the most memory."""
+        space, storage = self._A.space, self._basis[0].storage
+        self._basis += [space.zeros(1, storage) for _ in range(self._size - 1)]
+        self._fill()
+        self._restart(np.zeros(count), np.zeros((self._size, count)), count)
 
     def _fill(self) -> float:
         """Returns how strongly the full basis is coupled to its last vector."""

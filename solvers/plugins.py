@@ -30,18 +30,23 @@ def file_of(name: object) -> Path | None:
 
 @contextmanager
 def blaming(files: Collection[Path]) -> Iterator[None]:
-    """An error that passes through one of these files becomes an InputError with the file and the line."""
+    """An error that passes through one of these files becomes an InputError with the file and the line.
+
+    So does a TypeError from elsewhere, without a line: it concerns what the files' functions have returned.
+    """
     try:
         yield
     except (InputError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         places += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
         for file, line in reversed(places):
             if Path(file) in files:
                 cause = error.msg if isinstance(error, SyntaxError) else error
                 raise InputError(f"{file}, line {line}: {type(error).__name__}: {cause}") from error
+        if files and isinstance(error, TypeError):
+            raise InputError(f"{', '.join(map(str, files))}: {error}") from error
         raise
 
 

@@ -5,6 +5,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from solvers.polynomial import Polynomial
 from solvers.solver import Solver
 
 _NESTED_TOL = 0.1  # a preconditioner that is only named need not be exact
+_WORDS = {int: "an integer", float: "a number", bool: "true or false", type(None): "none"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Registry:
         types = _option_types(kind)
         if unknown := sorted(key for key in given if key.partition(".")[0] not in types):
             raise InputError(f"unknown setting {path + unknown[0]!r}: {kind.__name__} has {', '.join(types)}")
-        options = {f.name: f.default for f in fields(kind) if f.default is not MISSING} | dict(start)
+        options = _defaults(kind) | dict(start)
         for name, hint in types.items():
             is_solver = any(
                 isinstance(t, type) and issubclass(t, Solver) for t in (hint, *typing.get_args(hint))
@@ -127,16 +129,23 @@ class Registry:
             return self._build(type(chosen), vars(chosen), own, inherited, path)
         return self._build(self.find(chosen), {"tol": _NESTED_TOL}, own, inherited, path)
 
-    def options_of(self, solver: Solver, path: str = "") -> dict[str, Any]:
-        """Flat and resolved. One that does not apply is None."""
+    def options_of(self, solver: Solver, path: str = "", usual: Solver | None = None) -> dict[str, Any]:
+        """Flat and resolved. One that does not apply is None, and one that was switched off is "none".
+
+        `usual` is what a nested solver is by default.
+        """
         flat: dict[str, Any] = {}
+        defaults = vars(usual) if type(usual) is type(solver) else _defaults(type(solver))
         unused = solver.inapplicable(vars(solver)) | (solver.only_on_its_own if path else set())
         for name in _option_types(type(solver)):
-            value = None if name in unused else getattr(solver, name)
-            if isinstance(value, Solver):
-                flat |= {path + name: self.name_of(value), **self.options_of(value, f"{path}{name}.")}
+            value, default = getattr(solver, name), defaults.get(name)
+            if name in unused:
+                flat[path + name] = None
+            elif isinstance(value, Solver):
+                flat[path + name] = self.name_of(value)
+                flat |= self.options_of(value, f"{path}{name}.", default)
             else:
-                flat[path + name] = value
+                flat[path + name] = "none" if value is None and default is not None else value
         return flat
 
     def plugin_files(self, solver: Solver) -> list[Path]:
@@ -165,6 +174,11 @@ def _option_types(kind: type[Solver]) -> dict[str, Any]:
     return {option.name: hints[option.name] for option in fields(kind) if not option.name.startswith("_")}
 
 
+def _defaults(kind: type[Solver]) -> dict[str, Any]:
+    plain = {each.name: each.default for each in fields(kind) if each.default is not MISSING}
+    return plain | {each.name: make() for each in fields(kind) if (make := each.default_factory) is not MISSING}
+
+
 def _below(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key.removeprefix(f"{name}."): value for key, value in options.items() if key.startswith(f"{name}.")
@@ -172,13 +186,23 @@ def _below(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _converted(name: str, value: Any, hint: Any) -> Any:
-    if not isinstance(value, str) or str in (hint, *typing.get_args(hint)):
+    if not isinstance(value, str):
         return value
-    text = value.strip().lower()
+    text, kinds = value.strip().lower(), (hint, *typing.get_args(hint))
+    if text == "none" and type(None) in kinds:
+        return None
+    if str in kinds:
+        return value
+    with suppress(ValueError):  # Python reads numbers that JSON does not, such as .5 and +8
+        if float in kinds or int in kinds:
+            return float(text) if float in kinds else int(text)
     try:
-        return msgspec.convert("null" if text == "none" else text.removeprefix("+"), hint, strict=False)
+        return msgspec.convert(text, hint, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"{name} cannot be {value!r}: {error}") from None
+        wanted = [word for kind, word in _WORDS.items() if kind in kinds]
+        raise InputError(
+            f"{name} must be {' or '.join(wanted)}, not {value!r}" if wanted else f"{name}: {error}"
+        ) from None
 
 
 METHODS = Registry(

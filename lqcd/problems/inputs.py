@@ -53,8 +53,10 @@ def read_guesses(problem: Problem, lattice: Lattice, source: NDArray[Any]) -> li
     spinors = read_spinors(problem.guess, lattice, flavours, kappa=problem.kappa)
     if spinors.size not in (source.size, masses * source.size):
         needed = source.size // spinors[0].size
+        or_more = f", or {masses * needed} for each source and mass" * (masses > 1)
         raise InputError(
-            f"{problem.guess} holds {len(spinors)} spinors, and a guess needs one for each of {needed}"
+            f"the guess needs a spinor for each source, which makes {needed}{or_more}, "
+            f"and {problem.guess} holds {len(spinors)}"
         )
     return list(np.broadcast_to(spinors.reshape(-1, *source.shape), (masses, *source.shape)))
 

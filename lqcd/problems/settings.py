@@ -11,6 +11,7 @@ from lqcd.geometry.lattice import MAX_EXTENT, parse_extents, show
 from lqcd.measure.sources import ORIGIN, SLICE_NOISES
 from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
+from lqcd.wilson.dirac import checked_coupling
 from solvers import CG, checks
 from solvers.plugins import file_of
 from solvers.solver import Solver
@@ -153,7 +154,7 @@ class Settings:
         return self.given.get(name, self.recorded.get(name, default))
 
     def _number(self, name: str, default: float | None = None) -> float:
-        return checks.number(_flag(name), self._get(name, default))
+        return checked_coupling(_flag(name), self._get(name, default))
 
     def _positive(self, name: str, default: float | None = None) -> float:
         if (value := self._number(name, default)) <= 0:
@@ -166,7 +167,8 @@ class Settings:
     def _masses(self, name: str, factor: float = 1.0) -> float | tuple[float, ...]:
         if not isinstance(values := self._get(name), list | tuple):
             return factor * self._number(name, 0.0)
-        masses = tuple(factor * each for each in checks.numbers(_flag(name), values, _MOST_MASSES))
+        listed = checks.numbers(_flag(name), values, _MOST_MASSES)
+        masses = tuple(factor * checked_coupling(_flag(name), each) for each in listed)
         return masses if len(masses) > 1 else masses[0]
 
     def _choice(self, name: str, choices: tuple[str, ...]) -> str:

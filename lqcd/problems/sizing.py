@@ -10,7 +10,7 @@ from lqcd.device import gpu_problem
 from lqcd.device.backend import Backend
 from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES, require_even_extents
-from lqcd.geometry.lattice import MAX_EXTENT, Lattice, check_grid, choose_grid, show
+from lqcd.geometry.lattice import AXES, MAX_EXTENT, Lattice, check_grid, choose_grid, show
 from lqcd.geometry.world import World
 from lqcd.io import open_gauge
 from lqcd.io.spinors import count_spinors
@@ -18,6 +18,8 @@ from lqcd.problems.problem import Problem
 from lqcd.problems.settings import MADE_SOURCES
 from lqcd.solving.memory import Job
 from lqcd.solving.preparing import METHODS, require_room_for
+from solvers import checks
+from solvers.plugins import blaming
 from solvers.request import Request
 
 _SPINOR_SITE_BYTES = 192
@@ -45,10 +47,9 @@ def size_of(problem: Problem, backend: str, ranks: int) -> Size:
     is_file = problem.source not in MADE_SOURCES
     sources = max(1, count_spinors(problem.source) // flavours) if is_file else 1
     sources = 12 * flavours if problem.source == "point" else sources
-    request, has_guess = (
-        Request.checked(METHODS, problem.method, problem.shifts, {}),
-        problem.guess is not None,
-    )
+    _check_source(problem, dims, sources)
+    request = Request.checked(METHODS, problem.method, problem.shifts, {})
+    has_guess = problem.guess is not None and count_spinors(problem.guess) > 0
     job = Job(
         lattice, problem.couplings, backend, request, problem.system, sources, has_guess, header.bits == 64
     )
@@ -58,6 +59,15 @@ def size_of(problem: Problem, backend: str, ranks: int) -> Size:
     return Size(
         job, int(lattice.local_volume * (GAUGE_SITE_BYTES + spinors_and_staging * _SPINOR_SITE_BYTES))
     )
+
+
+def _check_source(problem: Problem, dims: tuple[int, ...], sources: int) -> None:
+    """What a dry run can tell of it."""
+    for axis, coordinate, extent in zip(AXES, problem.source_site or (), dims, strict=False):
+        checks.integer(f"the {axis} of --source-site", coordinate, 0, extent - 1)
+    checks.integer("--source-time", problem.source_time or 0, 0, dims[3] - 1)
+    if problem.shifts and sources > 1:
+        raise InputError(f"--shifts takes a single source, and {problem.source} holds {sources}")
 
 
 def require_room(problem: Problem, backend: Backend, world: World) -> None:
@@ -76,7 +86,8 @@ def dry_run(problem: Problem, ranks: int = 1) -> dict[str, Any]:
     """The resolved inputs and the memory per rank. The grid and the backend need not be those at hand."""
     backend = problem.backend if problem.backend != "auto" else "cpu" if gpu_problem() else "gpu"
     size = size_of(problem, backend, ranks)
-    lattice, footprint = size.job.lattice, size.job.footprint()
+    with blaming(METHODS.plugin_files(size.job.request.solver)):
+        lattice, footprint = size.job.lattice, size.job.footprint()
     return {
         "inputs": replace(
             problem.solved_by(footprint.solver), backend=backend, grid=show(lattice.grid)

@@ -157,7 +157,7 @@ class Dirac(WilsonOperator):
     ) -> None:
         common = _common(kappa, csw, theta_x, theta_y, theta_z, theta_t)
         twist = _mass("mu", mu, two_kappa_mu, kappa)
-        super().__init__(gauge, replace(common, twist=twist, rho=_coupling("rho", rho)), backend, transport)
+        super().__init__(gauge, replace(common, twist=twist, rho=checked_coupling("rho", rho)), backend, transport)
 
     two_kappa_mu = property(lambda self: self._stencil.couplings.twist)
     mu = property(lambda self: self.two_kappa_mu / (2 * self.kappa))
@@ -166,7 +166,7 @@ class Dirac(WilsonOperator):
     def with_rho(self, rho: float) -> Self:
         """The same operator at another rho. The two share their links and clover term."""
         return self._like(
-            self._stencil.coefficients, replace(self._stencil.couplings, rho=_coupling("rho", rho))
+            self._stencil.coefficients, replace(self._stencil.couplings, rho=checked_coupling("rho", rho))
         )
 
     def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
@@ -229,14 +229,14 @@ def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str
     return result.reshape(operator.shape)
 
 
-def _coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -> float:
+def checked_coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -> float:
     return checks.number(name, checks.number(name, value), above=above, below=_LARGEST_COUPLING)
 
 
 def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
-    *space, time = (_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True))
+    *space, time = (checked_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True))
     return Couplings(
-        _coupling("kappa", kappa, 0), _coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space)
+        checked_coupling("kappa", kappa, 0), checked_coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space)
     )
 
 
@@ -244,5 +244,5 @@ def _mass(name: str, plain: float | None, doubled: float | None, kappa: float) -
     if plain is not None and doubled is not None:
         raise InputError(f"{name} and two_kappa_{name} are the same setting: give one of them")
     if plain is not None:
-        doubled = 2 * float(kappa) * _coupling(name, plain)
-    return _coupling(f"two_kappa_{name}", 0.0 if doubled is None else doubled)
+        doubled = 2 * float(kappa) * checked_coupling(name, plain)
+    return checked_coupling(f"two_kappa_{name}", 0.0 if doubled is None else doubled)

@@ -101,7 +101,9 @@ class Reliable:
         return (*SCALARS, *OwnNames.of(self.recurrence.scalars))
 
     def step(self, A: Operator, s: State) -> None:
-        drifted = follow(s, self.recurrence.step(A, OwnNames(s, self.recurrence)))
+        if not isinstance(step := self.recurrence.step(A, OwnNames(s, self.recurrence)), tuple):
+            raise TypeError("a recurrence's step must return Step(alpha, beta, rr)")
+        drifted = follow(s, step)
         due = drifted | (s.rr <= s.aim) | (s.broke == 1) | (s.iterations >= s.maxiter)
         s.status = where(due, Status.UPDATE_DUE, Status.ITERATING)
 

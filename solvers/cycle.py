@@ -1,4 +1,4 @@
-"""One cycle of a two-level method, as a preconditioner. With a coarse solver that has one too, it is multigrid.
+"""One cycle of a two-level method, as a preconditioner. If the coarse solver has one too, it is multigrid.
 
 The correction comes first and the smoother after it (Frommer et al., SIAM J. Sci. Comput. 36, A1581, 2014).
 """

@@ -89,6 +89,8 @@ def _harmonic_ritz_values(A: Operator, M: Operator, count: int, storage: str) ->
             break
     if A.space.rehearsal:
         return [2 + 1j] * count
+    if not np.isfinite(hessenberg).all():  # which a solve then reports as a breakdown
+        return [np.nan]
     values = np.linalg.eigvals(np.linalg.solve(hessenberg[:-1].conj().T, hessenberg.conj().T @ hessenberg))
     return (values.real if A.hermitian and M.hermitian else values).tolist()
 

@@ -50,14 +50,28 @@ def prepare(tasks: Sequence[Task]) -> None:
             task.prepare()
 
 
+@dataclass(frozen=True)
+class Together(Launch):
+    """Several tasks as one."""
+
+    tasks: Sequence[Task]
+
+    def prepare(self) -> None:
+        prepare(self.tasks)
+
+    def __call__(self) -> None:
+        for task in self.tasks:
+            task()
+
+
 class SideQueue:
     """Work that may run beside the main queue's, and ahead of it. A CPU just runs it at once."""
 
     def fork(self) -> None:
         """Its next work follows what the main queue has now."""
 
-    def run(self, launch: Launch) -> None:
-        launch()
+    def run(self, task: Task) -> None:
+        task()
 
     def wait(self) -> None:
         """The host waits for it."""
@@ -85,6 +99,8 @@ class Backend(ABC):
     has_graphs = False
     team = 1
     """The threads that can share the work on one item, as in octets.h."""
+    sharers = 1
+    """The ranks that use this very GPU."""
     rehearsal = False
     """It only counts memory, and runs nothing."""
     stages_batches = False

@@ -42,13 +42,13 @@ class _GpuLaunch(Launch):
         if self._gpu.launches_early:
             self._early = EarlyLaunch(self._kernel.ptr, self._blocks, self._threads, self._arguments)
 
-    def __call__(self, stream: Any = None) -> None:
+    def __call__(self) -> None:
         if self._kernel is None:
             self.prepare()
         if self._early is not None:
-            self._early((stream or cupy.cuda.get_current_stream()).ptr)
+            self._early(cupy.cuda.get_current_stream().ptr)
         else:
-            self._kernel(*self._for_cupy, 0, stream)
+            self._kernel(*self._for_cupy)
         if self._gpu.debug:
             runtime.deviceSynchronize()
 
@@ -62,9 +62,9 @@ class _SideStream(SideQueue):
         self._event.record()
         self._stream.wait_event(self._event)
 
-    def run(self, launch: Launch) -> None:
-        assert isinstance(launch, _GpuLaunch)
-        launch(self._stream)
+    def run(self, task: Task) -> None:
+        with self._stream:
+            task()
 
     def wait(self) -> None:
         self._stream.synchronize()
@@ -94,7 +94,7 @@ class Gpu(Backend):
         self.cache_bytes = 0.4 * self._properties["l2CacheSize"]  # the vectors need the rest
         self.block: int | None = None
         """Threads in a block, if not those that suit the lattice. It changes no result."""
-        self._sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)
+        self.sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)
         self._compilers = Pool(usable_cores(world))
         self._kernels: dict[str, Future[Any]] = {}
 
@@ -103,7 +103,7 @@ class Gpu(Backend):
         return {"device": self._properties["name"].decode(), "compiler": compiler, "cupy": cupy.__version__}
 
     def free_bytes(self) -> int:
-        return runtime.memGetInfo()[0] // self._sharers + cupy.get_default_memory_pool().free_bytes()
+        return runtime.memGetInfo()[0] // self.sharers + cupy.get_default_memory_pool().free_bytes()
 
     def allocate_visible(self, count: int) -> NDArray[np.uint8]:
         buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(count), np.uint8, count)

@@ -1,7 +1,6 @@
 """A rank's block of the lattice as the kernels see it: sites by parity, faces, and fields."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,7 +9,9 @@ import numpy as np
 
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import padded
-from lqcd.device.transport import HALOS, Exchange, choose_transport
+from lqcd.device.transport import choose_transport
+from lqcd.device.transport.base import HALOS, Transport
+from lqcd.device.transport.by_mpi import MpiTransport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.fields.sites import Sites
@@ -45,17 +46,20 @@ class SiteLists:
     """For each halo, the sites that it is made from, padded with -1."""
 
 
+def _rehearsed(lattice: Lattice, backend: Backend, wanted: str) -> Transport | None:
+    """The transport that takes the most device memory."""
+    return MpiTransport("cuda-aware", lattice, backend) if lattice.split_directions else None
+
+
 class Domain(Sites):
     def __init__(self, lattice: Lattice, backend: Backend, transport: str) -> None:
         require_even_extents(lattice.dims)
-        super().__init__(backend, lattice.world, lattice.local_volume // 2, bool(lattice.split_directions))
+        chosen = (_rehearsed if backend.rehearsal else choose_transport)(lattice, backend, transport)
+        super().__init__(backend, lattice.world, lattice.local_volume // 2, chosen)
         self.lattice, self.face_sites = lattice, face_sites(lattice)
-        self.transport = "cuda-aware" if backend.rehearsal else choose_transport(lattice, backend, transport)
         self.lists = [self._lists(parity) for parity in (0, 1)] if self.is_split else []
-        self.halo_queue = backend.side_queue()
         self.geometry = [self._geometry(parity) for parity in (0, 1)]
         """The arguments of geometry.h for the even and the odd sites."""
-        self._exchanges: dict[object, Exchange] = {}
 
     def local_parity(self, parity: int) -> int:
         """Of the local coordinates of the sites that have this global one."""
@@ -69,17 +73,8 @@ class Domain(Sites):
                 n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True)
             )
             return backend.allocate(GAUGE_SITE_BYTES * sites * (backend.asynchronous or self.is_split))
-        return backend.to_device(
-            lattice.extend(gauge.links if backend.asynchronous else backend.to_host(gauge.links))
-        )
-
-    def exchange(self, sizes: Mapping[int, int]) -> Exchange:
-        """For halos of so many bytes. Collective."""
-        key = tuple(sizes.items())
-        if key not in self._exchanges:
-            assert self.transport is not None
-            self._exchanges[key] = Exchange(self.lattice, self.backend, self.transport, sizes)
-        return self._exchanges[key]
+        links = gauge.links if backend.asynchronous else backend.to_host(gauge.links)
+        return backend.to_device(lattice.extend(backend.to_device(links), self.pass_on))
 
     def _geometry(self, parity: int) -> dict[str, Any]:
         x, y, z, t = self.lattice.local_dims
@@ -120,5 +115,5 @@ class Domain(Sites):
 
 @cache
 def domain_of(lattice: Lattice, backend: Backend, transport: str) -> Domain:
-    """Operators on one lattice share its tables and its halo buffers, which other ranks may have mapped."""
+    """Operators on one lattice share its tables."""
     return Domain(lattice, backend, transport)

@@ -5,16 +5,22 @@ from typing import Any
 
 from lqcd.device.backend import Array, Backend, Launch, Partials
 from lqcd.device.kernels import TILE, padded
+from lqcd.device.transport.base import Transport
 from lqcd.geometry.world import World
 
 
 class Sites:
     """This rank's share of them: one parity of the lattice, or the numbers of a coarse level in 24s."""
 
-    def __init__(self, backend: Backend, world: World, sites: int, is_split: bool) -> None:
-        self.backend, self.world, self.sites, self.is_split = backend, world, sites, is_split
-        self.padded = padded(sites)
-        self.sum_tiles = self.padded // TILE + is_split  # the interior and the boundary each round up
+    def __init__(self, backend: Backend, world: World, sites: int, transport: Transport | None) -> None:
+        self.backend, self.world, self.sites, self.transport = backend, world, sites, transport
+        self.padded, self.is_split = padded(sites), transport is not None
+        self.sum_tiles = self.padded // TILE + self.is_split  # the interior and the boundary each round up
+        self.needs_host = transport is not None and transport.needs_host
+
+    def pass_on(self, layers: Array, mu: int, step: int) -> Array:
+        assert self.transport is not None
+        return self.transport.pass_on(layers, mu, step)
 
 
 @dataclass(frozen=True)

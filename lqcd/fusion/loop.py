@@ -100,15 +100,16 @@ class Loop:
 
         step = program(plans.step, Status.ITERATING, plans.ring)
         update = program(plans.update, Status.UPDATE_DUE, None)
-        # MPI calls cannot be part of a graph, so on a split lattice the host issues each step.
-        replays = backend.has_graphs and not domain.is_split and not backend.debug
+        replays = backend.has_graphs and not domain.needs_host and not backend.debug
         self._seen = backend.allocate_visible(8 * depth * batch.systems).view(np.float64).reshape(depth, -1)
         self._steps = [step.tasks(slot, None if replays else self._seen[slot]) for slot in range(depth)]
         self._update = update.tasks()
         self._flush = self._flush_tasks(plans, batch, fields, method.shift_count)
         run = [*itertools.chain(*self._steps), *self._flush]
         prepare([*run, *self._update])
-        self._graph = backend.record(run * (PERIOD // depth) + self._update) if replays else None
+        cycle: Sequence[Task] = run * (PERIOD // depth) + self._update
+        cycle = domain.transport.recordable(cycle) if domain.transport else cycle
+        self._graph = backend.record(cycle) if replays else None
         if self._graph is not None:  # an idle run loads its kernels
             self._state.write([{"status": Status.CONVERGED}] * batch.systems)
             self._graph()
@@ -144,7 +145,7 @@ class Loop:
     def _issue_cycle(self) -> None:
         backend = self._domain.backend
         # A GPU reports each step late. Once it has exchanged halos for one, it has finished the one before.
-        lag = 0 if backend.debug or not backend.asynchronous else 1 if self._domain.is_split else PERIOD
+        lag = 0 if backend.debug or not backend.asynchronous else 1 if self._domain.needs_host else PERIOD
         for _ in range(PERIOD // len(self._steps)):
             for slot, step in enumerate(self._steps):
                 _run(step)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from lqcd.device import kernels
-from lqcd.device.backend import Array, Backend, Launch, Partials, SideQueue, Task
+from lqcd.device.backend import Array, Launch, Partials, SideQueue, Task, Together
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.fields.batch import Batch
 from lqcd.fields.sites import SiteKernel, Sites
@@ -19,30 +17,6 @@ from lqcd.fusion.site_text import Access
 
 def _sites(sweep: Sweep) -> Sites:
     return sweep.space.sites  # type: ignore[attr-defined]
-
-
-class _GlobalSum:
-    """A reduction over ranks. Every rank adds all the shares in the same order, so all decide alike."""
-
-    def __init__(self, backend: Backend, comm: Any, count: int) -> None:
-        self._backend, self._comm, self.ranks = backend, comm, comm.Get_size()
-        self.share = backend.allocate_visible(8 * count).view(np.float64)
-        self.shares = backend.allocate_visible(8 * count * self.ranks).view(np.float64)
-        self._request: Any = None
-
-    def mark(self) -> None:
-        """The kernel that writes this rank's share has just been enqueued."""
-        self._await_share, self._request = self._backend.mark(), None
-
-    def send(self) -> None:
-        """Best called once the device has other work, since it waits for the share."""
-        if self._request is None:
-            self._await_share()
-            self._request = self._comm.Iallgather(self.share, self.shares)
-
-    def wait(self) -> None:
-        self.send()
-        self._request.Wait()
 
 
 @dataclass(frozen=True)
@@ -69,7 +43,7 @@ class Program:
         state: DeviceState,
         when: int = 0,
     ) -> None:
-        """`buffer_of` also gets the slot of the ring. Nothing is done for a system whose status is not `when`."""
+        """`buffer_of` also gets the slot of the ring. It acts only on systems whose status is `when`."""
         self._plan, self._batch, self._buffer, self._state, self._when = (
             plan,
             batch,
@@ -88,12 +62,11 @@ class Program:
                 buffer = backend.allocate(8 * batch.systems * sweep.sums * tiles)
                 backend.zero(buffer)
                 self._partials[sweep] = Partials(buffer, tiles)
-        self._global_sums = {
-            reduction: _GlobalSum(backend, sites.world.comm, batch.systems * len(reduction.terms))
+        # Every rank adds all the ranks' shares of a sum in the same order, so all decide alike.
+        self._gathers = {
+            reduction: transport.gather(8 * batch.systems * len(reduction.terms))
             for reduction in plan.reductions
-            if reduction.terms
-            and (sites := _sites(reduction.terms[0][0])).is_split
-            and sites.world.comm is not None
+            if reduction.terms and (transport := _sites(reduction.terms[0][0]).transport)
         }
 
     def tasks(self, slot: int = 0, seen: Array = None) -> list[Task]:
@@ -108,9 +81,10 @@ class Program:
                 # Going back and forth starts each kernel on the sites that the last one left in the cache.
                 backwards = (slot * len(plan.sweeps) + index) % 2 == 1
                 sends = [
-                    total.send
-                    for reduction, total in self._global_sums.items()
+                    task
+                    for reduction, gather in self._gathers.items()
                     if reduction.after < index < reduction.before
+                    for task in gather.meanwhile
                 ]
                 tasks += self._sweep(plan.sweeps[index], slot, backwards, sends)
         return tasks
@@ -128,7 +102,7 @@ class Program:
             return sweep.launcher(inputs, fields[0], batch)
         storages = [access.buffer.storage for access in sweep.fields]
         in_double = "double" in (stencil and stencil.storage, *storages)
-        # Beside staged hops, those in double take one source at a time too: few are due for an update at once.
+        # Beside staged hops, those in double take one source at a time too: few need an update at once.
         per_thread = 1 if stencil and self._in_half and batch.is_staged("half") else batch.per_thread
         constants: dict[str, int | str] = {
             "COLUMNS": per_thread,
@@ -173,15 +147,15 @@ class Program:
         }
         start: list[Task] = []
         wait: list[Task] = []
-        if total := self._global_sums.get(reduction):
+        if gather := self._gathers.get(reduction):
             share = backend.scalar_kernel(
-                kernels.read("rank_sums.cu"), terms | {"shares": total.share}, systems, tiles
+                kernels.read("rank_sums.cu"), terms | {"shares": gather.share}, systems, tiles
             )
-            start, wait, count = [share, total.mark], [total.wait], len(reduction.terms)
+            start, wait, count = [share, *gather.start], [*gather.finish], len(reduction.terms)
             terms = {
-                "lists": tuple(total.shares[place:] for place in range(count)),
+                "lists": tuple(gather.shares[8 * place :] for place in range(count)),
                 "system_strides": (count,) * count,
-                "terms": total.ranks,
+                "terms": gather.shares.size // gather.share.size,
                 "term_stride": systems * count,
             }
         own = {
@@ -194,6 +168,6 @@ class Program:
         finish = backend.scalar_kernel(reduction.text, terms | own, systems, terms["terms"])
         # The last reduction changes the status, which the sweeps in between would read.
         has_slack = reduction.after + 1 < reduction.before and reduction is not self._plan.reductions[-1]
-        if has_slack and sites and not sites.is_split:
-            return [_Beside(self._side, finish)], [self._side.join]
+        if has_slack and sites and (sites.transport is None or sites.transport.gathers_beside):
+            return [_Beside(self._side, Together([*start, *wait, finish]))], [self._side.join]
         return start, [*wait, finish]

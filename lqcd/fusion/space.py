@@ -90,7 +90,7 @@ class DeviceSpace(Space):
         """Spent so far on compiling, and on allocating and capturing what later solves reuse."""
         shares_device = sites.is_split or self.backend.asynchronous
         self.lock = self.backend.lock if shares_device else Lock()
-        """Held for a solve. On a GPU or under MPI all operators share a queue or messages, and so one lock."""
+        """Held for a solve. On a GPU or under MPI, operators share a queue or messages, and so the lock."""
         self.workspace: Workspace | None = None
         self._compiled: dict[object, CompiledCall] = {}
         self._is_setting_up = False
@@ -169,5 +169,5 @@ class DeviceSpace(Space):
             self._is_setting_up = False
 
     def release(self) -> None:
-        """Drop its code and fields. They refer back to it, so counting references alone would not free them."""
+        """Drop its code and fields. They refer back to it, so reference counts would not free them."""
         self.workspace, self._compiled = None, {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import Word64
+from lqcd.device.transport import choose_transport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.geometry.lattice import Lattice
@@ -72,7 +73,10 @@ class GaugeAlgebra:
         return self._geometries[depth]
 
     def extended(self, field: Array, depth: int) -> Array:
-        return self.backend.xp.ascontiguousarray(self.lattice.extend(field, depth))
+        transport = choose_transport(self.lattice, self.backend, "auto")
+        return self.backend.to_device(
+            self.lattice.extend(field, transport.pass_on, depth) if transport else field
+        )
 
     def random(self, stream: Stream) -> dict[str, Any]:
         """The arguments of philox.h."""

@@ -7,8 +7,8 @@ so direction mu is array axis 3 - mu.
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
+from lqcd.geometry.placement import faces_leaving, place_by_node
 from lqcd.geometry.world import ALONE, World
 
 Extents = tuple[int, ...]
+
+PassOn = Callable[[Any, int, int], Any]
+"""Sends an array to the rank a step along a direction, and returns that of the rank on the other side."""
 
 AXES = "xyzt"
 MAX_EXTENT = 4096
@@ -48,6 +52,8 @@ class Lattice:
     world: World = ALONE
     looped: tuple[int, ...] = ()
     """Directions in which a rank exchanges halos with itself, to measure that path on one device."""
+    places: tuple[Extents, ...] = field(default=(), repr=False)
+    """Of each rank in the grid. Without them, as on one node, ranks count along x first."""
 
     @classmethod
     def split(cls, dims: Sequence[int], world: World = ALONE, grid: Sequence[int] | None = None) -> "Lattice":
@@ -61,7 +67,10 @@ class Lattice:
             raise InputError(
                 f"the grid {show(grid)} needs {math.prod(grid)} ranks, but {world.size} are running"
             )
-        return cls(dims, grid, world)
+        lattice = cls(dims, grid, world)
+        if world.is_one_node:
+            return lattice
+        return replace(lattice, places=place_by_node(lattice.local_dims, grid, world.nodes))
 
     @property
     def volume(self) -> int:
@@ -82,10 +91,12 @@ class Lattice:
 
     @property
     def position(self) -> Extents:
-        """This rank's place in the grid. Ranks count along x first."""
+        """This rank's place in the grid."""
         return self.position_of(self.world.rank)
 
     def position_of(self, rank: int) -> Extents:
+        if self.places:
+            return self.places[rank]
         return tuple(int(i) for i in np.unravel_index(rank, self.grid, order="F"))
 
     @cached_property
@@ -109,8 +120,14 @@ class Lattice:
     def neighbour(self, mu: int, step: int) -> int:
         """The rank `step` places along direction mu."""
         position = list(self.position)
-        position[mu] += step
-        return int(np.ravel_multi_index(position, self.grid, mode="wrap", order="F"))
+        position[mu] = (position[mu] + step) % self.grid[mu]
+        if self.places:
+            return self.places.index(tuple(position))
+        return int(np.ravel_multi_index(position, self.grid, order="F"))
+
+    @property
+    def neighbours(self) -> set[int]:
+        return {self.neighbour(mu, step) for mu in self.split_directions for step in (-1, 1)}
 
     def coordinates(self) -> tuple[NDArray[np.int64], ...]:
         """Global x, y, z, t of this rank's sites, as arrays that broadcast to `shape`."""
@@ -130,33 +147,24 @@ class Lattice:
         """How far `extend` reaches past the block, along x, y, z, t."""
         return tuple(depth if mu in self.split_directions else 0 for mu in range(4))
 
-    def extend(self, field: Any, depth: int = 1) -> Any:
+    def extend(self, array: Any, pass_on: PassOn, depth: int = 1) -> Any:
         """A NumPy or CuPy array [t, z, y, x, ...] with `depth` layers of its neighbours' sites around it.
 
         Only split directions grow. They are passed on one after another, which brings the corners too.
         """
         for mu in self.split_directions:
             before = (slice(None),) * (3 - mu)
-            below = self._pass_on(field[(*before, slice(-depth, None))], mu, +1)
-            above = self._pass_on(field[(*before, slice(None, depth))], mu, -1)
-            field = np.concatenate([below, field, above], axis=3 - mu)
-        return field
+            below = pass_on(array[(*before, slice(-depth, None))], mu, +1)
+            above = pass_on(array[(*before, slice(None, depth))], mu, -1)
+            array = np.concatenate([below, array, above], axis=3 - mu)
+        return array
 
-    def shifted(self, field: Any, mu: int, step: int) -> Any:
+    def shifted(self, array: Any, pass_on: PassOn, mu: int, step: int) -> Any:
         """Such an array with, at each site, what it had one step of +1 or -1 along mu."""
-        first, rest = np.split(field, [step], axis=3 - mu)
-        parts = (rest, self._pass_on(first, mu, -1)) if step > 0 else (self._pass_on(rest, mu, +1), first)
-        return np.concatenate(parts, axis=3 - mu)
-
-    def _pass_on(self, layers: Any, mu: int, step: int) -> Any:
-        if self.grid[mu] == 1:
-            return layers
-        ranks = self.neighbour(mu, step), self.neighbour(mu, -step)
-        if isinstance(layers, np.ndarray):
-            return self.world.exchange(layers, *ranks)
-        import cupy
-
-        return cupy.asarray(self.world.exchange(layers.get(), *ranks))
+        first, rest = np.split(array, [step], axis=3 - mu)
+        if mu in self.split_directions:
+            first, rest = (pass_on(first, mu, -1), rest) if step > 0 else (first, pass_on(rest, mu, +1))
+        return np.concatenate((rest, first), axis=3 - mu)
 
 
 def check_grid(dims: Extents, grid: Extents) -> None:
@@ -192,8 +200,7 @@ def choose_grid(dims: Extents, ranks: int) -> Extents:
 
 def surface(dims: Extents, grid: Extents) -> int:
     """The sites on one rank's faces toward other ranks."""
-    local = [extent // ranks for extent, ranks in zip(dims, grid, strict=True)]
-    return sum(2 * math.prod(local) // local[mu] for mu in range(4) if grid[mu] > 1)
+    return faces_leaving(Lattice(dims, grid).local_dims, grid, (1, 1, 1, 1))
 
 
 def _factorisations(ranks: int) -> Iterator[Extents]:

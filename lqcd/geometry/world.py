@@ -47,6 +47,15 @@ class World:
 
         return World(self.comm.Split_type(MPI.COMM_TYPE_SHARED))
 
+    @cached_property
+    def nodes(self) -> tuple[int, ...]:
+        """For each rank, the lowest rank on its node."""
+        return tuple(self.gather(self.node.broadcast(self.rank)))
+
+    @property
+    def is_one_node(self) -> bool:
+        return not any(self.nodes)
+
     def __hash__(self) -> int:
         return 0 if self.comm is None else self.comm.py2f()
 

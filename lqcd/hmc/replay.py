@@ -23,7 +23,7 @@ from lqcd.solving.preparing import METHODS
 
 def environment(fields: GaugeAlgebra) -> dict[str, Any]:
     transport = domain_of(fields.lattice, fields.backend, "auto").transport
-    return provenance.environment(fields.backend, fields.lattice.world, transport)
+    return provenance.environment(fields.backend, fields.lattice.world, transport.name if transport else None)
 
 
 def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Path:

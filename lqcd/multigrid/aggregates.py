@@ -59,7 +59,7 @@ class Aggregates:
         return sources
 
     def sources_across(self, mu: int) -> Table:
-        """The same for the face at the end along mu, whose neighbours are the next block's face at the start."""
+        """The same for the face at the end along mu, whose neighbours are the next block's first face."""
         sources = np.full((self.volume // self.block[mu], 5), -1, np.int32)
         sources[:, mu] = np.arange(len(sources))
         return sources

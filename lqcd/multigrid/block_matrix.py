@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lqcd.device.backend import Array, Backend, Task
+from lqcd.device.backend import Array, Backend, Launch, Task
 from lqcd.fields.batch import Batch
 from lqcd.multigrid.aggregates import Table
 from lqcd.multigrid.coarse_halos import Neighbours
-from lqcd.multigrid.coarse_space import CoarseSpace
+from lqcd.multigrid.coarse_space import CoarseSpace, Side
 from solvers.steps import Vector, fused
 
 _ENTRY_TYPES = {8: "unsigned char", 16: "unsigned short"}
@@ -27,7 +27,7 @@ class Octets:
         self.nbytes = sum(array.nbytes for array in self.arguments.values())
 
     def fill(self, values: Array, columns: Array = None, conjugate: bool = False) -> None:
-        """From complex64 [site, row, column]. `columns` [n, length] picks some, for each of n equal runs of sites."""
+        """From complex64 [site, row, column]. `columns` [n, length] picks some for n equal runs of sites."""
         backend = self._backend
         arguments = self.arguments | {
             "from": backend.to_device(values),
@@ -54,7 +54,7 @@ class BlockMatrix:
         self._source, self._target, backend = source, target, source.backend
         self._neighbours = table if isinstance(table, Neighbours) else None
         rows = table.table if isinstance(table, Neighbours) else table
-        self._table, self._blocks = backend.to_device(rows), rows.shape[1]
+        self.table, self._blocks = backend.to_device(rows), rows.shape[1]
         self.octets = Octets(backend, len(rows), target.components, self._blocks * source.components, bits)
 
     @fused
@@ -63,19 +63,22 @@ class BlockMatrix:
 
     def __call__(self, inputs: Sequence[Array], output: Array, batch: Batch) -> list[Task]:
         source, target, backend = self._source, self._target, self._source.backend
-        ghosts, fetch = self._neighbours.fetch(inputs[0], batch.columns) if self._neighbours else (None, [])
         columns = next(count for count in (4, 2, 1) if batch.columns % count == 0)
         constants = {"ROWS": target.components, "WIDTH": source.components, "BLOCKS": self._blocks}
-        constants |= {"COLUMNS": columns, "HAS_GHOSTS": ghosts is not None}
-        arguments = self.octets.arguments | target.target(output) | {"table": self._table, "ghosts": ghosts}
-        arguments |= {"from": inputs[0], "from_stride": source.stride, "own_sites": len(source.members)}
-        arguments["ghost_stride"] = self._neighbours.ghosts * source.components if self._neighbours else 0
-        product = backend.site_kernel(
-            "block_product",
-            arguments,
-            self.octets.row_tiles * backend.team,
-            constants=self.octets.constants | constants,
-            groups=batch.columns // columns,
-            resident_blocks=4,
-        )
-        return [*fetch, product]
+        arguments = self.octets.arguments | target.target(output)
+        arguments |= {"table": self.table, "from": inputs[0], "from_stride": source.stride}
+
+        def product(sites: Array, halos: Side) -> Launch:
+            buffers, strides = zip(*halos or [(None, 0)], strict=True)
+            variant = {"COLUMNS": columns, "HAS_HALOS": bool(halos), "LISTED": sites is not None}
+            return backend.site_kernel(
+                "block_product",
+                arguments | {"site_list": sites, "halos": buffers, "halo_strides": strides},
+                len(self.table if sites is None else sites) * -(-target.components // 8) * backend.team,
+                constants=self.octets.constants | constants | variant,
+                groups=batch.columns // columns,
+                resident_blocks=4,
+            )
+
+        neighbours = self._neighbours
+        return [neighbours.around(product, inputs[0], batch.columns) if neighbours else product(None, ())]

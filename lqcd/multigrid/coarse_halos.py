@@ -1,84 +1,61 @@
 """The neighbours of coarse sites, and fetching those that lie on other ranks."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from lqcd.device.backend import Array, Backend, Launch, prepare
-from lqcd.device.transport import PHASES, Exchange
-from lqcd.fields.domain import Domain
-from lqcd.multigrid.coarse_space import CoarseSpace, move_sites
+from lqcd.device.backend import Array, Launch
+from lqcd.device.transport.base import WithHalos
+from lqcd.multigrid.coarse_space import NUMBER_BYTES, CoarseSpace, Side, move_sites
 
-_COMPLEX_BYTES = 8
-
-
-@dataclass(frozen=True)
-class _Fetch(Launch):
-    backend: Backend
-    exchange: Exchange
-    packs: list[Launch]
-    unpacks: list[Launch]
-
-    def prepare(self) -> None:
-        prepare([*self.packs, *self.unpacks])
-
-    def __call__(self) -> None:
-        phase = self.exchange.phase
-        self.packs[phase]()
-        self.backend.synchronise()
-        self.exchange.complete()
-        self.unpacks[phase]()
+Product = Callable[[Array, Side], Launch]
+"""Over a list of sites, or all of them, given the halo of each column of the table."""
 
 
 class Neighbours:
-    """Of the sites of `target` among those of `source`. Halo 2 mu lies ahead along mu, and 2 mu + 1 behind."""
+    """Of the sites of `target` in `source`. Halo 2 mu lies ahead along mu, and 2 mu + 1 behind."""
 
-    def __init__(self, domain: Domain, source: CoarseSpace, target: CoarseSpace, halos: list[int]) -> None:
-        self._domain, self._source = domain, source
-        lattice, own = source.lattice, len(source.members)
-        index, columns = source.index.reshape(lattice.shape), []
-        packing, unpacking, self._rooms, self.ghosts = [], [], {}, 0
+    def __init__(self, source: CoarseSpace, target: CoarseSpace, halos: list[int]) -> None:
+        self._source, self._halos, lattice, backend = source, halos, source.lattice, source.backend
+        index, is_target = source.index.reshape(lattice.shape), target.index.reshape(lattice.shape) >= 0
+        columns, packing, self._rooms = [], [], {}
         for halo in halos:
             axis, is_behind = 3 - halo // 2, halo % 2
             column = np.roll(index, 1 if is_behind else -1, axis)
             if halo // 2 in lattice.split_directions:
-                # A whole face has a slot for each of its sites, of which those of one parity are used.
-                sent, edge = index.take(-is_behind, axis).ravel(), np.moveaxis(column, axis, 0)[is_behind - 1]
-                (slots,) = np.nonzero(sent >= 0)
-                packing.append(np.stack([0 * slots, sent[slots], 0 * slots + halo, slots], 1))
-                (slots,) = np.nonzero(
-                    target.index.reshape(lattice.shape).take(is_behind - 1, axis).ravel() >= 0
+                face = index.take(-is_behind, axis)
+                sent = face[face >= 0]
+                packing.append(np.stack([0 * sent, sent, 0 * sent + halo, np.arange(len(sent))], 1))
+                edge, asks = (np.moveaxis(each, axis, 0)[is_behind - 1] for each in (column, is_target))
+                edge[asks] = -1 - np.arange(asks.sum())
+                self._rooms[halo] = source.components * (
+                    face.size if source is target else -(-face.size // 2)
                 )
-                ghosts = self.ghosts + np.arange(len(slots))
-                unpacking.append(np.stack([0 * slots + halo, slots, 0 * slots, ghosts], 1))
-                edge[np.unravel_index(slots, edge.shape)] = own + ghosts
-                self._rooms[halo], self.ghosts = sent.size * source.components, self.ghosts + len(slots)
             columns.append(column.ravel()[target.members])
         self.table = np.stack(columns, 1)
-        """[site, halo]: a site of `source`, or past those, a ghost."""
+        """[site, halo]: a site of `source`, or -1 - its place in that halo."""
         if self._rooms:
-            self._packing, self._unpacking = (
-                domain.backend.to_device(np.concatenate(moves).astype(np.int32))
-                for moves in (packing, unpacking)
+            self._packing = backend.to_device(np.concatenate(packing).astype(np.int32))
+            on_boundary = (self.table < 0).any(axis=1)
+            self._interior, self._boundary = (
+                backend.to_device(np.flatnonzero(mask).astype(np.int32))
+                for mask in (~on_boundary, on_boundary)
             )
 
-    def fetch(self, vector: Array, columns: int) -> tuple[Array, list[Launch]]:
-        """A buffer for the ghosts, and what fills it."""
-        if not self._rooms:
-            return None, []
-        domain, source, stride = self._domain, self._source, self.ghosts * self._source.components
-        ghosts = domain.backend.allocate(_COMPLEX_BYTES * stride * columns)
-        exchange = domain.exchange(
-            {halo: _COMPLEX_BYTES * room * columns for halo, room in self._rooms.items()}
-        )
+    def around(self, product: Product, vector: Array, columns: int) -> Launch:
+        source, transport = self._source, self._source.sites.transport
+        if transport is None or not self._rooms:
+            return product(None, ())
+        exchange = transport.exchange({halo: NUMBER_BYTES * n * columns for halo, n in self._rooms.items()})
 
-        def halos(buffers: list[Array]) -> list[tuple[Array, int]]:
+        def side(buffers: list[Array]) -> Side:
             return [(buffer, self._rooms.get(halo, 0)) for halo, buffer in enumerate(buffers)]
 
         own = [(vector, source.stride)]
-        packs = [move_sites(source, self._packing, own, halos(exchange.outgoing[k]), columns) for k in PHASES]
-        unpacks = [
-            move_sites(source, self._unpacking, halos(exchange.incoming[k]), [(ghosts, stride)], columns)
-            for k in PHASES
+        packs = [move_sites(source, self._packing, own, side(each), columns) for each in exchange.outgoing]
+        interior = [product(self._interior, ())] if transport.overlaps and self._interior.size else []
+        boundaries = [
+            product(self._boundary if interior else None, [side(each)[halo] for halo in self._halos])
+            for each in exchange.incoming
         ]
-        return ghosts, [_Fetch(domain.backend, exchange, packs, unpacks)]
+        return WithHalos(transport.queue, exchange, packs, interior, boundaries)

@@ -7,29 +7,33 @@ from lqcd.fields.domain import Domain
 from lqcd.geometry.lattice import Lattice
 from lqcd.multigrid.aggregates import OWN_SITE, Aggregates, Table
 from lqcd.multigrid.coarse_space import CoarseSpace
-
-
-def has_parity(lattice: Lattice) -> bool:
-    """Whether every hop joins an even site to an odd one, and each rank has as many of both."""
-    return all(n % 2 == 0 or n == 1 for n in lattice.dims) and lattice.local_volume % 2 == 0
+from lqcd.multigrid.gathering import Gathering
+from lqcd.multigrid.layout import has_parity
 
 
 class CoarseLevel:
     """A site has `vectors` components of each chirality. Where there is no parity, all sites count as odd."""
 
-    def __init__(self, domain: Domain, aggregates: Aggregates, vectors: int, number: int) -> None:
-        self.domain, self.aggregates, self.vectors, self.number = domain, aggregates, vectors, number
-        self.lattice = lattice = aggregates.lattice
-        backend, size, everywhere = domain.backend, 2 * vectors, np.ones(lattice.shape, bool)
-        self.whole = self.odd = CoarseSpace(lattice, backend, everywhere, size)
+    def __init__(
+        self, domain: Domain, aggregates: Aggregates, lattice: Lattice, vectors: int, number: int
+    ) -> None:
+        """`lattice` is that of the aggregates, or if the level is gathered, all of that."""
+        self.domain, self.aggregates, self.lattice = domain, aggregates, lattice
+        self.vectors, self.number = vectors, number
+        backend, size, sites = domain.backend, 2 * vectors, lattice.local_volume
+        self.whole = self.odd = self.own = CoarseSpace(lattice, domain, np.ones(sites, bool), size)
         self.even: CoarseSpace | None = None
         if has_parity(lattice):
             self.even, self.odd = (
-                CoarseSpace(lattice, backend, lattice.odd_sites() == k, size) for k in (0, 1)
+                CoarseSpace(lattice, domain, lattice.odd_sites() == k, size) for k in (0, 1)
             )
-        self.site = backend.empty((aggregates.count, size, size), np.complex64)
-        self.links = backend.empty((aggregates.count, size, 8, size), np.complex64)
-        self.odd_share = backend.empty((aggregates.count, 2, vectors, vectors), np.complex64)
+        self.gathering: Gathering | None = None
+        if lattice != aggregates.lattice:
+            self.own = CoarseSpace(aggregates.lattice, domain, np.ones(aggregates.count, bool), size)
+            self.gathering = Gathering(self.own, self.whole)
+        self.site = backend.empty((sites, size, size), np.complex64)
+        self.links = backend.empty((sites, size, 8, size), np.complex64)
+        self.odd_share = backend.empty((sites, 2, vectors, vectors), np.complex64)
         """The projector on the odd sites of the fine lattice, where rho acts."""
         self.halos = [halo for halo in range(8) if self.even is None or lattice.dims[halo // 2] > 1]
         """The hops that leave a site. With parity, those along an extent of 1 join the site term."""

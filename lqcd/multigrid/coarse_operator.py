@@ -3,6 +3,7 @@
 Each row is divided by its site term X, so M becomes 1 + Y, and the odd sites have 1 - Y_oe Y_eo.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class CoarseSchur(Operator):
             BlockMatrix(level.whole, part, part.members[:, None], SITE_BITS) for part in self._parts
         ]
         self.hops = [
-            BlockMatrix(source, target, Neighbours(level.domain, source, target, level.halos), bits)
+            BlockMatrix(source, target, Neighbours(source, target, level.halos), bits)
             for source, target in zip(self._parts[::-1], self._parts, strict=True)
         ]
         self._join = Join(level.whole, *self._parts)
@@ -41,16 +42,24 @@ class CoarseSchur(Operator):
 
     def refresh(self) -> None:
         """From the level's present matrices."""
-        level, backend, xp = self.level, self.space.backend, self.space.backend.xp
+        level, backend = self.level, self.space.backend
         if backend.rehearsal:
             backend.allocate(3 * level.site.nbytes + 2 * level.links.nbytes // len(self._parts))
             return
-        inverse = xp.linalg.inv(self.site_term())
-        for part, division, hop in zip(self._parts, self._divisions, self.hops, strict=True):
+        inverse = backend.xp.linalg.inv(self.site_term())
+        for part, division in zip(self._parts, self._divisions, strict=True):
+            division.octets.fill(inverse[backend.xp.asarray(part.members)])
+        for hop, links in zip(self.hops, self.divided_links(inverse), strict=True):
+            hop.octets.fill(links)
+
+    def divided_links(self, inverse: Array = None) -> Iterator[Array]:
+        """Y for each of `hops` before rounding, as [site, row, halo and column]. `inverse` is that of X."""
+        level, xp = self.level, self.space.backend.xp
+        inverse = xp.linalg.inv(self.site_term()) if inverse is None else inverse
+        for part in self._parts:
             sites = xp.asarray(part.members)
             links = level.links[sites] if len(level.halos) == 8 else level.links[sites][:, :, level.halos]
-            division.octets.fill(inverse[sites])
-            hop.octets.fill(inverse[sites] @ links.reshape(*links.shape[:2], -1))
+            yield inverse[sites] @ links.reshape(*links.shape[:2], -1)
 
     @fused
     def __matmul__(self, v: Any, /) -> Vector:
@@ -61,21 +70,21 @@ class CoarseSchur(Operator):
 
     @fused
     def solve_whole(self, inverse: Operator, b: Vector) -> Vector:
-        """M^-1 b on all sites, as well as `inverse` inverts this operator."""
+        """M^-1 b on all of this rank's sites, as well as `inverse` inverts this operator."""
+        if (gathering := self.level.gathering) is None:
+            return self._solve(inverse, b)
+        return gathering.own_part(self._solve(inverse, gathering.gather(b)))
+
+    def _solve(self, inverse: Operator, b: Vector) -> Vector:
         if self.level.even is None:
             return inverse @ (self._divisions[0] @ b)
         even, odd = (division @ b for division in self._divisions)
         x = inverse @ (odd - self.hops[1] @ even)
         return self._join(even - self.hops[0] @ x, x)
 
-    @fused
-    def completed(self, x: Vector) -> Vector:
-        """With the even sites on which M gives zero."""
-        return x if self.level.even is None else self._join(-(self.hops[0] @ x), x)
-
 
 class CoarseTransfer:
-    """P, between the odd sites of a coarse level and the next level. Restricting also undoes the division by X."""
+    """P, between a coarse level's odd sites and the next level. Restricting undoes the division by X."""
 
     def __init__(self, operator: CoarseSchur, coarser: CoarseLevel) -> None:
         self._operator, self._aggregates = operator, coarser.aggregates
@@ -84,9 +93,9 @@ class CoarseTransfer:
         self._places = aggregates.places_of(odd.index >= 0, room)
         self._sites = aggregates.sites_at(self._places)
         self._owners = np.argsort(aggregates.members, axis=None)[odd.members]
-        self._restriction = BlockMatrix(odd, coarser.whole, np.maximum(odd.index[self._sites], 0), SITE_BITS)
+        self._restriction = BlockMatrix(odd, coarser.own, np.maximum(odd.index[self._sites], 0), SITE_BITS)
         owners = (self._owners // aggregates.volume).astype(np.int32)
-        self._prolongation = BlockMatrix(coarser.whole, odd, owners[:, None], SITE_BITS)
+        self._prolongation = BlockMatrix(coarser.own, odd, owners[:, None], SITE_BITS)
 
     def refresh(self, P: Array) -> None:
         backend = self._operator.space.backend

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.device.backend import Array, Backend, Launch
+from lqcd.device.backend import Array, Launch
 from lqcd.device.kernels import padded
 from lqcd.fields.sites import Sites
 from lqcd.fusion.space import DeviceSpace, DeviceVector
 from lqcd.geometry.lattice import Lattice
 
+NUMBER_BYTES = 8
 _NUMBERS_OF_A_SPINOR = 12
 
 
 class CoarseSpace(DeviceSpace):
     """Its vectors are [column, site, component] in single precision, padded as coarse.h says."""
 
-    def __init__(
-        self, lattice: Lattice, backend: Backend, chosen: NDArray[np.bool_], components: int
-    ) -> None:
+    def __init__(self, lattice: Lattice, fine: Sites, chosen: NDArray[np.bool_], components: int) -> None:
         self.lattice, self.components = lattice, components
         self.members = np.flatnonzero(chosen).astype(np.int32)
         """The sites that it has."""
@@ -29,7 +28,9 @@ class CoarseSpace(DeviceSpace):
         self.size = len(self.members) * components
         spinors = padded(-(-self.size // _NUMBERS_OF_A_SPINOR))
         self.stride = spinors * _NUMBERS_OF_A_SPINOR
-        sites = Sites(backend, lattice.world, spinors, bool(lattice.split_directions))
+        sites = Sites(
+            fine.backend, lattice.world, spinors, fine.transport if lattice.split_directions else None
+        )
         super().__init__(sites, 1, self.size * lattice.world.size)
 
     def stored_as(self, storage: str) -> str:

@@ -1,16 +1,20 @@
 """The multigrid preconditioner for one mass: a cycle on each level, whose coarse solver uses the next."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lqcd.multigrid.coarse_operator import CoarseSchur, CoarseTransfer
+from lqcd.multigrid.dense_inverse import DenseInverse
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.wilson.operators import Schur
+from lqcd.wilson.stencil import Stencil
 from solvers.cycle import Cycle
 from solvers.polynomial import Richardson
 from solvers.spaces import Operator, Space
 from solvers.steps import Vector, fused
+
+_MOST_DOUBLINGS = 2
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,13 @@ class Effort:
     """The options of `Multigrid` that shape a cycle."""
 
     smoothing: int
+    schwarz: bool
     coarse_smoothing: int
     coarse_cycles: int
+    deep_cycles: int
     coarsest_degree: int
     coarsest_mu: float
+    dense: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,45 +52,66 @@ class Correction(Operator):
 
 
 class Cycles(Operator):
-    """Every smoother and coarse solver is a fixed polynomial, so the whole of it needs no sum."""
+    """Every smoother and coarse solver is a fixed polynomial or matrix, so the whole of it needs no sum."""
 
     def __init__(self, hierarchy: Hierarchy, S: Schur, effort: Effort) -> None:
-        self.hierarchy, self.fine, self._version = hierarchy, S, -1
+        self.hierarchy, self.fine, self._effort, self._version = hierarchy, S, effort, -1
         sign, couplings, levels = -1 if S.mirrored else 1, S.stencil.couplings, hierarchy.levels
-        heavier = max(abs(couplings.twist), 2 * couplings.kappa * effort.coarsest_mu)
+        is_dense = levels[-1].odd.size <= effort.dense and not levels[-1].lattice.split_directions
+        heavier = max(abs(couplings.twist), 0 if is_dense else 2 * couplings.kappa * effort.coarsest_mu)
         twists = [*[couplings.twist] * (len(levels) - 1), math.copysign(heavier, couplings.twist)]
         self.operators = [
             CoarseSchur(level, sign * twist, sign * couplings.rho, hierarchy.layout.bits)
             for level, twist in zip(levels, twists, strict=True)
         ]
         self._transfers = [CoarseTransfer(*pair) for pair in zip(self.operators, levels[1:], strict=False)]
+        self._dense = DenseInverse(self.operators[-1]) if is_dense else None
         self.follow()
-
-        inverse = Richardson.like_gmres(self.operators[-1], effort.coarsest_degree, "single")
-        for A, transfer, coarse in [*zip(self.operators, self._transfers, self.operators[1:], strict=False)][
-            ::-1
-        ]:
-            smoother = Richardson.like_gmres(A, effort.coarse_smoothing, "single")
-            cycle = Cycle(A, Correction(A, transfer, coarse, inverse, "single"), smoother)
-            inverse = Richardson.like_gmres(A, effort.coarse_cycles, "single", cycle)
-        correction = Correction(S, hierarchy.transfer, self.operators[0], inverse, "half")
-        self._cycle = Cycle(S.at("half"), correction, Richardson.like_gmres(S, effort.smoothing, "half"))
-        for operator in self.operators:
-            operator.space.release()  # or the level, which serves all masses, would keep this one alive
+        local = replace(S, stencil=Stencil(S.stencil.coefficients, couplings, is_isolated=True))
+        self._smoother = Richardson.like_gmres(local if effort.schwarz else S, effort.smoothing, "half")
+        local.space.release()
+        self._cycles, self._doublings = [self._fine_cycle(1)], 0
 
     @property
     def space(self) -> Space:
         return self.fine.space
 
     def __matmul__(self, r: Vector, /) -> Vector:
-        return self._cycle @ r
+        return self._cycles[self._doublings] @ r
 
     def follow(self) -> None:
-        """Bring the coarse operators up to date with the fine one."""
+        """Bring the coarse operators up to date with the fine one, and go back to the usual effort."""
         self.hierarchy.follow(self.fine)
+        self._doublings = 0
         if self._version != self.hierarchy.version:
             for operator in self.operators:
                 operator.refresh()
             for transfer, P in zip(self._transfers, self.hierarchy.prolongators, strict=True):
                 transfer.refresh(P)
+            if self._dense:
+                self._dense.refresh()
             self._version = self.hierarchy.version
+
+    def try_harder(self) -> None:
+        """Double the effort on the first coarse level, which mends whatever the levels below it miss."""
+        if self._doublings < _MOST_DOUBLINGS and not (self._dense and len(self.operators) == 1):
+            self._doublings += 1
+            if self._doublings == len(self._cycles):
+                self._cycles.append(self._fine_cycle(2**self._doublings))
+
+    def _fine_cycle(self, factor: int) -> Cycle:
+        inverse = self._coarse_inverse(0, factor)
+        for operator in self.operators:
+            operator.space.release()  # or the level, which serves all masses, would keep this one alive
+        correction = Correction(self.fine, self.hierarchy.transfer, self.operators[0], inverse, "half")
+        return Cycle(self.fine.at("half"), correction, self._smoother)
+
+    def _coarse_inverse(self, number: int, factor: int = 1) -> Operator:
+        A, effort = self.operators[number], self._effort
+        if A is self.operators[-1]:
+            return self._dense or Richardson.like_gmres(A, factor * effort.coarsest_degree, "single")
+        below = self.operators[number + 1], self._coarse_inverse(number + 1)
+        smoother = Richardson.like_gmres(A, effort.coarse_smoothing, "single")
+        cycle = Cycle(A, Correction(A, self._transfers[number], *below, "single"), smoother)
+        degree = effort.coarse_cycles if number == 0 else effort.deep_cycles
+        return Richardson.like_gmres(A, factor * degree, "single", cycle)

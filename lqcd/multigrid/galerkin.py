@@ -1,7 +1,7 @@
 """P and P^dagger M P, as products of many small dense matrices.
 
-Vectors are in pieces: [aggregate, chirality, vector, component, place], in complex64. As M is gamma_5-Hermitian
-at zero mass, only its forward half is computed: the backward half is gamma_5 times its adjoint times gamma_5.
+Vectors are in pieces: [aggregate, chirality, vector, component, place], in complex64. M is gamma_5-Hermitian
+at zero mass, so only its forward half is computed: the other is gamma_5 times its adjoint times gamma_5.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array, Backend
+from lqcd.fields.sites import Sites
 from lqcd.multigrid.aggregates import Aggregates, Table
 
 ForwardTerms = Callable[[slice, Table, Table, Array], Array]
@@ -40,7 +41,7 @@ def reserve_temporaries(backend: Backend, pieces: Array, aggregates: Aggregates)
 
 
 def orthonormalise(xp: Any, pieces: Array) -> Array:
-    """Each piece, in place, which makes them P. Returns the old vectors in it: [aggregate, chirality, i, vector]."""
+    """In place, which makes them P. Returns the old vectors in it: [aggregate, chirality, i, vector]."""
     gram = xp.concatenate([_overlaps(pieces[part], pieces[part]) for part in _parts(len(pieces))])
     diagonal = xp.eye(gram.shape[-1]) * (_RIDGE * gram.real + 1e-30)
     triangle = xp.linalg.cholesky(gram.astype(np.complex128) + diagonal).swapaxes(-1, -2).conj()
@@ -58,17 +59,18 @@ def gamma_5_adjoint(matrices: Array) -> Array:
 
 
 def coarsen(
-    xp: Any, P: Array, aggregates: Aggregates, terms: ForwardTerms, site: Array, links: Array
+    domain: Sites, P: Array, aggregates: Aggregates, terms: ForwardTerms, site: Array, links: Array
 ) -> None:
     """Fill `site` [aggregate, i, j] and `links` [aggregate, i, halo, j], so that M = site + sum of links."""
-    lattice, size = aggregates.lattice, site.shape[-1]
+    xp, lattice, size = domain.backend.xp, aggregates.lattice, site.shape[-1]
     everywhere, within = np.arange(aggregates.volume, dtype=np.int32), aggregates.sources_within()
     for part in _parts(len(P)):
         site[part] = _overlaps(P[part], terms(part, everywhere, within, P[part])).reshape(-1, size, size)
     site += gamma_5_adjoint(site)
 
     def from_neighbour(field: Array, mu: int, step: int) -> Array:
-        return lattice.shifted(field.reshape(*lattice.shape, *field.shape[1:]), mu, step).reshape(field.shape)
+        by_site = field.reshape(*lattice.shape, *field.shape[1:])
+        return lattice.shifted(by_site, domain.pass_on, mu, step).reshape(field.shape)
 
     for mu in range(4):
         start, end, across = aggregates.face(mu, 0), aggregates.face(mu, -1), aggregates.sources_across(mu)

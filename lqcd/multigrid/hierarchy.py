@@ -1,4 +1,4 @@
-"""The levels below the fine one, at zero mass. They follow the gauge field from one set of near-null vectors."""
+"""The coarse levels at zero mass. They follow the gauge field from one set of near-null vectors."""
 
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from lqcd.multigrid import galerkin
 from lqcd.multigrid.aggregates import Aggregates
 from lqcd.multigrid.coarse_level import CoarseLevel
 from lqcd.multigrid.fine_level import FineTransfer
-from lqcd.multigrid.layout import Layout
+from lqcd.multigrid.layout import Layout, coarser
 from lqcd.wilson.operators import Schur
 
 
@@ -24,8 +24,9 @@ class Hierarchy:
         self.levels: list[CoarseLevel] = []
         for block, count in zip(layout.blocks, layout.vectors, strict=True):
             aggregates = Aggregates(self.levels[-1].lattice if self.levels else domain.lattice, block)
-            self.levels.append(CoarseLevel(domain, aggregates, count, len(self.levels) + 1))
-        self.transfer = FineTransfer(domain, self.levels[0].aggregates, self.levels[0].whole, layout.bits)
+            lattice = coarser(aggregates.finer, block, layout.gathered)
+            self.levels.append(CoarseLevel(domain, aggregates, lattice, count, len(self.levels) + 1))
+        self.transfer = FineTransfer(domain, self.levels[0].aggregates, self.levels[0].own, layout.bits)
         self.prolongators: list[Array] = []
         """From each level below the first coarse one to that above it, in pieces."""
         self.vectors: Any = None
@@ -61,9 +62,14 @@ class Hierarchy:
         if backend.rehearsal:
             galerkin.reserve_temporaries(backend, pieces, level.aggregates)
             P = pieces if count == level.vectors else backend.to_device(pieces[:, :, : level.vectors])
-            return P, backend.empty((count, len(pieces), 2 * level.vectors), np.complex64)
-        triangle = galerkin.orthonormalise(xp, pieces)[:, :, : level.vectors]
+            return P, backend.empty((count, len(level.site), 2 * level.vectors), np.complex64)
+        images = galerkin.orthonormalise(xp, pieces)[:, :, : level.vectors]
         P = backend.to_device(pieces[:, :, : level.vectors])
-        galerkin.coarsen(xp, P, level.aggregates, terms, level.site, level.links)
-        level.odd_share[...] = galerkin.project_site_term(xp, P, share)
-        return P, backend.to_device(triangle.transpose(3, 0, 1, 2)).reshape(count, len(P), -1)
+        site, links = level.site[: len(P)], level.links[: len(P)]
+        galerkin.coarsen(self.domain, P, level.aggregates, terms, site, links)
+        odd_share = galerkin.project_site_term(xp, P, share)
+        if level.gathering:
+            own = site, links, odd_share, images
+            level.site[...], level.links[...], odd_share, images = map(level.gathering.array, own)
+        level.odd_share[...] = odd_share
+        return P, backend.to_device(images.transpose(3, 0, 1, 2)).reshape(count, len(images), -1)

@@ -1,8 +1,8 @@
-"""The shape of a hierarchy: its blocks and its numbers of vectors, chosen for a lattice or checked against it."""
+"""The shape of a hierarchy: its blocks and its vectors, chosen for a lattice or checked against it."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lqcd.errors import InputError
@@ -13,7 +13,7 @@ MOST_COARSENINGS = 3
 MOST_VECTORS = 128
 
 USUAL_VECTORS = 24
-_SMALL_ENOUGH = 512  # sites of a last level
+_SMALL_ENOUGH = 50  # sites of the last level's even-odd operator, so that its inverse can be stored
 _ODD_PENALTY = 0.5  # an odd extent rules out the even-odd reduction
 
 
@@ -23,6 +23,8 @@ class Layout:
     vectors: tuple[int, ...]
     bits: int
     """Of P and of the coarse links."""
+    gathered: int
+    """A level with at most so many sites is whole on every rank."""
 
 
 def listed(values: Any) -> list[Any]:
@@ -48,27 +50,28 @@ def as_text(values: Iterable[int | Extents]) -> str:
     return ",".join(str(each) if isinstance(each, int) else show(each) for each in values)
 
 
-def choose_blocks(lattice: Lattice, coarsenings: int | None = None) -> tuple[Extents, ...]:
+def has_parity(lattice: Lattice) -> bool:
+    """Whether every hop joins an even site to an odd one, and each rank has as many of both."""
+    return all(n % 2 == 0 or n == 1 for n in lattice.dims) and lattice.local_volume % 2 == 0
+
+
+def coarser(lattice: Lattice, block: Extents, gathered: int) -> Lattice:
+    dims = tuple(n // size for n, size in zip(lattice.dims, block, strict=True))
+    is_gathered = lattice.split_directions and math.prod(dims) <= gathered
+    return Lattice(dims) if is_gathered else replace(lattice, dims=dims)
+
+
+def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = None) -> tuple[Extents, ...]:
     """Near 4^4 and then near 2^4, until the last level is small or there are so many."""
     blocks: list[Extents] = []
-    local = lattice.local_dims
-    while not blocks or (
-        len(blocks) < coarsenings
-        if coarsenings
-        else len(blocks) < MOST_COARSENINGS
-        and math.prod(local) > 1
-        and _volume(local, lattice) > _SMALL_ENOUGH
-    ):
-        ideal = 2 if blocks else 4
-        blocks.append(
-            tuple(_best_size(n, ranks, ideal) for n, ranks in zip(local, lattice.grid, strict=True))
-        )
-        local = tuple(n // size for n, size in zip(local, blocks[-1], strict=True))
+    while len(blocks) < (coarsenings or MOST_COARSENINGS):
+        sizes = zip(lattice.local_dims, lattice.grid, strict=True)
+        blocks.append(tuple(_best_size(n, ranks, 2 if blocks else 4) for n, ranks in sizes))
+        lattice = coarser(lattice, blocks[-1], gathered)
+        is_small = lattice.volume <= _SMALL_ENOUGH * (1 + has_parity(lattice))
+        if not coarsenings and (is_small or lattice.local_volume == 1):
+            break
     return tuple(blocks)
-
-
-def _volume(local: Extents, lattice: Lattice) -> int:
-    return math.prod(local) * math.prod(lattice.grid)
 
 
 def _best_size(extent: int, ranks: int, ideal: int) -> int:
@@ -79,26 +82,27 @@ def _best_size(extent: int, ranks: int, ideal: int) -> int:
     return min((size for size in range(2, extent + 1) if extent % size == 0), key=cost, default=1)
 
 
-def fit(lattice: Lattice, given_blocks: str | None, vectors: str | None, bits: int) -> Layout:
+def fit(lattice: Lattice, given_blocks: str | None, vectors: str | None, bits: int, gathered: int) -> Layout:
     """Chooses what is None. Refuses what does not fit, and says what would."""
     wanted = parse_vectors(vectors or USUAL_VECTORS)
     coarsenings = len(wanted) if len(wanted) > 1 else None
-    blocks = parse_blocks(given_blocks) if given_blocks else choose_blocks(lattice, coarsenings)
+    blocks = parse_blocks(given_blocks) if given_blocks else choose_blocks(lattice, gathered, coarsenings)
     if len(set(wanted)) == 1:
         wanted = wanted[:1] * len(blocks)
     if len(wanted) != len(blocks):
         raise InputError(f"vectors must be one number, or one for each of the {len(blocks)} blocks")
-    local, components = lattice.local_dims, 6
+    level, components = lattice, 6
     counts: list[int] = []
     for block, count in zip(blocks, wanted, strict=True):
+        local = level.local_dims
         if any(n % size for n, size in zip(local, block, strict=True)):
             raise InputError(
                 f"blocks of {show(block)} do not divide the {show(local)} sites that a rank has on level "
-                f"{len(counts)}; blocks={as_text(choose_blocks(lattice))} would"
+                f"{len(counts)}; blocks={as_text(choose_blocks(lattice, gathered))} would"
             )
         room = components * math.prod(block)
         if vectors and count > room:
             raise InputError(f"a block of {show(block)} has room for {room} vectors, not for {count}")
-        local, components = tuple(n // size for n, size in zip(local, block, strict=True)), min(count, room)
+        level, components = coarser(level, block, gathered), min(count, room)
         counts.append(components)
-    return Layout(tuple(blocks), tuple(counts), bits)
+    return Layout(tuple(blocks), tuple(counts), bits, gathered)

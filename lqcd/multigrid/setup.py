@@ -28,12 +28,13 @@ def start_vectors(hierarchy: Hierarchy, S: Schur, seed: int, degree: int) -> Non
 def improve_vectors(
     hierarchy: Hierarchy, S: Schur, effort: Effort, rounds: int, progress: SetupProgress
 ) -> None:
-    S = replace(
-        S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings)
-    )  # with code of its own to drop
+    S = replace(S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings))  # its code is to be dropped
     for done in range(min(rounds, 1) if S.space.rehearsal else rounds):
         progress(ACTIVITY, (1 + done) / (1 + rounds))
-        hierarchy.adopt(_orthonormal(Cycles(hierarchy, S, effort) @ hierarchy.vectors))
+        improved = Cycles(hierarchy, S, effort) @ hierarchy.vectors
+        if np.isfinite(dot(improved, improved)).all():  # a polynomial can overflow where M is nearly singular
+            hierarchy.adopt(_orthonormal(improved))
+        del improved
         S.space.release()
 
 

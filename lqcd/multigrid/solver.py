@@ -19,11 +19,26 @@ from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Schur
 from solvers import checks
 from solvers.gcr import GCR
-from solvers.krylov import Restarted
+from solvers.krylov import Iterates, Restarted
 from solvers.result import Result
 from solvers.solver import Inverse, SetupProgress, Solver, silent
 from solvers.spaces import PRECISIONS, Operator
-from solvers.steps import Vector
+from solvers.steps import Vector, dot
+
+_RANGES = {
+    "restart": (1, 200),
+    "smoothing": (1, 200),
+    "coarse_smoothing": (1, 32),
+    "coarse_cycles": (1, 16),
+    "deep_cycles": (1, 16),
+    "dense": (0, 20_000),
+    "coarsest_degree": (1, 200),
+    "gathered": (0, 10_000),
+    "filter": (1, 10_000),
+    "rounds": (0, 100),
+    "seed": (0, 2**64 - 1),
+}
+_STALLED = 0.8  # the residual's factor in one iteration; 0.3 is usual
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,14 +57,22 @@ class Multigrid(Solver):
     vectors: str | None = None
     smoothing: int = 8
     """The degree of the smoother on the fine level."""
+    schwarz: bool = False
+    """Let that smoother ignore other ranks' sites. It then sends no message, and more iterations follow."""
     coarse_smoothing: int = 2
-    """The same on the levels between the first and the last."""
+    """The degree of the smoother on the levels between the first and the last."""
     coarse_cycles: int = 5
-    """Of a solve on such a level."""
+    """Of a solve on level 1, unless that is the last."""
+    deep_cycles: int = 3
+    """The same on level 2."""
+    dense: int = 2400
+    """The last level's inverse is stored, if it has at most so many rows and each rank has all of it."""
     coarsest_degree: int = 56
-    """Of the polynomial that inverts the last level."""
+    """Of the polynomial that otherwise inverts the last level."""
     coarsest_mu: float = 0.0025
-    """The least a mu on the last level. A larger one lets a shorter polynomial do."""
+    """The least a mu that this polynomial is for. A larger one lets a shorter polynomial do."""
+    gathered: int = 512
+    """A level with at most so many sites is whole on every rank."""
     bits: int = 8
     """Of the near-null vectors and the coarse links in a solve: 8 or 16."""
     filter: int = 100
@@ -67,18 +90,15 @@ class Multigrid(Solver):
             self.settle(blocks=layout.as_text(layout.parse_blocks(self.blocks)))
         if self.vectors is not None:
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
-        for name in ("restart", "smoothing", "coarse_smoothing", "coarse_cycles", "coarsest_degree"):
-            self.settle(
-                **{name: checks.integer(name, getattr(self, name), most=16 if "cycles" in name else 200)}
-            )
+        for name, (least, most) in _RANGES.items():
+            self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
+        if not isinstance(self.schwarz, bool):
+            raise InputError(f"schwarz must be true or false, not {self.schwarz!r}")
         checks.choice("precision", self.precision, PRECISIONS)
         if self.bits not in (8, 16):
             raise InputError(f"bits must be 8 or 16, not {self.bits!r}")
         self.settle(
             coarsest_mu=abs(checks.number("coarsest_mu", self.coarsest_mu, above=-10, below=10)),
-            filter=checks.integer("filter", self.filter, most=10_000),
-            rounds=checks.integer("rounds", self.rounds, 0, 100),
-            seed=checks.integer("seed", self.seed, 0, 2**64 - 1),
             load=None if self.load is None else os.path.abspath(self.load),
         )
 
@@ -104,7 +124,9 @@ class Multigrid(Solver):
         with (hierarchy := solver._prepared_hierarchy()).lock:
             cycles = Cycles(hierarchy, _one_flavour(A), solver._effort())
         return _Inverse(
-            GCR(tol=self.tol, maxiter=self.maxiter, precision=self.precision, restart=self.restart), A, cycles
+            _Outer(tol=self.tol, maxiter=self.maxiter, precision=self.precision, restart=self.restart),
+            A,
+            cycles,
         )
 
     def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
@@ -137,7 +159,7 @@ class Multigrid(Solver):
         if self.load is not None and self._hierarchy is None:
             saved_blocks, saved_vectors = stored.read_layout(Path(self.load), lattice)
             blocks, vectors = blocks or saved_blocks, vectors or saved_vectors
-        return layout.fit(lattice, blocks, vectors, self.bits)
+        return layout.fit(lattice, blocks, vectors, self.bits, self.gathered)
 
     def _effort(self) -> Effort:
         return Effort(**{each.name: getattr(self, each.name) for each in fields(Effort)})
@@ -149,6 +171,19 @@ def _one_flavour(A: Operator) -> Schur:
     if A.space.flavours > 1:
         raise InputError("multigrid is for one flavour: the doublet is solved by cg")
     return A
+
+
+class _Outer(GCR):
+    def iterate(self, A: Operator, r: Vector, M: Any) -> Iterates:
+        first = dot(r, r)
+        for count, (x, rr) in enumerate(super().iterate(A, r, M), 1):
+            if (
+                count == self.restart
+                and (rr > _STALLED ** (2 * count) * first).any()
+                and not A.space.rehearsal
+            ):
+                M.try_harder()
+            yield x, rr
 
 
 class _Inverse(Restarted):

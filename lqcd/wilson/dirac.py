@@ -72,7 +72,8 @@ class WilsonOperator:
     @property
     def transport(self) -> str | None:
         """How its halos travel, or None on a single rank."""
-        return self._stencil.domain.transport
+        transport = self._stencil.domain.transport
+        return None if transport is None else transport.name
 
     @property
     def flavours(self) -> int:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lqcd.device.backend import Array, Ingredients, Launch, SideQueue, Task, prepare
+from lqcd.device.backend import Array, Ingredients, Launch, Task, Together
 from lqcd.device.kernels import STORAGE_TYPES, TILE, padded, site_bytes
-from lqcd.device.transport import HALOS, PHASES, Exchange
+from lqcd.device.transport.base import HALOS, WithHalos
 from lqcd.fields.sites import SiteKernel
 from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients
 from lqcd.wilson.couplings import Couplings
@@ -61,38 +61,11 @@ class Hop:
         return self.stencil.launch(kernel, self, neighbours, meanwhile)
 
 
-@dataclass(frozen=True)
-class _SplitHop(Launch):
-    """While the interior runs, the faces are packed and sent beside it, and the boundary follows."""
-
-    exchange: Exchange
-    side: SideQueue
-    packs: list[Launch]
-    interior: list[Launch]
-    boundaries: list[Launch]
-    meanwhile: Sequence[Task]
-
-    def prepare(self) -> None:
-        prepare([*self.packs, *self.interior, *self.boundaries])
-
-    def __call__(self) -> None:
-        phase = self.exchange.phase
-        self.side.fork()
-        for launch in self.interior:  # first, since after a global sum the device waits for the host
-            launch()
-        self.side.run(self.packs[phase])
-        for task in self.meanwhile:
-            task()
-        self.side.wait()
-        self.exchange.complete()
-        self.side.run(self.boundaries[phase])
-        self.side.join()
-
-
 class Stencil:
-    def __init__(self, coefficients: Coefficients, couplings: Couplings) -> None:
+    def __init__(self, coefficients: Coefficients, couplings: Couplings, is_isolated: bool = False) -> None:
+        """An isolated one takes the sites of other ranks as zero, and so sends no message."""
         self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
-        self.space = SpinorSpace(self.domain, couplings.flavours)
+        self.space, self.is_isolated = SpinorSpace(self.domain, couplings.flavours), is_isolated
 
     def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
         """On a split lattice the host does `meanwhile` once the interior is under way."""
@@ -105,32 +78,30 @@ class Stencil:
         kernel = kernel.plus({"Store": STORAGE_TYPES[storage]} | self._streaming(storage, readers), {})
         resident = RESIDENT_STAGED_BLOCKS if staged else RESIDENT_BLOCKS[storage, per_thread]
         kernel = replace(kernel, options=kernel.options | {"resident_blocks": resident})
-        if not domain.is_split:
+        if (transport := domain.transport) is None:
             return self._with_hopping(kernel, hop, storage, neighbours).on(domain)
 
         columns = per_thread * kernel.options["groups"]
         sizes = {halo: columns * domain.face_sites[halo // 2] * site_bytes(storage, 12) for halo in HALOS}
-        exchange = domain.exchange({halo: size for halo, size in sizes.items() if size})
-        lists = domain.lists[hop.parity]
-        after_interior = kernel.partials and replace(
-            kernel.partials, first=padded(lists.interior.size) // TILE
-        )
+        lists, interior = domain.lists[hop.parity], []
         # On the boundary, sites side by side would differ in where their neighbours are.
-        outer = replace(kernel, partials=after_interior).plus({"SEVERAL_SITES": False}, {})
-        boundaries = [
-            self._with_hopping(outer, hop, storage, neighbours, exchange.incoming[phase]).on(
-                domain, lists.boundary
-            )
-            for phase in PHASES
-        ]
-        packs = [
-            self._pack(neighbours, 1 - hop.parity, storage, columns, exchange.outgoing[phase])
-            for phase in PHASES
-        ]
-        interior = []
-        if lists.interior.size:
+        outer = kernel.plus({"SEVERAL_SITES": False}, {})
+        if transport.overlaps and lists.interior.size:
             interior.append(self._with_hopping(kernel, hop, storage, neighbours).on(domain, lists.interior))
-        return _SplitHop(exchange, domain.halo_queue, packs, interior, boundaries, meanwhile)
+            first = padded(lists.interior.size) // TILE
+            outer = replace(outer, partials=kernel.partials and replace(kernel.partials, first=first))
+
+        def boundary(halos: list[Array]) -> Launch:
+            sites = lists.boundary if interior else None
+            return self._with_hopping(outer, hop, storage, neighbours, halos).on(domain, sites)
+
+        if self.is_isolated:
+            domain.backend.zero(nothing := domain.backend.allocate(max(sizes.values())))
+            return Together([*interior, boundary([nothing for _ in HALOS])])
+        exchange = transport.exchange({halo: size for halo, size in sizes.items() if size})
+        packs = [self._pack(kernel, neighbours, hop, columns, halos) for halos in exchange.outgoing]
+        boundaries = [boundary(halos) for halos in exchange.incoming]
+        return WithHalos(transport.queue, exchange, packs, interior, boundaries, meanwhile)
 
     def _streaming(self, storage: str, readers: int) -> dict[str, int | str]:
         """Links have the first claim on the cache, as every hop reads them. Readers share both through it."""
@@ -139,17 +110,17 @@ class Stencil:
         matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)
         return {"STREAM_LINKS": links > room, "STREAM_MATRICES": links + matrices > room}
 
-    def _pack(self, field: Array, parity: int, storage: str, columns: int, halos: list[Array]) -> Launch:
+    def _pack(self, kernel: SiteKernel, field: Array, hop: Hop, columns: int, halos: list[Array]) -> Launch:
         domain = self.domain
-        arguments = {
+        arguments = {name: kernel.arguments[name] for name in ("state", "state_size", "gate", "when")} | {
             "from": field,
             "padded": domain.padded,
             "face_sites": domain.face_sites,
-            "face_lists": domain.lists[parity].faces,
+            "face_lists": domain.lists[1 - hop.parity].faces,
             "halos": tuple(halos),
         }
         items = sum(domain.face_sites[halo // 2] for halo in HALOS)
-        constants = {"Store": STORAGE_TYPES[storage]}
+        constants = {name: kernel.constants[name] for name in ("Store", "FLAVOURS")}
         return domain.backend.site_kernel("pack_halo", arguments, items, constants=constants, groups=columns)
 
     def _with_hopping(

@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 from support import ROOT, SMALL, assert_refused, command
 
-from lqcd.device.transport import mpi_takes_device_memory
+from lqcd.device.transport.by_mpi import mpi_takes_device_memory
 from lqcd.errors import InputError
 from lqcd.geometry import world
 

@@ -1,11 +1,12 @@
 // A block-sparse matrix times COLUMNS vectors. Each site has ROWS rows, and takes WIDTH components from each
-// of the BLOCKS sites in its table. Those from a.own_sites on lie on other ranks, and are in a.ghosts.
+// of the BLOCKS sites in its table. Negative ones lie on other ranks, and are in that block's halo.
 #include "coarse.h"
 
 constexpr int ROW_TILES = (ROWS + 7) / 8, LENGTH = BLOCKS * WIDTH;
 
 LQCD_FN void work(const Args& a, int item, int group, double*) {
-  const int task = item / TEAM, member = item % TEAM, site = task / ROW_TILES, first_row = task % ROW_TILES * 8;
+  const int member = item % TEAM, place = item / TEAM / ROW_TILES, tile = item / TEAM % ROW_TILES;
+  const int site = LISTED ? ((const int*)a.site_list)[place] : place, task = site * ROW_TILES + tile, first_row = 8 * tile;
   const auto* octets = (const StoredOctet<Entry>*)a.matrix + (long long)task * LENGTH;
   const int* table = (const int*)a.table + site * BLOCKS;
   OctetSum sums[COLUMNS];
@@ -13,11 +14,11 @@ LQCD_FN void work(const Args& a, int item, int group, double*) {
     const int k = first + member;
     if (LENGTH % TEAM && k >= LENGTH) break;
     const Octet m = load_octet(octets + k);
-    const int from = table[k / WIDTH];
-    const bool remote = HAS_GHOSTS && from >= a.own_sites;
+    const int block = k / WIDTH, from = table[block];
+    const bool remote = HAS_HALOS && from < 0;
     UNROLL for (int c = 0; c < COLUMNS; c++) {
-      const Pair* x = coarse_column(remote ? a.ghosts : a.from, group * COLUMNS + c, remote ? a.ghost_stride : a.from_stride);
-      sums[c].add(m, x[(remote ? from - a.own_sites : from) * WIDTH + k % WIDTH]);
+      const Pair* x = coarse_column(remote ? a.halos[block] : a.from, group * COLUMNS + c, remote ? a.halo_strides[block] : a.from_stride);
+      sums[c].add(m, x[(remote ? -1 - from : from) * WIDTH + k % WIDTH]);
     }
   }
   UNROLL for (int c = 0; c < COLUMNS; c++) {

@@ -1,0 +1,22 @@
+// A barrier among the GPUs of a node, for one block. Each rank numbers its meetings, writes that number into a flag
+// of each of its a.peers, and waits until it has theirs. A peer may be one meeting ahead by then.
+#include "platform.h"
+
+using Flag = volatile unsigned;
+
+LQCD_FN unsigned next_meeting(const Args& a) { return *(Flag*)a.meetings + 1; }
+
+// All that this rank has written is visible to a peer that has left the meeting.
+LQCD_FN void meet(const Args& a, unsigned number) {
+  __syncthreads();
+  for (int peer = threadIdx.x; peer < a.peers; peer += blockDim.x) {
+    Flag* there = ((Flag**)a.flags_there)[peer];
+    __threadfence_system();
+    *there = number;
+  }
+  if (is_leader()) *(Flag*)a.meetings = number;
+  for (int peer = threadIdx.x; peer < a.peers; peer += blockDim.x) {
+    const Flag* here = ((Flag**)a.flags_here)[peer];
+    while (int(*here - number) < 0) {}
+  }
+}

@@ -1,0 +1,93 @@
+"""The transports in which the host waits for the device and then calls MPI.
+
+With `ipc` on several nodes, MPI carries only the news of a face that has been written into mapped memory.
+"""
+
+import atexit
+import ctypes
+import os
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lqcd.device.backend import Backend
+from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
+from lqcd.device.transport.mapping import map_memory
+
+# For each kind of GPU: MVAPICH's switch, and the functions by which MPICH and Open MPI answer.
+_DEVICE_MEMORY = {
+    "cuda": ("MV2_USE_CUDA", ("MPIX_Query_cuda_support",)),
+    "hip": ("MV2_USE_ROCM", ("MPIX_Query_hip_support", "MPIX_Query_rocm_support")),
+}
+
+
+class MpiTransport(Transport):
+    needs_host = True
+
+    def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
+        world, backend, total = self.lattice.world, self.backend, len(PHASES) * sum(sizes.values())
+        mapped = map_memory(world, total, self.lattice.neighbours) if self.name == "ipc" else {}
+        allocate = backend.allocate if self.name == "cuda-aware" else backend.allocate_visible
+        exchange, nothing = self._buffers(sizes, allocate, mapped), np.empty(0, np.uint8)
+        if world.comm is None:
+            exchange.incoming = exchange.outgoing
+        for outgoing, incoming in zip(exchange.outgoing, exchange.incoming, strict=True):
+            requests = []
+            for halo in sizes if world.comm is not None else ():
+                to, source = self._partners(halo)
+                requests += [
+                    world.comm.Recv_init(nothing if source in mapped else incoming[halo], source, halo),
+                    world.comm.Send_init(nothing if to in mapped else outgoing[halo], to, halo),
+                ]
+            for request in requests:
+                atexit.register(request.Free)  # MPICH complains of requests that outlive the program
+            exchange.deliveries.append(partial(self._send, requests))
+        return exchange
+
+    def _send(self, requests: list[Any]) -> None:
+        self.queue.wait()
+        if requests:
+            requests[0].Startall(requests)
+            requests[0].Waitall(requests)
+
+    def gather(self, size: int) -> Gather:
+        comm, shares = self.lattice.world.comm, self.backend.allocate_visible(size * self.ranks)
+        if comm is None:
+            return Gather(shares[:size], shares, ())
+        share = self.backend.allocate_visible(size)
+        message = _Allgather(self.backend, partial(comm.Iallgather, share, shares))
+        return Gather(share, shares, [message.mark], [message.send], [message.wait])
+
+
+class _Allgather:
+    def __init__(self, backend: Backend, begin: Any) -> None:
+        self._backend, self._begin = backend, begin
+        self._request: Any = None
+
+    def mark(self) -> None:
+        self._await_share, self._request = self._backend.mark(), None
+
+    def send(self) -> None:
+        if self._request is None:
+            self._await_share()
+            self._request = self._begin()
+
+    def wait(self) -> None:
+        self.send()
+        self._request.Wait()
+
+
+def mpi_takes_device_memory() -> bool | None:
+    """What the MPI library says of itself, or None if it does not say."""
+    from mpi4py import MPI
+
+    cupy = sys.modules.get("cupy")
+    switch, queries = _DEVICE_MEMORY["hip" if cupy is not None and cupy.cuda.runtime.is_hip else "cuda"]
+    if setting := os.environ.get("MPICH_GPU_SUPPORT_ENABLED") or os.environ.get(switch):
+        return setting == "1"
+    library = ctypes.CDLL(MPI.__file__)
+    answers = [getattr(library, name)() for name in queries if hasattr(library, name)]
+    return any(answers) if answers else None

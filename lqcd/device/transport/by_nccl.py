@@ -1,0 +1,66 @@
+"""The transport between nodes: NCCL, or RCCL on AMD, whose messages are kernels on the device's queues."""
+
+import ctypes
+from collections.abc import Mapping
+from functools import partial
+
+from lqcd.device.backend import Backend
+from lqcd.device.kernels import address
+from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
+from lqcd.geometry.lattice import Lattice
+
+
+class NcclTransport(Transport):
+    def __init__(self, name: str, lattice: Lattice, backend: Backend) -> None:
+        import cupy
+
+        super().__init__(name, lattice, backend)
+        world, problem, token = lattice.world, None, None
+        self._current_stream = cupy.cuda.get_current_stream
+        try:
+            from cupy.cuda import nccl
+
+            token = nccl.get_unique_id()
+        except (ImportError, AttributeError, RuntimeError):
+            problem = "CuPy finds no NCCL; install nvidia-nccl-cu12 or nvidia-nccl-cu13, or RCCL"
+        self._agree(problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
+        try:
+            self._nccl, self._comm = (
+                nccl,
+                nccl.NcclCommunicator(world.size, world.broadcast(token), world.rank),
+            )
+            # Destroying it at exit would wait for ever for the graphs that still refer to it.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._comm))
+        except RuntimeError as error:
+            problem = str(error)
+        self._agree(problem)
+
+    def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
+        exchange, messages = self._buffers(sizes, self.backend.allocate, {}), []
+        for buffers in (exchange.outgoing, exchange.incoming):  # the queue orders all, so one set will do
+            buffers[1] = buffers[0]
+        for halo, size in sizes.items():
+            to, source = self._partners(halo)
+            messages += [
+                partial(
+                    self._comm.send, address(exchange.outgoing[0][halo]), size, self._nccl.NCCL_UINT8, to
+                ),
+                partial(
+                    self._comm.recv, address(exchange.incoming[0][halo]), size, self._nccl.NCCL_UINT8, source
+                ),
+            ]
+
+        def send_and_receive() -> None:
+            stream = self._current_stream().ptr
+            self._nccl.groupStart()
+            for message in messages:
+                message(stream)
+            self._nccl.groupEnd()
+
+        exchange.deliveries = [partial(self.queue.run, send_and_receive) for _ in PHASES]
+        return exchange
+
+    def gather(self, size: int) -> Gather:
+        share, shares = self.backend.allocate(size), self.backend.allocate(size * self.ranks)
+        collect = partial(self._comm.allGather, address(share), address(shares), size, self._nccl.NCCL_UINT8)
+        return Gather(share, shares, [lambda: collect(self._current_stream().ptr)])

@@ -1,0 +1,63 @@
+"""The transport within a node: kernels write into the other ranks' memory, and signal through it too."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lqcd.device import kernels
+from lqcd.device.backend import Array, Backend, Task
+from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
+from lqcd.device.transport.mapping import GRANULE, map_memory
+from lqcd.geometry.lattice import Lattice
+
+_FLAG_BYTES = 128  # a cache line for each
+
+
+class SignalTransport(Transport):
+    overlaps = False
+    gathers_beside = True
+
+    def __init__(self, name: str, lattice: Lattice, backend: Backend) -> None:
+        super().__init__(name, lattice, backend)
+        self._with_everyone = self._meetings(range(self.ranks))
+        self._meet = backend.scalar_kernel(kernels.read("meet.cu"), self._meetings(lattice.neighbours), 1, 1)
+        self._meet.prepare()
+        self._mailboxes: dict[int, Array] = {}
+
+    def _meetings(self, peers: Iterable[int]) -> dict[str, Any]:
+        """The arguments of meeting.h."""
+        world, peers = self.lattice.world, sorted(peers)
+        flags = map_memory(world, _FLAG_BYTES * (self.ranks + 1), peers)
+        return {
+            "peers": len(peers),
+            "flags_there": self._table(flags[peer][_FLAG_BYTES * world.rank :] for peer in peers),
+            "flags_here": self._table(flags[world.rank][_FLAG_BYTES * peer :] for peer in peers),
+            "meetings": flags[world.rank][_FLAG_BYTES * self.ranks :],
+        }
+
+    def _table(self, buffers: Iterable[Array]) -> Array:
+        return self.backend.to_device(np.array([kernels.address(buffer) for buffer in buffers], np.uint64))
+
+    def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
+        mapped = map_memory(self.lattice.world, len(PHASES) * sum(sizes.values()), self.lattice.neighbours)
+        exchange = self._buffers(sizes, self.backend.allocate, mapped)
+        exchange.deliveries = [self._meet for _ in PHASES]
+        return exchange
+
+    def gather(self, size: int) -> Gather:
+        backend, world, everyone = self.backend, self.lattice.world, range(self.ranks)
+        room = max(GRANULE, 1 << (len(PHASES) * size * self.ranks - 1).bit_length())
+        if room not in self._mailboxes:
+            mapped = map_memory(world, room, everyone)
+            self._mailboxes[room] = self._table(mapped[rank] for rank in everyone)
+        share, shares = backend.allocate(size), backend.allocate(size * self.ranks)
+        arguments = {"share": share, "shares": shares, "words": size // 8, "rank": world.rank}
+        arguments |= {"mailboxes": self._mailboxes[room], "phase_words": room // 8 // len(PHASES)}
+        text = kernels.read("gather_shares.cu")
+        return Gather(
+            share, shares, [backend.scalar_kernel(text, arguments | self._with_everyone, 1, size // 8)]
+        )
+
+    def recordable(self, tasks: Sequence[Task]) -> Sequence[Task]:
+        return [self._meet, *tasks, self._meet]

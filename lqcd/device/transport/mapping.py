@@ -1,0 +1,44 @@
+"""Device memory that the ranks of a node open to each other, by CUDA IPC."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lqcd.device.backend import Array
+from lqcd.device.transport.base import Unavailable
+from lqcd.geometry.world import World
+
+GRANULE = 1 << 21
+"""Smaller allocations would share a block, and with it a handle."""
+
+_owned: list[Any] = []  # other ranks keep these mapped, so they must never be freed
+
+
+def map_memory(world: World, size: int, ranks: Iterable[int]) -> dict[int, Array]:
+    """So many zeroed bytes of this rank, and of each of `ranks` that is on its node. Collective."""
+    import cupy
+    from cupy.cuda import runtime
+
+    def view(memory: Any) -> Array:
+        return cupy.ndarray(size, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+
+    problem, handle = None, None
+    _owned.append(own := cupy.cuda.Memory(-(-size // GRANULE) * GRANULE))
+    mapped = {world.rank: view(own)}
+    runtime.memset(own.ptr, 0, size)
+    runtime.deviceSynchronize()
+    try:
+        handle = runtime.ipcGetMemHandle(own.ptr)
+    except RuntimeError as error:
+        problem = str(error)
+    handles = dict(world.node.gather((world.rank, handle)))
+    try:
+        for rank in set(ranks) & handles.keys() - {world.rank} if all(handles.values()) else ():
+            pointer = runtime.ipcOpenMemHandle(handles[rank])
+            mapped[rank] = view(cupy.cuda.UnownedMemory(pointer, size, None, runtime.getDevice()))
+    except RuntimeError as error:
+        problem = str(error)
+    if problem := next(filter(None, world.gather(problem)), None):
+        raise Unavailable(problem)
+    return mapped

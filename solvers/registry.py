@@ -176,7 +176,9 @@ def _option_types(kind: type[Solver]) -> dict[str, Any]:
 
 def _defaults(kind: type[Solver]) -> dict[str, Any]:
     plain = {each.name: each.default for each in fields(kind) if each.default is not MISSING}
-    return plain | {each.name: make() for each in fields(kind) if (make := each.default_factory) is not MISSING}
+    return plain | {
+        each.name: make() for each in fields(kind) if (make := each.default_factory) is not MISSING
+    }
 
 
 def _below(name: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -158,7 +158,9 @@ class Dirac(WilsonOperator):
     ) -> None:
         common = _common(kappa, csw, theta_x, theta_y, theta_z, theta_t)
         twist = _mass("mu", mu, two_kappa_mu, kappa)
-        super().__init__(gauge, replace(common, twist=twist, rho=checked_coupling("rho", rho)), backend, transport)
+        super().__init__(
+            gauge, replace(common, twist=twist, rho=checked_coupling("rho", rho)), backend, transport
+        )
 
     two_kappa_mu = property(lambda self: self._stencil.couplings.twist)
     mu = property(lambda self: self.two_kappa_mu / (2 * self.kappa))
@@ -235,9 +237,16 @@ def checked_coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -
 
 
 def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
-    *space, time = (checked_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True))
+    *space, time = (
+        checked_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True)
+    )
     return Couplings(
-        checked_coupling("kappa", kappa, 0), checked_coupling("csw", csw), time, 1, 0.0, theta_space=tuple(space)
+        checked_coupling("kappa", kappa, 0),
+        checked_coupling("csw", csw),
+        time,
+        1,
+        0.0,
+        theta_space=tuple(space),
     )
 
 

@@ -37,6 +37,12 @@ class Solver(ABC):
     """The options that mean nothing to it as a preconditioner."""
 
     def __post_init__(self) -> None:
+        for option in fields(self):
+            if getattr(type(self), option.name, option.default) is not option.default:
+                raise InputError(
+                    f"{type(self).__name__} sets {option.name} to no effect: give that a type, "
+                    "and the class @dataclass(frozen=True, kw_only=True)"
+                )
         self.settle(tol=checks.fraction("tol", self.tol), maxiter=checks.integer("maxiter", self.maxiter))
 
     def settle(self, **options: Any) -> None:

@@ -5,6 +5,7 @@ Inside a `fused` function or a recurrence both are symbols, which are compiled i
 cannot branch on a scalar with `if`; it chooses with `where`.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -88,7 +89,10 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
     """
 
     @wraps(function)
-    def call(*arguments: Any) -> T:
+    def call(*arguments: Any, **named: Any) -> T:
+        if named:
+            (bound := inspect.signature(function).bind(*arguments, **named)).apply_defaults()
+            arguments = bound.args
         return next(each for each in arguments if isinstance(each, Vector)).run(function, arguments)
 
     return call  # type: ignore[return-value]

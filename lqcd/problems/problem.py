@@ -132,7 +132,8 @@ class Problem:
 
     def solved_by(self, method: Solver) -> "Problem":
         """With the options that the method has chosen for the lattice."""
-        return replace(self, **solver_inputs(replace(method, tol=self.tol, maxiter=self.maxiter)))
+        chosen = solver_inputs(replace(method, tol=self.tol, maxiter=self.maxiter))
+        return replace(self, **chosen | {"plugin_hash": self.plugin_hash})  # its file may be edited meanwhile
 
     def inputs(self) -> dict[str, Any]:
         """The `inputs` of a record."""

@@ -102,6 +102,8 @@ class Settings:
         given, recorded = self._solver_settings(self.given), self._solver_settings(self.recorded)
         if "solver" in given and given["solver"] != recorded.get("solver", "cg"):
             recorded = {name: recorded[name] for name in recorded.keys() & {"tol"}}
+        if given.get("pipeline") == 0:
+            recorded.pop("recurrence", None)
         for name, value in recorded.items():
             if file_of(value) and name not in given:
                 flag = f"--{name} " if name in ("solver", "recurrence") else f"--set {name}="

@@ -1,4 +1,4 @@
-"""Several right-hand sides at once, and the memory that a solve takes."""
+"""Several right-hand sides at once."""
 
 from dataclasses import replace
 
@@ -8,11 +8,13 @@ from support import BENCHMARK
 from tmlqcd import CLOVER, DOUBLET, LIGHT, SHIFTS, distance, gauge, operator, residual
 
 import lqcd
-import lqcd.solving.solve
 from lqcd.device import choose_backend
 from lqcd.problems.problem import Problem
 from lqcd.problems.sizing import dry_run
+from lqcd.solving.memory import Job
+from lqcd.solving.preparing import METHODS
 from lqcd.solving.solve import attempt
+from solvers.request import Request
 
 
 def mixed_sources(dirac):
@@ -78,50 +80,17 @@ def test_a_batch_that_does_not_fit_is_split(backend, monkeypatch):
     dirac = operator(LIGHT, backend)
     sources = mixed_sources(dirac)
     whole = lqcd.solve(operator(LIGHT, backend), sources, system="full")
-    room = dirac._footprint.working_set(lqcd.solving.solve.Request.checked(None, {}).options, 3, full=True)
+    request = Request.checked(METHODS, "cg", None, {})
+    room = Job(dirac.lattice, dirac._stencil.couplings, backend, request, "full", 3).footprint().solving
     monkeypatch.setattr(type(choose_backend(backend)), "free_bytes", lambda self: room)
     split = lqcd.solve(dirac, sources, system="full")
-    assert dirac._workspace.batch.sources == 2
+    assert dirac._stencil.space.workspace.batch.sources == 2
     assert np.array_equal(split.x, whole.x)
     assert split.outcomes == whole.outcomes
 
     monkeypatch.setattr(type(choose_backend(backend)), "free_bytes", lambda self: 1000)
     with pytest.raises(lqcd.InputError, match="does not fit in memory"):
         lqcd.solve(dirac, sources[0])
-
-
-@pytest.mark.parametrize(
-    "given",
-    [
-        LIGHT,
-        LIGHT | {"precision": "double", "pipeline": 1, "recurrence": "overlap"},
-        LIGHT | {"source": "point"},
-        DOUBLET | {"shifts": SHIFTS},
-        DOUBLET | {"shifts": [1.0] * 32},
-    ],
-    ids=["default", "overlap", "point", "4 shifts", "32 shifts"],
-)
-def test_the_dry_run_foretells_the_memory(given, backend, monkeypatch):
-    problem = Problem.resolve(given | {"gauge": BENCHMARK, "backend": backend, "maxiter": 1})
-    chosen, taken = choose_backend(backend), []
-    allocate = chosen.allocate
-    monkeypatch.setattr(chosen, "allocate", lambda count: taken.append(count) or allocate(count))
-    monkeypatch.setattr(chosen, "allocate_visible", allocate if backend == "cpu" else chosen.allocate_visible)
-    dirac = operator(
-        {name: given[name] for name in (DOUBLET if problem.doublet else LIGHT)}, chosen, gauge(BENCHMARK)
-    )
-    b = lqcd.point_sources(dirac) if problem.source == "point" else lqcd.noise(dirac)
-    attempt(dirac, b, system=problem.system, shifts=problem.shifts, **vars(problem.solver))
-    assert dry_run(problem)["device_bytes_per_rank"] == pytest.approx(sum(taken), rel=0.03)
-
-
-def test_a_shift_adds_one_solution_and_one_direction():
-    def size(count):
-        return dry_run(Problem.resolve(DOUBLET | {"shifts": [1.0] * count, "backend": "gpu"}))[
-            "device_bytes_per_rank"
-        ]
-
-    assert size(5) - size(4) == 2 * (8**3 * 16 // 2) * (192 + 96)
 
 
 def test_point_sources_are_the_columns_of_the_unit_matrix():

@@ -17,7 +17,7 @@ from solvers.projection import Projection
 from solvers.result import Result
 from solvers.solver import Inverse, Progress, SetupProgress, silent
 from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector
+from solvers.steps import Scalar, Vector, dot
 
 _STAGE_LENGTH = 3.0  # times the square root of the condition number that is left
 _MODE_TOLERANCE = 3e-6  # times the largest eigenvalue: what single precision can reach
@@ -70,9 +70,10 @@ class _Deflated(Inverse):
         length = math.ceil(_STAGE_LENGTH * math.sqrt(self._modes.largest / abs(self._modes.values[-1])))
         A, left = self.A.at(b.storage), maxiter or self.solver.maxiter
         x = guess or self.space.zeros(b.count, b.storage)
+        target = (self.solver.tol if tol is None else tol) ** 2 * dot(b, b)
         total: Result | None = None
         while True:
-            x = self._projection.improved(x, residual_of(A, b, x, b.storage)[0])
+            x = self._improved(A, b, x, target)
             stage = self._cg.solve(
                 b, x, tol, min(length, left), total.continuing(progress) if total else progress
             )
@@ -82,3 +83,8 @@ class _Deflated(Inverse):
             left -= stage.longest
             if left <= 0 or self.space.rehearsal or all(o.stop_reason != "maxiter" for o in stage.outcomes):
                 return total
+
+    def _improved(self, A: Operator, b: Vector, x: Vector, target: Scalar) -> Vector:
+        """A projection may raise a residual, so a right-hand side that has met its target is left alone."""
+        r, rr = residual_of(A, b, x, b.storage)
+        return self.space.select(rr > target, self._projection.improved(x, r), x)

@@ -11,7 +11,7 @@ from lqcd.geometry.lattice import MAX_EXTENT, parse_extents, show
 from lqcd.measure.sources import ORIGIN, SLICE_NOISES
 from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
-from lqcd.wilson.dirac import checked_coupling
+from lqcd.wilson.dirac import checked_coupling, positive_coupling
 from solvers import CG, checks
 from solvers.plugins import file_of
 from solvers.solver import Solver
@@ -159,9 +159,7 @@ class Settings:
         return checked_coupling(_flag(name), self._get(name, default))
 
     def _positive(self, name: str, default: float | None = None) -> float:
-        if (value := self._number(name, default)) <= 0:
-            raise InputError(f"{_flag(name)} must be positive, not {value}")
-        return value
+        return positive_coupling(_flag(name), self._get(name, default))
 
     def _integer(self, name: str, most: int) -> int:
         return checks.integer(_flag(name), self._get(name, 0), 0, most)

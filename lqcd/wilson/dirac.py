@@ -211,7 +211,7 @@ class Doublet(WilsonOperator):
         backend: str | Backend = "auto",
         transport: str = "auto",
     ) -> None:
-        self.stilde_max = checks.number("stilde_max", stilde_max, above=0)
+        self.stilde_max = positive_coupling("stilde_max", stilde_max)
         couplings = replace(
             _common(kappa, csw, theta_x, theta_y, theta_z, theta_t),
             flavours=2,
@@ -232,8 +232,14 @@ def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str
     return result.reshape(operator.shape)
 
 
-def checked_coupling(name: str, value: Any, above: float = -_LARGEST_COUPLING) -> float:
-    return checks.number(name, checks.number(name, value), above=above, below=_LARGEST_COUPLING)
+def checked_coupling(name: str, value: Any) -> float:
+    return checks.number(name, checks.number(name, value), above=-_LARGEST_COUPLING, below=_LARGEST_COUPLING)
+
+
+def positive_coupling(name: str, value: Any) -> float:
+    if checked_coupling(name, value) <= 0:
+        raise InputError(f"{name} must be positive, not {value}")
+    return float(value)
 
 
 def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
@@ -241,7 +247,7 @@ def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
         checked_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True)
     )
     return Couplings(
-        checked_coupling("kappa", kappa, 0),
+        positive_coupling("kappa", kappa),
         checked_coupling("csw", csw),
         time,
         1,

@@ -47,7 +47,7 @@ def test_a_source_file_in_and_a_solution_and_a_record_out(tmp_path, backend):
     assert residual(LIGHT, x, b) == pytest.approx(record["true_residual"], rel=1e-4)
     assert record["solution_norm2"] == pytest.approx(np.linalg.norm(x) ** 2)
     assert [json.loads(path.read_text()) for path in (tmp_path / "history").iterdir()] == [record]
-    assert record["inputs"].keys() == {field.name for field in fields(Problem)}
+    assert record["inputs"].keys() == {field.name for field in fields(Problem)} - {"options"}
     defaults = {
         "precision": "double-half",
         "pipeline": 0,

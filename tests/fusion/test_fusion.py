@@ -5,7 +5,6 @@ import pytest
 
 import lqcd
 from lqcd.fusion.loop import plan_method
-from lqcd.fusion.scalars import TraceError
 from lqcd.wilson.operators import Normal, Schur
 from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
@@ -76,5 +75,5 @@ def reads_x(A, s):
     ],
 )
 def test_what_cannot_be_compiled_is_explained(step, advice):
-    with pytest.raises(TraceError, match=advice):
+    with pytest.raises(TypeError, match=advice):
         step_of(Recurrence(step))

@@ -124,7 +124,9 @@ def seeds(quick, thorough):
 def test_a_fused_function_means_what_it_says(seed, backend):
     both, program = BothWays(backend), statements(seed, ALL_STATEMENTS, 12)
     scalars = np.array([0.4, -0.9]), np.array([0.2 + 0.7j, -0.5j]), np.array([1.1, 0.3])
-    found, meant = (as_a_function(A, program, *vectors, *scalars) for A, vectors in (both.compiled, both.plain))
+    found, meant = (
+        as_a_function(A, program, *vectors, *scalars) for A, vectors in (both.compiled, both.plain)
+    )
     for vector, expected in zip(found[:3], meant[:3], strict=True):
         assert distance(both.numbers(vector), expected.values) < 1e-11
     for scalar, expected in zip(found[3:], meant[3:], strict=True):
@@ -135,7 +137,8 @@ def test_a_fused_function_means_what_it_says(seed, backend):
 def test_a_method_means_what_it_says(seed, backend):
     both = BothWays(backend)
     start = [
-        {"status": Status.UPDATE_DUE, "scalar0": first, "scalar1": -0.6, "scalar2": 0.9} for first in (0.4, -1)
+        {"status": Status.UPDATE_DUE, "scalar0": first, "scalar1": -0.6, "scalar2": 0.9}
+        for first in (0.4, -1)
     ]
 
     def run(A, vectors, method):

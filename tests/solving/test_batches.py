@@ -4,13 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import BENCHMARK
-from tmlqcd import CLOVER, DOUBLET, LIGHT, SHIFTS, distance, gauge, operator, residual
+from tmlqcd import CLOVER, DOUBLET, LIGHT, distance, gauge, operator, residual
 
 import lqcd
 from lqcd.device import choose_backend
-from lqcd.problems.problem import Problem
-from lqcd.problems.sizing import dry_run
 from lqcd.solving.memory import Job
 from lqcd.solving.preparing import METHODS
 from lqcd.solving.solve import attempt

@@ -13,6 +13,7 @@ from tmlqcd import DOUBLET, LIGHT, PRECISIONS, SHIFTS, gauge, operator, residual
 import lqcd
 import lqcd.fusion.loop
 from lqcd.device import choose_backend
+from lqcd.device.backend import Together
 from lqcd.device.cpu import Cpu
 from lqcd.fields.domain import Domain
 from lqcd.geometry.lattice import Lattice
@@ -110,14 +111,52 @@ def fresh(backend, debug=False):
     return type(choose_backend("gpu"))(ALONE, 0, debug)
 
 
-def test_the_launch_shape_and_the_queue_change_nothing(backend, monkeypatch):
+def replaying(backend, monkeypatch):
+    """A CPU that takes a GPU's path: it enqueues whole cycles, due or not, and reads their states late."""
+    backend.has_graphs = True
+    monkeypatch.setattr(backend, "record", Together)
+
+
+def reversing(backend, monkeypatch):
+    site_kernel = backend.site_kernel
+
+    def reversed_kernel(*arguments, backwards=False, **options):
+        return site_kernel(*arguments, backwards=not backwards, **options)
+
+    monkeypatch.setattr(backend, "site_kernel", reversed_kernel)
+
+
+@pytest.mark.parametrize(("threads", "block", "ahead"), [(2, 64, 0), (3, 128, 1000)])
+def test_the_launch_shape_and_the_queue_change_nothing(threads, block, ahead, backend, monkeypatch):
     b = lqcd.noise(operator(LIGHT))
-    expected = lqcd.solve(operator(LIGHT, backend), b)
-    for threads, block, ahead in ((2, 64, 0), (3, 128, 1000)):
-        other = fresh(backend)
-        other.threads, other.block, other.launches_early = threads, block, False
-        monkeypatch.setattr(lqcd.fusion.loop, "CYCLES_BEFORE_RUNNING_AHEAD", ahead)
-        assert same(lqcd.solve(operator(LIGHT, other), b), expected)
+    expected, other = lqcd.solve(operator(LIGHT, backend), b), fresh(backend)
+    other.threads, other.block, other.launches_early = threads, block, False
+    monkeypatch.setattr(lqcd.fusion.loop, "CYCLES_BEFORE_RUNNING_AHEAD", ahead)
+    reversing(other, monkeypatch)
+    if backend == "cpu":
+        replaying(other, monkeypatch)
+    assert same(lqcd.solve(operator(LIGHT, other), b), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "sources"),
+    [
+        ({}, 1),
+        ({"pipeline": 1, "recurrence": "overlap"}, 1),
+        ({"shifts": SHIFTS}, 1),
+        ({"system": "full"}, 3),
+    ],
+    ids=str,
+)
+def test_a_gpu_without_graphs_gives_the_same_bits(settings, sources, backend, monkeypatch):
+    """As on AMD's cards, which also have no early launches."""
+    if backend == "cpu":
+        pytest.skip("a CPU never has graphs")
+    dirac, plain = operator(LIGHT, backend), fresh(backend)
+    plain.has_graphs = plain.launches_early = False
+    monkeypatch.setattr(plain, "record", lambda tasks: pytest.fail("it captured a graph"))
+    b = np.stack([lqcd.noise(dirac, seed) for seed in range(sources)]).squeeze()
+    assert same(lqcd.solve(operator(LIGHT, plain), b, **settings), lqcd.solve(dirac, b, **settings))
 
 
 @pytest.mark.parametrize(

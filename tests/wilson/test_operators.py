@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -23,6 +24,7 @@ import lqcd
 from lqcd.device import choose_backend
 from lqcd.device.cpu import Cpu
 from lqcd.geometry.world import ALONE
+from lqcd.reference import GAMMA_5
 from lqcd.wilson.site_inverse import InverseForm
 
 TMLQCD = {
@@ -39,7 +41,16 @@ TMLQCD = {
 }
 
 DISTINCT = {
-    "negative mu": {"kappa": 0.121, "csw": 1.3, "two_kappa_mu": -0.37, "rho": 0.05, "theta_t": 0.4},
+    "negative mu": {
+        "kappa": 0.121,
+        "csw": 1.3,
+        "two_kappa_mu": -0.37,
+        "rho": 0.05,
+        "theta_t": 0.4,
+        "theta_x": 0.3,
+        "theta_y": -0.5,
+        "theta_z": 0.7,
+    },
     "untwisted": {"kappa": 0.121, "csw": 1.3, "theta_t": 0.0},
     "no clover": {"kappa": 0.17, "two_kappa_mu": 0.21, "rho": -0.03},
     "heavy doublet": {
@@ -57,6 +68,9 @@ DISTINCT = {
 def by_reference(check, name, b):
     if name == "M":
         return check.M(b)
+    if name == "Mdag":
+        twist = "two_kappa_mu" if check.two_kappa_mubar is None else "two_kappa_mubar"
+        return GAMMA_5 @ replace(check, **{twist: -getattr(check, twist)}).M(GAMMA_5 @ b)
     return check.QQdag(b) if name in ("QpQm", "QQdag") else check.Q(b, dagger=name in ("Qm", "Qdag"))
 
 
@@ -190,11 +204,45 @@ def test_with_rho_is_the_operator_at_that_rho():
     assert np.array_equal(plain.apply("Qp", b), before)
 
 
+def test_the_couplings_are_attributes():
+    dirac = operator(DISTINCT["negative mu"])
+    assert {name: getattr(dirac, name) for name in DISTINCT["negative mu"]} == DISTINCT["negative mu"]
+    assert dirac.with_mu(0.25).mu == pytest.approx(0.25)
+    doublet = operator(DOUBLET)
+    assert {name: getattr(doublet, name) for name in DOUBLET} == DOUBLET
+    assert (doublet.mubar, doublet.epsbar) == pytest.approx((0.039 / 0.268, 0.033 / 0.268))
+
+
+@pytest.mark.parametrize("mass", [0.0, -0.3])
+def test_with_mu_is_the_operator_at_that_mass(mass, backend):
+    plain, b = operator(LIGHT, backend), source(operator(LIGHT).shape)
+    other = plain.with_mu(two_kappa_mu=mass)
+    for dirac, couplings in ((other, LIGHT | {"two_kappa_mu": mass}), (plain, LIGHT)):
+        for precision, bound in BOUNDS.items():
+            assert distance(dirac.apply("Qp", b, precision), reference(couplings).Q(b)) < bound
+
+
+@pytest.mark.parametrize("couplings", [WITH_RHO, DOUBLET], ids=["one flavour", "doublet"])
+def test_a_linear_operator_is_the_named_one_with_its_adjoint(couplings, backend):
+    dirac, check = operator(couplings, backend), reference(couplings)
+    u, v = lqcd.noise(dirac, 1), lqcd.noise(dirac, 2)
+    for name in dirac._NAMES:
+        A, sites = (
+            dirac.linear_operator(name),
+            (..., check.odd | name.startswith("M"), slice(None), slice(None)),
+        )
+        image = A @ v[sites].ravel()
+        assert distance(image, by_reference(check, name, v)[sites].ravel()) < 1e-13
+        assert np.vdot(A.H @ u[sites].ravel(), v[sites]) == pytest.approx(np.vdot(u[sites], image), rel=1e-11)
+
+
 @pytest.mark.parametrize(
     ("couplings", "words"),
     [
         ({"kappa": float("nan")}, "kappa must be a finite"),
         ({"kappa": -0.1}, "kappa must be positive"),
+        ({"kappa": 0.1, "mu": 1e100}, "mu must be a number above"),
+        ({"kappa": 0.1, "theta_y": "1"}, "theta_y must be a finite"),
         ({"kappa": 0.1, "mu": 0.1, "two_kappa_mu": 0.1}, "same setting"),
         (DOUBLET | {"stilde_max": 0.0}, "stilde_max"),
     ],

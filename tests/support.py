@@ -67,3 +67,13 @@ def assert_refused(result, *words):
     assert len(result.stderr.strip().splitlines()) == 1, result.stderr
     for word in words:
         assert word in result.stderr
+
+
+def flags(settings):
+    return [item for name, value in settings.items() for item in ("--" + name.replace("_", "-"), value)]
+
+
+def example_file(page, name):
+    """The text that a page of the manual writes into a file."""
+    text = (ROOT / "docs" / page).read_text()
+    return text.partition(f"cat > {name} <<'END'\n")[2].partition("\nEND\n")[0] + "\n"

@@ -1,4 +1,4 @@
-"""The `sh` and `python` blocks of each page, run in order in a scratch copy of the checkout."""
+"""The `sh` and `python` blocks of each page, run in order in a scratch folder with the checkout's data."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = ("solve", "track", "gauge", "hmc", "bench", "info")
+COMMANDS = ("solve", "spectrum", "track", "gauge", "hmc", "bench", "info")
 
 
 def blocks(page, language):
@@ -27,7 +27,7 @@ def blocks(page, language):
     ],
 )
 def test_the_examples_run(page, language, tmp_path):
-    for folder in ("solvers", "runs", "tests/fixtures"):
+    for folder in ("runs", "tests/fixtures"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     script = "\n".join(blocks(page, language))
     functions = "".join(f'lqcd-{name}() {{ "$PYTHON" -m lqcd.cli.{name} "$@"; }}\n' for name in COMMANDS)
@@ -38,7 +38,7 @@ def test_the_examples_run(page, language, tmp_path):
     result = subprocess.run(
         ["bash", "-ec", shell] if language == "sh" else [sys.executable, "-c", script],
         cwd=tmp_path,
-        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"},
+        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)},
         capture_output=True,
         text=True,
     )

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-from support import SMALL, assert_refused, command, document, python, shared
+from support import SMALL, assert_refused, command, document, flags, python, shared
 from tmlqcd import DOUBLET, LIGHT, SHIFTS, cases, distance, gauge, operator, residual, source, stored
 
 import lqcd
@@ -12,10 +12,6 @@ from lqcd.device import gpu_problem
 from lqcd.io.propagator import read_propagator
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run
-
-
-def flags(settings):
-    return [item for name, value in settings.items() for item in ("--" + name.replace("_", "-"), value)]
 
 
 def solve(*arguments, couplings=LIGHT, **options):
@@ -161,11 +157,29 @@ def test_a_dry_run_sizes_a_job_that_could_not_run_here():
         (["--output", "x.txt"], ".npy"),
         (["--output", "absent/x.npy"], "absent"),
         (["--output", "x.lime"], "--system full"),
+        (["--mu", "1e100"], "--mu must be"),
+        (["--theta-y", "nan"], "--theta-y"),
+        (["--mu", "0.1,0.2", "--shifts", "1"], "several masses"),
+        (["--mu", "0.1,0.2", "--system", "full", "--output", "x.lime"], "one mass"),
+        (["--guess", "absent.npy", "--dry-run"], "absent.npy"),
+        (["--source-time", "3"], "--source z2"),
+        (["--source", "z4", "--source-time", "16"], "from 0 to 15"),
+        (["--source", "point", "--source-site", "1,2,3"], "four integers"),
+        (["--source", "point", "--source-site", "8,0,0,0"], "from 0 to 7"),
+        (["--solver", "banana"], "bicgstab"),
+        (["--solver", "gcr", "--pipeline", "1"], "'pipeline'"),
+        (["--solver", "gcr", "--shifts", "1"], "solver cg"),
+        (["--solver", "gcr", "--set", "restart"], "KEY=VALUE"),
+        (["--solver", "gcr", "--set", "restart=few"], "integer"),
+        (["--solver", "gcr", "--set", "preconditioner.steps=4"], "needs a preconditioner"),
+        (["--solver", "mr", "--set", "steps=4"], "for a preconditioner"),
+        (["--solver", "deflated-cg", "--set", "vectors=0"], "vectors"),
+        (["--set", "tol=1e-5", "--tol", "1e-6"], "same setting"),
     ],
     ids=str,
 )
-def test_bad_flags(arguments, words, tmp_path):
-    assert_refused(command("solve", "--backend", "cpu", *arguments, cwd=tmp_path), words)
+def test_bad_flags(arguments, words, here):
+    assert_refused(here("solve", "--backend", "cpu", *arguments), words)
 
 
 def test_bad_files(tmp_path):

@@ -26,6 +26,12 @@ def gauge(path=SMALL):
     return lqcd.load_gauge(path, comm=ALONE)
 
 
+@cache
+def tiny_gauge():
+    """A 4x2x2x4 corner of the small field, for dense matrices."""
+    return lqcd.GaugeField(gauge().links[:4, :2, :2, :4])
+
+
 def operator(couplings, backend="cpu", field=None, **options):
     kind = lqcd.Doublet if "two_kappa_mubar" in couplings else lqcd.Dirac
     return kind(field or gauge(), backend=backend, **couplings, **options)

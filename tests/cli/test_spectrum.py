@@ -3,12 +3,12 @@ import pytest
 from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import eigsh
 from support import SMALL, assert_refused, command, document, flags
-from tmlqcd import DOUBLET, LIGHT, WITH_RHO, gauge, reference
+from tmlqcd import DOUBLET, LIGHT, WITH_RHO, gauge, reference, tiny_gauge
 
 import lqcd
 from lqcd.bench.baseline import csr_operator
 
-TINY = lqcd.GaugeField(gauge().links[:4, :2, :2, :4])
+TINY = tiny_gauge()
 FREE = lqcd.GaugeField(np.broadcast_to(np.eye(3), TINY.links.shape))
 
 

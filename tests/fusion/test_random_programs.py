@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from scipy.sparse.linalg import LinearOperator
-from tmlqcd import LIGHT, distance, gauge, operator, reference
+from tmlqcd import LIGHT, distance, operator, reference, tiny_gauge
 
-import lqcd
 from lqcd.fields.domain import ODD
 from lqcd.fusion.scalars import TraceError
 from lqcd.wilson.operators import Normal, Schur
@@ -16,7 +15,7 @@ from solvers import dot, fused, inner, quotient, ratio, where
 from solvers.array_space import ArraySpace, ArrayVector, Matrix
 from solvers.system import Status
 
-FIELD = lqcd.GaugeField(gauge().links[:4, :2, :2, :4])
+FIELD = tiny_gauge()
 REFERENCE = reference(LIGHT, FIELD)
 SHAPE = (*FIELD.lattice.shape, 4, 3)
 SIZE = 12 * FIELD.lattice.volume // 2

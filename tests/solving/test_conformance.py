@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import pytest
-from conformance import CHECKS, OnArrays, OnLattice, conform
+from conformance import CHECKS, OnArrays, OnLattice, conform, the_solution_is_tmlqcds
 from support import ROOT, python
 
 from lqcd.solving.preparing import METHODS
@@ -23,6 +23,11 @@ def test_on_the_lattice(method, check, backend):
 @pytest.mark.parametrize("method", registry.METHODS.built_in)
 def test_on_plain_arrays(method, check):
     conform(on_arrays(method), check)
+
+
+@pytest.mark.parametrize("method", registry.METHODS.built_in)
+def test_plain_arrays_give_tmlqcds_solutions(method):
+    conform(OnArrays(method, tiny=False), the_solution_is_tmlqcds)
 
 
 def test_on_two_ranks(backend, request):

@@ -1,4 +1,4 @@
-"""The `sh` and `python` blocks of each page, run in order in a scratch folder with the checkout's data."""
+"""The `sh` and `python` blocks of each page, run in order in a scratch copy of the checkout."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = ROOT / "tests/fixtures/release-1/manual.md"
 COMMANDS = ("solve", "spectrum", "track", "gauge", "hmc", "bench", "info")
 
 
@@ -21,13 +22,13 @@ def blocks(page, language):
     ("page", "language"),
     [
         pytest.param(page, kind, id=f"{page.stem}-{kind}")
-        for page in PAGES
+        for page in (*PAGES, RELEASED)
         for kind in ("sh", "python")
         if blocks(page, kind)
     ],
 )
 def test_the_examples_run(page, language, tmp_path):
-    for folder in ("runs", "tests/fixtures"):
+    for folder in ("solvers", "runs", "tests/fixtures"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     script = "\n".join(blocks(page, language))
     functions = "".join(f'lqcd-{name}() {{ "$PYTHON" -m lqcd.cli.{name} "$@"; }}\n' for name in COMMANDS)
@@ -38,7 +39,7 @@ def test_the_examples_run(page, language, tmp_path):
     result = subprocess.run(
         ["bash", "-ec", shell] if language == "sh" else [sys.executable, "-c", script],
         cwd=tmp_path,
-        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)},
+        env=os.environ | {"PYTHON": sys.executable, "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"},
         capture_output=True,
         text=True,
     )

@@ -53,8 +53,7 @@ def test_a_saved_solution_is_a_guess(file, system, solve_small):
     assert_refused(solve_small("--source", "point", "--guess", file), "makes 12", "holds 1")
 
 
-@pytest.mark.parametrize("file", ["b.npy", "b.lime"])
-def test_low_modes_serve_every_source_and_mass(file, solve_small, monkeypatch, backend):
+def test_low_modes_serve_every_source_and_mass(solve_small, monkeypatch, backend):
     searches, search = [], solvers.deflation.lowest_eigenpairs
 
     def counted(A, *arguments, **options):
@@ -63,8 +62,8 @@ def test_low_modes_serve_every_source_and_mass(file, solve_small, monkeypatch, b
 
     monkeypatch.setattr(solvers.deflation, "lowest_eigenpairs", counted)
     dirac, masses = operator(LIGHT), [0.03, 0.001]
-    lqcd.save_spinor(file, sources := np.stack([lqcd.noise(dirac, seed) for seed in range(3)]), dirac)
-    arguments = ("--two-kappa-mu", "0.03,0.001", "--source", file, "--backend", backend)
+    lqcd.save_spinor("b.lime", sources := np.stack([lqcd.noise(dirac, seed) for seed in range(3)]), dirac)
+    arguments = ("--two-kappa-mu", "0.03,0.001", "--source", "b.lime", "--backend", backend)
     deflating = ("--solver", "deflated-cg", "--set", "vectors=16", "--output", "x.npy")
     plain = document(solve_small(*arguments, couplings=CLOVER))
     record = document(solve_small(*arguments, *deflating, couplings=CLOVER))

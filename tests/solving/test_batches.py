@@ -80,8 +80,11 @@ def test_a_batch_that_does_not_fit_is_split(backend, monkeypatch):
     request = Request.checked(METHODS, "cg", None, {})
     room = Job(dirac.lattice, dirac._stencil.couplings, backend, request, "full", 3).footprint().solving
     monkeypatch.setattr(type(choose_backend(backend)), "free_bytes", lambda self: room)
+    space, sizes = dirac._stencil.space, []
+    system = space.system
+    monkeypatch.setattr(space, "system", lambda A, b, *rest: sizes.append(b.count) or system(A, b, *rest))
     split = lqcd.solve(dirac, sources, system="full")
-    assert dirac._stencil.space.workspace.batch.sources == 2
+    assert sizes == [2, 2, 1]
     assert np.array_equal(split.x, whole.x)
     assert split.outcomes == whole.outcomes
 

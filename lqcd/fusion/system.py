@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Workspace:
     def __init__(self, space: "DeviceSpace", sources: int, shifts: int) -> None:
         self.space, self.batch, self.shifts = space, space.batch(sources), shifts
-        self._fields: dict[object, Field] = {}
-        self._loops: dict[object, Loop] = {}
+        self._fields: dict[tuple[Any, str, int], Field] = {}
+        self._loops: dict[tuple[Method, Operator, str], Loop] = {}
         self._user: weakref.ref[_System] | None = None
         self._lent: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -65,6 +65,8 @@ class Workspace:
         key = (method, A, storage)
         if key not in self._loops:
             with self.space.setting_up():
+                if self.shifts and storage != "single":
+                    self._forget("double" if storage == "half" else "half")
                 plans = plan_method(method, A, storage, self.batch.sources, self.shifts > 0)
                 fields: dict[object, Field] = {
                     "b": self.field("b"),
@@ -81,6 +83,13 @@ class Workspace:
                     fields[buffer] = self.field(("temporary", buffer.name), buffer.storage)
                 self._loops[key] = Loop(method, plans, self.space.sites, self.batch, fields)
         return self._loops[key]
+
+    def _forget(self, storage: str) -> None:
+        """A refinement that goes on in double takes the memory of that in half, so the peak hardly rises."""
+        self._loops = {key: loop for key, loop in self._loops.items() if key[2] != storage}
+        for name, held_in, slots in list(self._fields):
+            if name[0] == "vector" and held_in == storage:
+                del self._fields[name, held_in, slots]
 
 
 class _System:

@@ -15,7 +15,7 @@ from lqcd.device.backend import Array
 from lqcd.errors import InputError
 from lqcd.fields.domain import EVEN, ODD
 from lqcd.fields.transfer import zeros_in_background
-from lqcd.solving.even_odd import SYSTEMS, Binding, Parts
+from lqcd.solving.even_odd import SYSTEMS, Parts
 from lqcd.solving.preparing import METHODS, Preparation
 from lqcd.solving.scaling import scale_factors
 from lqcd.wilson.dirac import WilsonOperator
@@ -103,9 +103,7 @@ def attempt(
         for first in range(0, len(sources), ready.batch_size):
             batch = slice(first, first + ready.batch_size)
             parts = [sources[batch], None if guesses is None else guesses[batch]]
-            reports.append(
-                _solve_batch(space, ready.binding, system, request, parts, result, first, progress)
-            )
+            reports.append(_solve_batch(space, ready, system, request, parts, result, first, progress))
         x = in_kind(
             result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources
         )
@@ -149,7 +147,7 @@ class _Result:
 
 def _solve_batch(
     space: SpinorSpace,
-    binding: Binding,
+    ready: Preparation,
     system: str,
     request: Request,
     arrays: list[Array],
@@ -158,21 +156,25 @@ def _solve_batch(
     progress: Progress | None,
 ) -> Report:
     sources, guesses = arrays
-    b, factors = _load(space, sources, system)
-    for source, factor in zip(sources, factors, strict=True):
+    # Zeros fill up the last batch, so that it has the kernels of the others and gives the same bits.
+    zeros = [np.broadcast_to(np.complex128(0), sources.shape[1:])] * (ready.batch_size - len(sources))
+    b, factors = _load(space, [*sources, *zeros], system)
+    for source, factor in zip(sources, factors, strict=False):
         if factor == 0 and any(space.domain.lattice.world.gather(bool(source.any()))):
             raise InputError(
                 "a source lies on the even sites alone, which the system qpqm leaves out: "
                 "solve the system full"
             )
-    guess = None if guesses is None else _load(space, guesses, system, factors)[0]
+    guess = None if guesses is None else _load(space, [*guesses, *zeros], system, factors)[0]
     if first == 0:  # not sooner, or clearing it would slow the loading
         result.begin()
-    solutions, report = binding.solve(system, request, b, guess, progress)
+    solutions, report = ready.binding.solve(system, request, b, guess, progress)
     for row, solution in enumerate(solutions, first):
         for parity, part in zip(_PARITIES[system], solution, strict=True):
-            space.save(part, result.array()[row:], parity, ratio(1.0, factors))
-    return Report(**report.summary())
+            for k, x in enumerate(space.split(part)[: len(sources)]):
+                space.save(x, result.array()[row + k :], parity, ratio(1.0, factors[k:]))
+    outcomes = report.outcomes[: len(request.shifts or sources)]
+    return Report(outcomes=outcomes, iterations=report.iterations, history=report.history)
 
 
 def _load(space: SpinorSpace, spinors: Array, system: str, factors: Scalar = None) -> tuple[Parts, Scalar]:

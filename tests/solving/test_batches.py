@@ -84,7 +84,7 @@ def test_a_batch_that_does_not_fit_is_split(backend, monkeypatch):
     system = space.system
     monkeypatch.setattr(space, "system", lambda A, b, *rest: sizes.append(b.count) or system(A, b, *rest))
     split = lqcd.solve(dirac, sources, system="full")
-    assert sizes == [2, 2, 1]
+    assert sizes == [2, 2, 2]
     assert np.array_equal(split.x, whole.x)
     assert split.outcomes == whole.outcomes
 

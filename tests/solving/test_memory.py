@@ -5,6 +5,7 @@ import tracemalloc
 from contextlib import contextmanager
 
 import pytest
+import scipy.linalg  # noqa: F401  (or a set-up would import it while memory is traced)
 from support import BENCHMARK
 from tmlqcd import DOUBLET, LIGHT, SHIFTS
 
@@ -66,7 +67,6 @@ def test_the_dry_run_foretells_the_peak(case, backend):
         solution = attempt(build_operator(problem, field, choose_backend(backend)), b, **settings)
     if case == "the whole ladder":
         assert len(solution.outcomes[0].precisions) == 4
-    print(case, foretold, peak, solution.x.nbytes, solution.iterations)
     assert foretold + solution.x.nbytes * (backend == "cpu") == pytest.approx(peak[0], rel=0.1)
 
 

@@ -40,11 +40,12 @@ def solve(
     """
     request = Request.checked(METHODS, solver, shifts, settings)
     b = np.asarray(b)
-    if not 1 <= b.ndim <= 2 - (shifts is not None) or tuple(A.shape) != (b.shape[-1],) * 2:
+    if not 1 <= b.ndim <= 2 - (shifts is not None) or not b.size or tuple(A.shape) != (b.shape[-1],) * 2:
         raise InputError(f"an operator of shape {A.shape} does not fit a source of shape {b.shape}")
     if guess is not None and np.shape(guess) != b.shape:
         raise InputError(f"the guess has the shape {np.shape(guess)}, and the source {b.shape}")
-    space = ArraySpace(b.shape[-1], np.result_type(A.dtype, b.dtype, np.float64))
+    least = np.complex128 if np.iscomplexobj(np.asarray(guess)) else np.float64
+    space = ArraySpace(b.shape[-1], np.result_type(A.dtype, b.dtype, least))
     # A power of two brings any b into the range of single precision without changing a bit.
     largest = np.abs(np.atleast_2d(b)).max(axis=1, keepdims=True)
     exponents = np.frexp(largest)[1] - WORKING_EXPONENT

@@ -55,6 +55,11 @@ class Krylov(Solver):
     def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
         return set() if options.get("steps") is None else {"tol", "maxiter", "delta", "restart"}
 
+    @classmethod
+    def implied(cls, options: Mapping[str, Any]) -> set[str]:
+        storage = PRECISIONS.get(str(options.get("precision")))
+        return {"delta"} if storage and options.get("delta") == _DELTA[storage] != cls.delta else set()
+
     @abstractmethod
     def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
         """Yield x and |r - A x|^2 after each iteration from x = 0. M is the preconditioner, or the identity.

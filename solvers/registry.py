@@ -34,10 +34,12 @@ class Registry:
         return Registry({**self.built_in, **more})
 
     def find(self, name: object) -> type[Solver]:
-        """By a built-in name, an installed plug-in's, or FILE.py:NAME."""
+        """By a built-in name, an installed plug-in's, FILE.py:NAME, or the class itself."""
         if isinstance(name, str) and name in self.built_in:
             return self.built_in[name]
-        if file := plugins.file_of(name):
+        if isinstance(name, type):
+            found: Any = name
+        elif file := plugins.file_of(name):
             if str(name).endswith(".py"):
                 raise InputError(f"name the solver's class too, as in {name}:NAME")
             found = plugins.from_file(file, str(name).rpartition(":")[2])
@@ -90,6 +92,7 @@ class Registry:
         if unknown := sorted(key for key in given if key.partition(".")[0] not in types):
             raise InputError(f"unknown setting {path + unknown[0]!r}: {kind.__name__} has {', '.join(types)}")
         options = _defaults(kind) | dict(start)
+        implied = kind.implied(options | dict(fallback)) - given.keys()
         for name, hint in types.items():
             is_solver = any(
                 isinstance(t, type) and issubclass(t, Solver) for t in (hint, *typing.get_args(hint))
@@ -100,6 +103,7 @@ class Registry:
                 raise InputError(f"unknown setting '{path}{name}.{min(deeper)}': {name} is not a solver")
             elif name in given or name in fallback:
                 options[name] = _converted(path + name, given.get(name, fallback.get(name)), hint)
+        options |= dict.fromkeys(implied)
         for name in kind.inapplicable(options) | (kind.only_on_its_own if path else set()):
             if given.get(name) is None:
                 options.pop(name, None)

@@ -54,6 +54,11 @@ class Solver(ABC):
         """The options that mean nothing beside these."""
         return set()
 
+    @classmethod
+    def implied(cls, options: Mapping[str, Any]) -> set[str]:
+        """The options that only hold what the others imply, and so are to follow a change of those."""
+        return set()
+
     @property
     def nested(self) -> dict[str, "Solver"]:
         values = {option.name: getattr(self, option.name) for option in fields(self)}

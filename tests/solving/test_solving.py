@@ -160,6 +160,9 @@ def test_progress_is_told_and_can_interrupt(backend):
         (lambda b: b, {"precision": "half"}, "double-half"),
         (lambda b: b, {"tolerance": 1e-5}, "tolerance"),
         (lambda b: b, {"system": "full", "shifts": [1.0]}, "shifts"),
+        (lambda b: b, {"guess": np.full((10, 8, 6, 4, 4, 3), np.nan)}, "guess contains NaN"),
+        (lambda b: b, {"guess": np.ones((2, 10, 8, 6, 4, 4, 3))}, "source's shape"),
+        (lambda b: b, {"guess": np.ones((10, 8, 6, 4, 4, 3)), "shifts": [1.0]}, "guess does not apply"),
     ],
 )
 def test_bad_requests_are_refused(change, settings, words):

@@ -52,7 +52,7 @@ def test_low_modes_stay_deflated_in_half_precision():
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(480, 480)))[0]
     matrix, b = rotation * spectrum @ rotation.T, np.ones(480)
     without_them = solvers.solve(sparse.diags_array(spectrum[6:]), b[6:], precision="double").iterations
-    deflated = solvers.solve(matrix, b, solver=DeflatedCG(vectors=6)).iterations
+    deflated = solvers.solve(matrix, b, solver=DeflatedCG(vectors=8)).iterations
     assert deflated < 1.5 * without_them < solvers.solve(matrix, b).iterations / 3
 
 

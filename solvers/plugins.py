@@ -65,12 +65,10 @@ def from_file(path: Path, name: str) -> Any:
 def _module(path: Path, source: bytes) -> ModuleType:
     module = ModuleType(f"lqcd_plugin_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
+    if b"\0" in source:
+        raise InputError(f"{path} is not Python in UTF-8: it holds null bytes")
     with blaming([path]):
-        try:
-            code = compile(source, path, "exec", dont_inherit=True)
-        except ValueError as error:
-            raise InputError(f"{path} is not Python: {error}") from None
-        exec(code, vars(module))
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -59,33 +59,6 @@ def solve(
     `solver` is a name or an object, and `settings` are its options; with shifts, `tol` may give one tolerance
     for each. Raises NotConverged unless every true residual, recomputed in double, meets its tolerance.
     """
-    solution = attempt(
-        operator,
-        source,
-        system=system,
-        solver=solver,
-        guess=guess,
-        shifts=shifts,
-        progress=progress,
-        **settings,
-    )
-    if not solution.converged:
-        raise NotConverged(solution)
-    return solution
-
-
-def attempt(
-    operator: WilsonOperator,
-    source: Array,
-    *,
-    system: str = "qpqm",
-    solver: str | Solver = "cg",
-    guess: Array = None,
-    shifts: Iterable[float] | None = None,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> Solution:
-    """`solve` for callers that report a failure themselves."""
     request = Request.checked(METHODS, solver, shifts, settings)
     sources = as_spinors(source, operator.shape, may_stack=True)
     guesses = None if guess is None else as_spinors(guess, operator.shape, may_stack=True)
@@ -109,7 +82,7 @@ def attempt(
         )
         space.backend.synchronise()
         compiled, applied = space.setup_seconds - compiled, space.applications - applied
-    return Solution(
+    solution = Solution(
         outcomes=tuple(outcome for report in reports for outcome in report.outcomes),
         iterations=sum(report.iterations for report in reports),
         history=reports[0].history,
@@ -119,6 +92,19 @@ def attempt(
         solver_setup_seconds=ready.solver_seconds,
         applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),
     )
+    if not solution.converged:
+        raise NotConverged(solution)
+    return solution
+
+
+def attempt(operator: WilsonOperator, source: Array, **settings: Any) -> Solution:
+    """`solve` for callers that report a failure themselves."""
+    try:
+        return solve(operator, source, **settings)
+    except NotConverged as failure:
+        if not isinstance(failure.solution, Solution):  # of a plug-in's own solve
+            raise
+        return failure.solution
 
 
 def _check_system(operator: WilsonOperator, system: str, request: Request, stacked: bool) -> None:

@@ -94,8 +94,9 @@ def test_a_broken_method_is_named_with_its_line(right, wrong, words, solve_small
         (PCG.replace("def iterate", "def iterates"), ":PCG", "must define iterate"),
         (PCG.replace("yield x, rr", "yield x"), ":PCG", "must yield x and"),
         (PCG.replace("@dataclass", "# "), ":PCG", "sets preconditioner to no effect"),
+        (PCG + "\0", ":PCG", "null bytes"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_method_is_refused(text, name, words, solve_small):
     assert_refused(solve_small("--solver", saved("pcg.py", text) + name), words)

@@ -1,4 +1,4 @@
-"""Run under mpiexec by test_mpi.py: solve on a grid, and save what the test compares with one rank."""
+"""Run under mpiexec by test_mpi.py: solve on a grid, and save the solutions for it to check."""
 
 import sys
 from pathlib import Path
@@ -9,8 +9,10 @@ from tmlqcd import DOUBLET, LIGHT, PRECISIONS, SHIFTS, WITH_RHO, gauge, operator
 
 import lqcd
 from lqcd.geometry.lattice import parse_extents
+from lqcd.geometry.world import World
 from lqcd.io.npy import write_spinor
 
+MULTIGRID = {"system": "full", "solver": "mg", "vectors": "8,8"}
 EVERYTHING = {
     f"{name} {precision} {pipeline}": (couplings, {"precision": precision, "pipeline": pipeline, **settings})
     for name, couplings, settings in (
@@ -22,19 +24,33 @@ EVERYTHING = {
 } | {
     "x_tmclover": (LIGHT, {"system": "full"}),
     "x_QpQm_rho0 overlap": (LIGHT, {"precision": "double", "pipeline": 1, "recurrence": "overlap"}),
+    **{
+        f"x_tmclover {name}": (LIGHT, {"system": "full", "solver": name})
+        for name in ("bicgstab", "gcr", "mr")
+    },
+    "x_QpQm_rho0 deflated": (LIGHT, {"solver": "deflated-cg", "vectors": 4}),
+    "x_tmclover mg": (LIGHT, MULTIGRID),
+    "x_tmclover mg-split": (LIGHT, MULTIGRID | {"gathered": 0, "schwarz": True}),
+    "x_QpQm_rho mg": (WITH_RHO, MULTIGRID | {"system": "qpqm", "gathered": 8}),
 }
 
 
-def main(folder, grid, backend, transport, *names):
+def scatter_over_nodes():
+    """Even ranks on one node and odd ones on another, as a launcher deals them out in turn."""
+    World.node = property(lambda world: World(world.comm and world.comm.Split(world.rank % 2)))
+
+
+def main(folder, grid, backend, transport, nodes, *names):
+    if nodes == "2":
+        scatter_over_nodes()
     field = lqcd.load_gauge(SMALL, grid=parse_extents(grid, "grid"))
     lattice = field.lattice
-    for name in names or EVERYTHING:
+    assert bool(lattice.places) == (nodes == "2")
+    for name in names:
         couplings, settings = EVERYTHING[name]
         dirac = operator(couplings, backend, field, transport=transport)
-        b = source((*dirac.shape[:-6], *gauge().lattice.shape, 4, 3))[
-            (..., *lattice.block, slice(None), slice(None))
-        ]
-        solution = lqcd.solve(dirac, b, **settings)
+        whole = source((*dirac.shape[:-6], *gauge().lattice.shape, 4, 3))
+        solution = lqcd.solve(dirac, whole[(..., *lattice.block, slice(None), slice(None))], **settings)
         assert all(history == solution.history for history in lattice.world.gather(solution.history))
         assert transport in ("auto", dirac.transport)
         write_spinor(Path(folder, f"{name}.npy"), np.asarray(solution.x), lattice)

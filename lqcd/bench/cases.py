@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-COMMON = {"kappa": 0.1385, "csw": 1.74}
+COMMON: dict[str, Any] = {"kappa": 0.1385, "csw": 1.74}
 LIGHT = COMMON | {"mu": 0.004}
 SHIFTED = LIGHT | {"rho": 0.005}
 DOUBLET = COMMON | {"mubar": 0.087911, "epsbar": 0.086224}

@@ -77,6 +77,8 @@ def _levels(operator: Dirac, cycles: Any, applications: tuple[int, ...]) -> Iter
     """Each level's even-odd operator, timed by itself, and the bytes of its matrices and vectors."""
     levels = [(cycles.fine.at("half"), operator.lattice, schur_bytes(operator, "half"))]
     levels += [(A, A.level.lattice, sum(hop.octets.nbytes for hop in A.hops)) for A in cycles.operators]
+    if cycles.dense:
+        levels[-1] = cycles.dense, levels[-1][1], cycles.dense.nbytes
     for (A, lattice, size), count in zip(levels, applications, strict=True):
         work = partial(_repeated, A, A.space.noise(0).at("half"))
         seconds = min(_seconds(A.space.backend, work) for _ in range(3)) / _REPEATS

@@ -28,6 +28,11 @@ Examples:
   lqcd-bench --compare before.json after.json"""
 
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
+_ROW = (
+    "{name:<40}{iterations:>10}{seconds:>10.4f}"
+    "{microseconds_per_iteration:>10.1f}{nanoseconds_per_site_iteration:>9.3f}"
+)
+_LEVEL_ROW = "{applications:>10}{seconds:>10.4f}{gigabytes_per_second:>26.0f}"
 
 
 @click.command("lqcd-bench", context_settings=SETTINGS, epilog=EXAMPLES)
@@ -139,16 +144,10 @@ def _describe(run: dict[str, Any]) -> str:
         remark = "" if result["converged"] else f"NOT converged ({result['stop_reason']})"
         if speedup := result["speedup"]:
             remark = "{name} {iterations} in {seconds:.3g} s: {:.2f}x".format(speedup, **result["baseline"])
-        lines.append(
-            f"{result['name']:<40}{result['iterations']:>10}{result['seconds']:>10.4f}"
-            f"{result['microseconds_per_iteration']:>10.1f}{result['nanoseconds_per_site_iteration']:>9.3f}"
-            f"{format(rate, '.0f') if (rate := result['gigabytes_per_second']) else '':>7}   {remark}".rstrip()
-        )
+        rate = result["gigabytes_per_second"]
+        lines.append(f"{_ROW.format_map(result)}{format(rate, '.0f') if rate else '':>7}   {remark}".rstrip())
         for number, level in enumerate(result.get("levels", ())):
-            lines.append(
-                f"  level {number}, {show(level['lattice']):<29}{level['applications']:>10}{level['seconds']:>10.4f}"
-                f"{level['gigabytes_per_second']:>26.0f}"
-            )
+            lines.append(f"  level {number}, {show(level['lattice']):<29}{_LEVEL_ROW.format_map(level)}")
         if "setup_seconds" in result:
             lines.append(
                 "  set-up {setup_seconds:.2f} s, new coarse operators {refresh_seconds:.3f} s".format_map(

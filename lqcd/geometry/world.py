@@ -1,7 +1,7 @@
 """The ranks that share a lattice. Without a launcher there is one, and MPI is never imported."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -55,6 +55,13 @@ class World:
     @property
     def is_one_node(self) -> bool:
         return not any(self.nodes)
+
+    def among(self, ranks: Collection[int]) -> "World | None":
+        """These ranks as a world of their own. The others get None."""
+        if len(ranks) == self.size:
+            return self
+        comm = self.comm.Split(self.rank in ranks)
+        return None if self.rank not in ranks else World(comm) if len(ranks) > 1 else ALONE
 
     def __hash__(self) -> int:
         return 0 if self.comm is None else self.comm.py2f()

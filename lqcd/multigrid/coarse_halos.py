@@ -23,7 +23,7 @@ class Neighbours:
             axis, is_behind = 3 - halo // 2, halo % 2
             column = np.roll(index, 1 if is_behind else -1, axis)
             if halo // 2 in lattice.split_directions:
-                face = index.take(-is_behind, axis)
+                face = np.moveaxis(index, axis, 0)[-is_behind]
                 sent = face[face >= 0]
                 packing.append(np.stack([0 * sent, sent, 0 * sent + halo, np.arange(len(sent))], 1))
                 edge, asks = (np.moveaxis(each, axis, 0)[is_behind - 1] for each in (column, is_target))

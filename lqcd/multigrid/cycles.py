@@ -65,7 +65,7 @@ class Cycles(Operator):
             for level, twist in zip(levels, twists, strict=True)
         ]
         self._transfers = [CoarseTransfer(*pair) for pair in zip(self.operators, levels[1:], strict=False)]
-        self._dense = DenseInverse(self.operators[-1]) if is_dense else None
+        self.dense = DenseInverse(self.operators[-1]) if is_dense else None
         self.follow()
         local = replace(S, stencil=Stencil(S.stencil.coefficients, couplings, is_isolated=True))
         self._smoother = Richardson.like_gmres(local if effort.schwarz else S, effort.smoothing, "half")
@@ -88,13 +88,13 @@ class Cycles(Operator):
                 operator.refresh()
             for transfer, P in zip(self._transfers, self.hierarchy.prolongators, strict=True):
                 transfer.refresh(P)
-            if self._dense:
-                self._dense.refresh()
+            if self.dense:
+                self.dense.refresh()
             self._version = self.hierarchy.version
 
     def try_harder(self) -> None:
         """Double the effort on the first coarse level, which mends whatever the levels below it miss."""
-        if self._doublings < _MOST_DOUBLINGS and not (self._dense and len(self.operators) == 1):
+        if self._doublings < _MOST_DOUBLINGS and not (self.dense and len(self.operators) == 1):
             self._doublings += 1
             if self._doublings == len(self._cycles):
                 self._cycles.append(self._fine_cycle(2**self._doublings))
@@ -109,7 +109,7 @@ class Cycles(Operator):
     def _coarse_inverse(self, number: int, factor: int = 1) -> Operator:
         A, effort = self.operators[number], self._effort
         if A is self.operators[-1]:
-            return self._dense or Richardson.like_gmres(A, factor * effort.coarsest_degree, "single")
+            return self.dense or Richardson.like_gmres(A, factor * effort.coarsest_degree, "single")
         below = self.operators[number + 1], self._coarse_inverse(number + 1)
         smoother = Richardson.like_gmres(A, effort.coarse_smoothing, "single")
         cycle = Cycle(A, Correction(A, self._transfers[number], *below, "single"), smoother)

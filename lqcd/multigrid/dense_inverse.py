@@ -1,5 +1,7 @@
 """The inverse of a small last level as one stored matrix. Unlike a polynomial, it suits any spectrum."""
 
+from typing import Any
+
 import numpy as np
 
 from lqcd.device.backend import Array
@@ -7,7 +9,7 @@ from lqcd.multigrid.block_matrix import BlockMatrix
 from lqcd.multigrid.coarse_operator import SITE_BITS, CoarseSchur
 from lqcd.multigrid.coarse_space import CoarseSpace
 from solvers.spaces import Operator
-from solvers.steps import Vector
+from solvers.steps import Vector, fused
 
 _COPIES = 6  # of the dense matrix, while it is being inverted
 
@@ -43,5 +45,7 @@ class DenseInverse(Operator):
             dense[xp.arange(sites), :, hop.table[:, halo]] += links[:, :, halo * rows : (halo + 1) * rows]
         return dense.reshape(sites * rows, -1)
 
-    def __matmul__(self, b: Vector, /) -> Vector:
+    @fused
+    def __matmul__(self, b: Any, /) -> Vector:
+        b.trace.applications[self._operator.level.number] += 1
         return self._matrix @ b

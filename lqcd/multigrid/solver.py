@@ -104,12 +104,12 @@ class Multigrid(Solver):
 
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
         S = _one_flavour(A)
-        shape = self._layout(S.space.domain.lattice)
-        resolved = replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
         if (old := self._hierarchy) is not None:
             old.vectors.space.require_same(S.space)
-            if old.layout == shape:
-                return resolved
+        shape = self._layout(S.space.domain.lattice)
+        resolved = replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
+        if old is not None and old.layout == shape:
+            return resolved
         hierarchy = Hierarchy(S.space.domain, shape)
         if self.load is not None:
             hierarchy.adopt(stored.read_vectors(Path(self.load), S.space, max(shape.vectors)))

@@ -2,46 +2,49 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 import split_solves
-from split_solves import EVERYTHING
+from split_solves import EVERYTHING, MULTIGRID
 from support import SHARED, SMALL, command, document, python
-from tmlqcd import DOUBLET, LIGHT, cases, distance, gauge, operator, reference, source, stored
+from tmlqcd import DOUBLET, LIGHT, cases, distance, gauge, operator, reference, residual, source, stored
 
 import lqcd
-import lqcd.device.transport
 from lqcd.device import choose_backend
+from lqcd.device.transport import choose_transport
+from lqcd.device.transport.by_mpi import MpiTransport
+from lqcd.device.transport.by_signals import SignalTransport
+from lqcd.fields.domain import domain_of
 from lqcd.geometry.lattice import choose_grid
+from lqcd.geometry.placement import in_order, place_by_node
 
 SOLVE = ("--gauge", SMALL, "--kappa", 0.134, "--csw", 1.69, "--two-kappa-mu", 0.008)
 
 
-@cache
-def expected(name):
-    """tmLQCD's solution where the reference data is at hand, and otherwise that of one rank."""
-    if SHARED.exists():
-        return stored(name.split()[0])
+def check(name, x):
+    """By the NumPy operator, and against tmLQCD's solution where the reference data is at hand."""
     couplings, settings = EVERYTHING[name]
-    dirac = operator(couplings)
-    return lqcd.solve(dirac, source(dirac.shape), **settings).x
+    shifts = settings.get("shifts")
+    for number, (each, shift) in enumerate(zip(x, shifts, strict=True) if shifts else [(x, 0.0)]):
+        b = source(each.shape)
+        if settings.get("system") == "full":
+            assert distance(reference(couplings).M(each), b) <= 1e-10, name
+        else:
+            assert residual(couplings, each, b, shift) <= 1e-10, name
+        if SHARED.exists():
+            assert distance(each, stored(name.split()[0])[number if shifts else ...]) < 1e-7, name
 
 
-def solve_on(folder, grid, backend, transport="auto", names=()):
+def solve_on(folder, grid, backend, names, transport="auto", nodes=1):
     folder.mkdir(exist_ok=True)
-    result = python(
-        split_solves.__file__,
-        folder,
-        grid,
-        backend,
-        transport,
-        *names,
-        ranks=math.prod(map(int, grid.split("x"))),
-    )
+    ranks = math.prod(map(int, grid.split("x")))
+    result = python(split_solves.__file__, folder, grid, backend, transport, nodes, *names, ranks=ranks)
     assert result.returncode == 0, result.stderr
-    return {name: np.load(folder / f"{name}.npy") for name in names or EVERYTHING}
+    solutions = {name: np.load(folder / f"{name}.npy") for name in names}
+    for name, x in solutions.items():
+        check(name, x)
+    return solutions
 
 
 OTHER_GRIDS = ("2x1x1x1", "1x2x1x1", "1x1x2x1", "1x3x1x1", "2x1x1x2")
@@ -51,57 +54,93 @@ SAMPLE = ("x_QpQm_rho double-half 0", "x_multishift_nd double-half 1", "x_tmclov
 @pytest.mark.parametrize(
     ("grid", "names"),
     [
-        pytest.param("1x1x1x2", (), id="1x1x1x2"),
+        pytest.param("1x1x1x2", EVERYTHING, id="1x1x1x2"),
         *(pytest.param(grid, SAMPLE, id=f"{grid}-sample") for grid in OTHER_GRIDS),
-        *(pytest.param(grid, (), id=grid, marks=pytest.mark.slow) for grid in OTHER_GRIDS),
+        *(pytest.param(grid, EVERYTHING, id=grid, marks=pytest.mark.slow) for grid in OTHER_GRIDS),
     ],
 )
 def test_every_grid_gives_tmlqcds_solutions(grid, names, tmp_path):
-    for name, x in solve_on(tmp_path, grid, "cpu", names=names).items():
-        assert (
-            max(map(distance, x, expected(name)) if "shift" in name else [distance(x, expected(name))]) < 1e-7
-        ), name
+    solve_on(tmp_path, grid, "cpu", names)
 
 
-@pytest.mark.parametrize("grid", ["2x1x1x1", "1x2x1x1", "1x1x2x1", "1x1x1x2"])
-def test_two_ranks_on_a_gpu_give_the_same_bits_on_every_transport(grid, backend, tmp_path):
+def test_ranks_that_are_placed_by_node(backend, tmp_path):
+    transport = "ipc" if backend == "gpu" else "host"
+    solve_on(tmp_path, "1x1x2x2", backend, ("x_tmclover", "x_tmclover mg"), transport, nodes=2)
+
+
+def test_a_node_gets_the_block_with_the_fewest_faces():
+    grid, nodes = (2, 2, 2, 4), [rank % 8 for rank in range(32)]
+    places = place_by_node((32, 32, 16, 8), grid, nodes)
+    assert sorted(places) == sorted(in_order(grid))
+    assert all({places[rank][3] for rank in range(node, 32, 8)} == {0, 1, 2, 3} for node in range(8))
+    assert place_by_node((8, 8, 8, 8), (1, 1, 1, 3), [0, 1, 0]) == tuple(in_order((1, 1, 1, 3)))
+
+
+@pytest.mark.parametrize("transport", ["host", "ipc", "cuda-aware"])
+def test_two_ranks_on_a_gpu_with_every_method(transport, backend, tmp_path):
     if backend == "cpu":
         pytest.skip("a CPU has one transport")
-    through_host = solve_on(tmp_path / "host", grid, "gpu", "host")
-    for name, x in through_host.items():
-        assert distance(x, expected(name)) < 1e-7, name
     ask = "import sys, lqcd.device.transport as t; sys.exit(not t.mpi_takes_device_memory())"
-    for transport in ["ipc"] + ["cuda-aware"] * (python("-c", ask).returncode == 0):
-        for name, x in solve_on(tmp_path / transport, grid, "gpu", transport).items():
-            assert np.array_equal(x, through_host[name]), (transport, name)
+    if transport == "cuda-aware" and python("-c", ask).returncode:
+        pytest.skip("this MPI takes no device memory")
+    first = solve_on(tmp_path / "first", "1x1x1x2", "gpu", EVERYTHING, transport)
+    again = solve_on(tmp_path / "again", "1x1x1x2", "gpu", SAMPLE[:1], transport)
+    assert all(np.array_equal(x, first[name]) for name, x in again.items())
+
+
+def looped(*directions):
+    return lqcd.GaugeField(gauge().links, replace(gauge().lattice, looped=directions))
 
 
 @pytest.mark.parametrize("directions", [(0,), (1,), (2, 3), (0, 1, 2, 3)], ids=str)
 @pytest.mark.parametrize("couplings", [LIGHT | {"theta_t": 0.3}, DOUBLET], ids=["one flavour", "doublet"])
 def test_halos_from_the_rank_itself(couplings, directions, backend):
-    looped = lqcd.GaugeField(gauge().links, replace(gauge().lattice, looped=directions))
-    dirac = operator(couplings, backend, looped)
+    dirac = operator(couplings, backend, looped(*directions))
     b = lqcd.noise(dirac)
     assert distance(dirac.apply("M", b), reference(couplings).M(b)) < 1e-13
     assert distance(lqcd.solve(dirac, b).x, lqcd.solve(operator(couplings, backend), b).x) < 1e-8
 
 
-def test_a_transport_that_damages_halos_is_caught_at_start_up(backend, monkeypatch):
+@pytest.fixture
+def fresh_transports():
+    for when in ("before", "after"):
+        choose_transport.cache_clear()
+        domain_of.cache_clear()
+        if when == "before":
+            yield
+
+
+@pytest.mark.parametrize("transport", ["ipc", "nccl"])
+def test_transports_within_a_graph(transport, backend, monkeypatch, fresh_transports):
+    if backend == "cpu":  # which can still run the hops as they do: whole after the exchange, or in two parts
+        monkeypatch.setattr(MpiTransport, "overlaps", transport == "nccl")
+        transport = "host"
+    elif transport == "nccl":
+        pytest.importorskip("cupy_backends.cuda.libs.nccl")
+    dirac = operator(LIGHT, backend, looped(0, 1, 2, 3), transport=transport)
+    b = source(dirac.shape)
+    for settings in ({"system": "full"}, MULTIGRID | {"gathered": 8}):
+        first, again = (lqcd.solve(dirac, b, **settings).x for _ in range(2))
+        check("x_tmclover", first)
+        assert np.array_equal(first, again)
+
+
+def test_a_transport_that_damages_halos_is_caught_at_start_up(backend, monkeypatch, fresh_transports):
     if backend == "cpu":
         pytest.skip("a CPU has one transport")
-    build = lqcd.device.transport.Exchange.__init__
+    build = SignalTransport._new_exchange
 
-    def crossed(self, lattice, backend, transport, sizes):
-        build(self, lattice, backend, transport, sizes)
-        if transport == "ipc":
-            self.incoming.reverse()
+    def crossed(self, sizes):
+        exchange = build(self, sizes)
+        exchange.incoming.reverse()
+        return exchange
 
-    monkeypatch.setattr(lqcd.device.transport.Exchange, "__init__", crossed)
-    lattice, gpu = replace(gauge().lattice, looped=(3,)), choose_backend("gpu")
+    monkeypatch.setattr(SignalTransport, "_new_exchange", crossed)
+    lattice, gpu = looped(3).lattice, choose_backend("gpu")
     with pytest.warns(UserWarning, match="host memory"):
-        assert lqcd.device.transport.choose_transport(lattice, gpu, "auto") == "host"
+        assert choose_transport(lattice, gpu, "auto").name == "host"
     with pytest.raises(lqcd.InputError, match="other bytes"):
-        lqcd.device.transport.choose_transport(lattice, gpu, "ipc")
+        choose_transport(lattice, gpu, "ipc")
 
 
 def test_the_command_on_two_ranks(tmp_path):

@@ -1,0 +1,207 @@
+"""Checking and timing the ranks at hand: their transports, their network, and how CG scales on them."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from lqcd.bench.cases import COMMON, LIGHT
+from lqcd.device.backend import Backend, Task
+from lqcd.device.transport import TRANSPORTS, choose_transport
+from lqcd.device.transport.base import PHASES, Transport
+from lqcd.errors import InputError
+from lqcd.fields.gauge import GaugeField
+from lqcd.geometry.lattice import Extents, Lattice, choose_grid
+from lqcd.geometry.world import ALONE, World
+from lqcd.io import load_gauge
+from lqcd.measure.sources import noise
+from lqcd.problems import provenance
+from lqcd.problems.problem import BUILT_IN_GAUGE
+from lqcd.records import read_document
+from lqcd.solving.solve import attempt
+from lqcd.wilson.dirac import Dirac
+from solvers.system import PERIOD
+
+FORMAT = 1
+TILE = (8, 8, 8, 16)
+"""The extents of the built-in field."""
+
+_AGREEMENT = 1e-7
+_MESSAGE_BYTES = (256, 1 << 22)
+_REPEATS = 32
+
+
+class _Link(Struct):
+    latency_microseconds: float
+    gigabytes_per_second: float
+
+
+class _SavedCluster(Struct):
+    ranks_per_node: int
+    within_node: _Link | None
+    between_nodes: _Link | None
+
+
+def read_cluster(path: Path) -> dict[str, Any]:
+    return read_document(path, "saved result of lqcd-cluster", FORMAT, _SavedCluster)
+
+
+def survey(
+    world: World, backend: Backend, block: Extents, starting: Callable[[str], object]
+) -> dict[str, Any]:
+    """`block` is each rank's lattice in weak scaling, and the whole lattice in strong scaling."""
+    starting("transports")
+    transports = list(_check_transports(world, backend))
+    starting("network")
+    near, far = ([r for r in range(1, world.size) if (world.nodes[r] == 0) == same] for same in (True, False))
+    result = {
+        "format": FORMAT,
+        "code": provenance.code(),
+        "environment": provenance.environment(backend, world, None),
+        "ranks_per_node": 1 + len(near),
+        "transports": transports,
+        "within_node": _on(world, [0, near[0]], partial(_link, backend)) if near else None,
+        "between_nodes": _on(world, [0, far[0]], partial(_link, backend)) if far else None,
+    }
+    by_node = sorted(range(world.size), key=world.nodes.__getitem__)
+    counts = sorted({2**k for k in range(world.size.bit_length())} | {world.size})
+    for kind in ("weak", "strong"):
+        starting(f"{kind} scaling")
+        rows = [_on(world, by_node[:count], partial(_scaling, backend, block, kind)) for count in counts]
+        cost = rows[0]["microseconds_per_iteration"] / math.prod(block)
+        result[kind] = [
+            row
+            | {
+                "efficiency": cost
+                * math.prod(row["lattice"])
+                / row["ranks"]
+                / row["microseconds_per_iteration"]
+            }
+            for row in rows
+            if row
+        ]
+    return result
+
+
+def iteration_microseconds(operator: Dirac, **settings: Any) -> float:
+    """Of CG, as the difference between a long and a short solve."""
+    backend = operator._stencil.domain.backend
+    source, more = backend.to_device(noise(operator)), PERIOD * (15 if backend.asynchronous else 3)
+    short, long = (
+        min(attempt(operator, source, maxiter=limit, **settings).seconds for _ in range(3))
+        for limit in (PERIOD, PERIOD + more)
+    )
+    return 1e6 * max(operator.lattice.world.gather(long - short)) / more
+
+
+def tiled(lattice: Lattice) -> GaugeField:
+    """The built-in field, repeated."""
+    places = (each % extent for each, extent in zip(lattice.coordinates(), TILE, strict=True))
+    return GaugeField.adopt(_built_in().links[tuple(places)[::-1]], lattice)
+
+
+@cache
+def _built_in() -> GaugeField:
+    return load_gauge(BUILT_IN_GAUGE, comm=ALONE)
+
+
+def _on(world: World, ranks: Sequence[int], work: Callable[[World], Any]) -> Any:
+    """Some ranks work, rank 0 among them, and all get its result."""
+    part = world.among(ranks)
+    return world.broadcast(part and work(part))
+
+
+def _smallest_lattice(world: World) -> Lattice:
+    for tile in itertools.count(1):
+        with suppress(InputError):
+            dims = tuple(tile * extent for extent in TILE)
+            grid = choose_grid(dims, world.size)
+            break
+    return Lattice.split(dims, world, grid)
+
+
+def _check_transports(world: World, backend: Backend) -> Iterator[dict[str, Any]]:
+    def solution(lattice: Lattice, transport: str) -> Any:
+        operator = Dirac(tiled(lattice), backend=backend, transport=transport, **COMMON, mu=0.2)
+        return attempt(operator, noise(operator), system="full").x
+
+    lattice = _smallest_lattice(world)
+    alone = solution(Lattice(lattice.dims), "auto")[lattice.block]
+    for name in TRANSPORTS[1:]:
+        try:
+            choose_transport(lattice, backend, name)
+        except InputError as error:
+            yield {"name": name, "verdict": "unavailable", "problem": str(error)}
+            continue
+        squares = world.sum(np.array([np.vdot(v, v).real for v in (solution(lattice, name) - alone, alone)]))
+        distance = math.sqrt(squares[0] / squares[1])
+        yield {"name": name, "verdict": "right" if distance < _AGREEMENT else "wrong", "distance": distance}
+
+
+def _link(backend: Backend, pair: World) -> dict[str, Any]:
+    transport = choose_transport(Lattice.split(TILE, pair), backend, "auto")
+    assert transport is not None
+    small, large = (_message_seconds(transport, size) for size in _MESSAGE_BYTES)
+    return {
+        "transport": transport.name,
+        "latency_microseconds": 1e6 * small,
+        "gigabytes_per_second": _MESSAGE_BYTES[1] / large / 1e9,
+    }
+
+
+def _message_seconds(transport: Transport, size: int) -> float:
+    """To send so many bytes each way at once, from device memory, and within a graph where a solve would."""
+    backend, halo = transport.backend, 2 * transport.lattice.split_directions[0]
+    exchange, message = transport.exchange({halo: size}), backend.allocate(size)
+
+    def send() -> None:
+        backend.copy(exchange.outgoing[exchange.phase][halo], message)
+        transport.deliver(exchange)
+
+    tasks: Sequence[Task] = [send] * len(PHASES) * _REPEATS
+    send()  # a transport may connect at its first message
+    if backend.has_graphs and not transport.needs_host and (graph := backend.record(tasks)):
+        tasks = [graph]
+    times = []
+    for _ in range(3):
+        backend.synchronise()
+        transport.lattice.world.barrier()
+        start = time.perf_counter()
+        for task in tasks:
+            task()
+        backend.synchronise()
+        times.append(time.perf_counter() - start)
+    return min(times) / (len(PHASES) * _REPEATS)
+
+
+def weak_grid(block: Extents, ranks: int) -> Extents:
+    """The grid of such blocks that is nearest to a cube."""
+    grid = [1, 1, 1, 1]
+    for factor in range(2, ranks + 1):
+        while ranks // math.prod(grid) % factor == 0:
+            grid[min((3, 2, 1, 0), key=lambda mu: grid[mu] * block[mu])] *= factor
+    return tuple(grid)
+
+
+def _scaling(backend: Backend, block: Extents, kind: str, world: World) -> dict[str, Any] | None:
+    """None if no grid of so many ranks divides the lattice."""
+    grid = weak_grid(block, world.size) if kind == "weak" else None
+    try:
+        lattice = Lattice.split(np.multiply(block, grid or 1).tolist(), world, grid)
+    except InputError:
+        return None
+    operator = Dirac(tiled(lattice), backend=backend, **LIGHT)
+    return {
+        "ranks": world.size,
+        "lattice": list(lattice.dims),
+        "grid": list(lattice.grid),
+        "transport": operator.transport,
+        "microseconds_per_iteration": iteration_microseconds(operator),
+    }

@@ -1,0 +1,87 @@
+"""lqcd-cluster"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lqcd.bench.cluster import TILE, survey
+from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, progress_bar, run_command
+from lqcd.device import BACKENDS, choose_backend
+from lqcd.errors import InputError
+from lqcd.fields.domain import GAUGE_SITE_BYTES
+from lqcd.files import require_writable, strict_json, write_text
+from lqcd.geometry.lattice import Lattice, parse_extents, show
+from lqcd.geometry.world import World
+from lqcd.wilson.room import require_memory
+
+EXAMPLES = """\b
+Examples:
+  mpiexec -n 8 lqcd-cluster --save cluster.json
+  srun lqcd-cluster --block 48x48x48x48"""
+
+_BLOCKS = {"gpu": "32x32x32x32", "cpu": show(TILE)}
+_SITE_BYTES = 6 * GAUGE_SITE_BYTES  # about: a field, an operator and a solve
+
+
+@click.command("lqcd-cluster", context_settings=SETTINGS, epilog=EXAMPLES)
+@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
+@click.option(
+    "--block",
+    metavar="XxYxZxT",
+    help="Each rank's lattice in weak scaling, and the whole in strong scaling. "
+    "[default: {gpu} on GPUs, {cpu} on CPUs]".format_map(_BLOCKS),
+)
+@click.option("--save", type=Path, metavar="FILE", help="Save the results, which the scaling model can read.")
+@json_option
+@click.pass_obj
+def cli(world: World, /, backend: str, block: str | None, save: Path | None, as_json: bool) -> int:
+    """Check every transport against one rank's solution, and measure the network and the scaling of CG."""
+    if world.size == 1:
+        raise InputError("lqcd-cluster needs several ranks: start it with mpiexec or srun")
+    if save is not None:
+        world.on_root(lambda: require_writable(save))
+    chosen = choose_backend(backend)
+    extents = parse_extents(block or _BLOCKS[chosen.name], "--block")
+    if any(extent % tile for extent, tile in zip(extents, TILE, strict=True)):
+        raise InputError(f"--block must be a multiple of the built-in field, {show(TILE)}")
+    require_memory(_SITE_BYTES * Lattice(extents).volume, Lattice(extents, world=world), chosen)
+    with progress_bar(world, total=4, initial=-1) as bar:
+
+        def starting(part: str) -> None:
+            bar.update()
+            bar.set_description(part)
+
+        result = survey(world, chosen, extents, starting)
+    if world.is_root:
+        emit(result, as_json, _describe)
+        if save is not None:
+            write_text(save, strict_json(result))
+    return BAD_ANSWER if any(each["verdict"] == "wrong" for each in result["transports"]) else 0
+
+
+def _describe(result: dict[str, Any]) -> str:
+    lines = ["{ranks} ranks on {device}".format_map(result["environment"])]
+    for each in result["transports"]:
+        detail = each.get("problem") or f"{each['distance']:.1e} from one rank's solution"
+        lines.append(f"{each['name']:<15}{each['verdict']}: {detail}")
+    for name in ("within_node", "between_nodes"):
+        if link := result[name]:
+            figures = "{latency_microseconds:.1f} us, {gigabytes_per_second:.1f} GB/s, by {transport}"
+            lines.append(f"{name.replace('_', ' '):<15}{figures.format_map(link)}")
+    lines.append(f"{'scaling':<8}{'ranks':>6}{'lattice':>18}{'grid':>10}{'us/iter':>10}{'efficiency':>12}")
+    lines += [
+        f"{kind:<8}{row['ranks']:>6}{show(row['lattice']):>18}{show(row['grid']):>10}"
+        f"{row['microseconds_per_iteration']:>10.1f}{row['efficiency']:>12.0%}"
+        for kind in ("weak", "strong")
+        for row in result[kind]
+    ]
+    return "\n".join(lines)
+
+
+def main() -> None:
+    run_command(cli)
+
+
+if __name__ == "__main__":
+    main()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 COMMON: dict[str, Any] = {"kappa": 0.1385, "csw": 1.74}
-LIGHT = COMMON | {"mu": 0.004}
+LIGHT: dict[str, Any] = COMMON | {"mu": 0.004}
 SHIFTED = LIGHT | {"rho": 0.005}
 DOUBLET = COMMON | {"mubar": 0.087911, "epsbar": 0.086224}
 SHIFTS = (1e-5, 1e-4, 1e-3, 1e-2)

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from lqcd.bench.cases import PHYSICAL, QUDA_MULTIGRID
 from lqcd.bench.measure import describe_timing, time_solves
 from lqcd.bench.traffic import schur_bytes
 from lqcd.device.backend import Backend
+from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.heatbath import generate
 from lqcd.geometry.lattice import Lattice
@@ -32,7 +35,7 @@ def thermalised(extent: int, seed: int, backend: Backend, sweep_done: Callable[[
 def time_multigrid(
     gauge: GaugeField, backend: Backend, couplings: dict[str, Any] = PHYSICAL
 ) -> Iterator[dict[str, Any]]:
-    """One solve with its set-up and its levels; then 12 sources, and two other masses from that set-up."""
+    """One solve with its set-up and its levels; 12 sources and two other masses from that; and with halos."""
     name = "multigrid {}^3x{}".format(*gauge.lattice.dims[2:])
     first = Dirac(gauge, backend=backend, **couplings)
     source = noise(first)
@@ -56,6 +59,13 @@ def time_multigrid(
         yield describe_timing(
             f"{name}, mu {mu}", gauge, *time_solves(operator.with_mu(mu), source, settings, 3)
         )
+    del operator, solver, settings, cycles, stack
+    looped = GaugeField.adopt(gauge.links, replace(gauge.lattice, looped=(0, 1, 2, 3)))
+    for transport in ("ipc", "nccl") if backend.name == "gpu" else ():
+        with suppress(InputError):  # NCCL need not be installed
+            with_halos = Dirac(looped, backend=backend, transport=transport, **couplings)
+            timing = time_solves(with_halos, source, {"system": "full", "solver": "mg"}, 3)
+            yield describe_timing(f"{name}, halos by {transport}", gauge, *timing)
 
 
 def _seconds(backend: Backend, work: Callable[[], object]) -> float:

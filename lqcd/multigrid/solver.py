@@ -38,6 +38,8 @@ _RANGES = {
     "rounds": (0, 100),
     "seed": (0, 2**64 - 1),
 }
+COARSEST_DEGREES = {1: 56, 2: 56, 3: 16}
+"""By the number of coarsenings. With three, the cycles on two levels mend what a short polynomial leaves."""
 _STALLED = 0.8  # the residual's factor in one iteration; 0.3 is usual
 
 
@@ -61,13 +63,13 @@ class Multigrid(Solver):
     """Let that smoother ignore other ranks' sites. It then sends no message, and more iterations follow."""
     coarse_smoothing: int = 2
     """The degree of the smoother on the levels between the first and the last."""
-    coarse_cycles: int = 5
+    coarse_cycles: int = 4
     """Of a solve on level 1, unless that is the last."""
     deep_cycles: int = 3
     """The same on level 2."""
     dense: int = 2400
     """The last level's inverse is stored, if it has at most so many rows and each rank has all of it."""
-    coarsest_degree: int = 56
+    coarsest_degree: int | None = None
     """Of the polynomial that otherwise inverts the last level."""
     coarsest_mu: float = 0.0025
     """The least a mu that this polynomial is for. A larger one lets a shorter polynomial do."""
@@ -91,7 +93,8 @@ class Multigrid(Solver):
         if self.vectors is not None:
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
         for name, (least, most) in _RANGES.items():
-            self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
+            if name != "coarsest_degree" or self.coarsest_degree is not None:
+                self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
         if not isinstance(self.schwarz, bool):
             raise InputError(f"schwarz must be true or false, not {self.schwarz!r}")
         checks.choice("precision", self.precision, PRECISIONS)
@@ -107,7 +110,12 @@ class Multigrid(Solver):
         if (old := self._hierarchy) is not None:
             old.vectors.space.require_same(S.space)
         shape = self._layout(S.space.domain.lattice)
-        resolved = replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
+        resolved = replace(
+            self,
+            blocks=layout.as_text(shape.blocks),
+            vectors=layout.as_text(shape.vectors),
+            coarsest_degree=self.coarsest_degree or COARSEST_DEGREES[len(shape.blocks)],
+        )
         if old is not None and old.layout == shape:
             return resolved
         hierarchy = Hierarchy(S.space.domain, shape)
@@ -116,7 +124,7 @@ class Multigrid(Solver):
         else:
             progress(setup.ACTIVITY, 0.0)
             setup.start_vectors(hierarchy, S, self.seed, self.filter)
-            setup.improve_vectors(hierarchy, S, self._effort(), self.rounds, progress)
+            setup.improve_vectors(hierarchy, S, resolved._effort(), self.rounds, progress)
         return replace(resolved, _hierarchy=hierarchy)
 
     def bind(self, A: Operator) -> Inverse:

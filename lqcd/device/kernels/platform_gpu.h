@@ -49,6 +49,23 @@ template <bool Streaming, class V> LQCD_FN V load_words(const V* from) {
   return *from;
 }
 
+// N words, as one instruction under a predicate: a compiler would branch around several loads.
+template <int N> LQCD_FN void load_if(bool wanted, const void* from, unsigned* to) {
+#ifdef LQCD_HIP
+  if (wanted) __builtin_memcpy(to, from, 4 * N);
+#else
+#define LQCD_IF_WANTED(load, ...) \
+  asm volatile("{.reg .pred p; " load "}" : __VA_ARGS__ : "l"(from), "r"(int(wanted)))
+  if constexpr (N == 4)
+    LQCD_IF_WANTED("setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4];", "+r"(to[0]), "+r"(to[1]),
+                   "+r"(to[2]), "+r"(to[3]));
+  else if constexpr (N == 2)
+    LQCD_IF_WANTED("setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2];", "+r"(to[0]), "+r"(to[1]));
+  else
+    LQCD_IF_WANTED("setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1];", "+r"(to[0]));
+#endif
+}
+
 // Since Hopper a kernel can be set up while the one before it drains. Nothing is read before this returns.
 LQCD_FN void await_previous_kernel() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -115,6 +132,13 @@ template <int W> struct Record {
       word[W / 4 * 4] = w.x, word[W / 4 * 4 + 1] = w.y;
     }
     if constexpr (W % 2) word[W - 1] = load_words<Streaming>(place<unsigned>(field, site, W - 1));
+  }
+
+  LQCD_FN void fetch_if(bool wanted, const char* field, int site) {
+    UNROLL for (int k = 0; k + 4 <= W; k += 4)
+      load_if<4>(wanted, place<uint4>(field, site, k), word + k);
+    if constexpr (W % 4 >= 2) load_if<2>(wanted, place<uint2>(field, site, W / 4 * 4), word + W / 4 * 4);
+    if constexpr (W % 2) load_if<1>(wanted, place<unsigned>(field, site, W - 1), word + W - 1);
   }
 
   // Words 4 k to 4 k + 3, for a k that is not a constant.

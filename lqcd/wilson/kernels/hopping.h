@@ -20,16 +20,13 @@ LQCD_FN void add_hop(const Args& a, const Site& site, int group, Spinor<Work> (&
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     const int column = group * COLUMNS + c;
     PerSite<Work> unit;
-    HalfSpinor<Work> h;
-    if (!neighbour.remote) {
-      const char* field = column_of<Store>(a.neighbours, column, a.padded);
-      h = load_projected<Store, Mu, Step>(field, neighbour.index, unit);
-    } else {
+    const char* field = column_of<Store>(a.neighbours, column, a.padded);
 #if ON_BOUNDARY
-      const char* halo = column_of<Store, 12>(a.halos[2 * Mu + (Step < 0)], column, a.face_sites[Mu]);
-      h = load_unscaled<Store, 3>(halo, neighbour.index, unit);
+    const char* halo = column_of<Store, 12>(a.halos[2 * Mu + (Step < 0)], column, a.face_sites[Mu]);
+    auto h = load_projected<Store, Mu, Step>(field, halo, neighbour.remote, neighbour.index, unit);
+#else
+    auto h = load_projected<Store, Mu, Step>(field, neighbour.index, unit);
 #endif
-    }
 #if !STAGING_WARPS
     if constexpr (Mu == 3 || SPATIAL_PHASES) {  // phases stay out of the links, so that those can be compressed
       UNROLL for (int k = 0; k < 3; k++)

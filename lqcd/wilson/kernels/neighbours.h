@@ -10,12 +10,14 @@ struct Neighbour {
 };
 
 template <int Mu, int Step> LQCD_FN Neighbour neighbour_of(const Args& a, const Site& site) {
-#if ON_BOUNDARY
-  if (a.face_sites[Mu] > 0 && site.on_face(Mu, Step))
-    return {site.in_face(Mu), Step > 0 ? site.index : a.first_remote_link + site.in_face(Mu), true};
-#endif
   const Index index = site.neighbour(Mu, Step);
+#if ON_BOUNDARY
+  const bool remote = (a.face_sites[Mu] > 0) & site.on_face(Mu, Step);
+  const Index place = site.in_face(Mu);
+  return {remote ? place : index, Step > 0 ? site.index : remote ? a.first_remote_link + place : index, remote};
+#else
   return {index, Step > 0 ? site.index : index, false};
+#endif
 }
 
 LQCD_FN Numbers<Real<Store>, 18> link_of(const Args& a, int mu, int step, Index link_index) {

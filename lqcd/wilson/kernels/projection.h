@@ -18,13 +18,11 @@ template <int Mu, int Step, class R> LQCD_FN HalfSpinor<R> project(const Spinor<
 }
 
 // The projection of the stored numbers, still to be multiplied by `unit`.
-template <class T, int Mu, int Step>
-LQCD_FN HalfSpinor<Real<T>> load_projected(const char* field, Index site, PerSite<Real<T>>& unit) {
+template <class T, int Mu, int Step, int W>
+LQCD_FN HalfSpinor<Real<T>> projected(const Record<W>& record, PerSite<Real<T>>& unit) {
+  unit = unit_of<T>(record);
 #ifdef LQCD_ADDS_SHORTS
   if constexpr (is_half<T>) {
-    Record<WORDS<T, 24>> record;
-    record.fetch(field, site);
-    unit = unit_of<T>(record);
     HalfSpinor<float> h;
     UNROLL for (int c = 0; c < 3; c++)
       h.q[c] = add_shuffled<-Step * E[Mu][0], -Step * E[Mu][1], -Step * E[Mu][2], -Step * E[Mu][3]>(
@@ -32,7 +30,36 @@ LQCD_FN HalfSpinor<Real<T>> load_projected(const char* field, Index site, PerSit
     return h;
   }
 #endif
-  return project<Mu, Step>(load_unscaled<T, 6>(field, site, unit));
+  Spinor<Real<T>> stored;
+  UNROLL for (int k = 0; k < 6; k++)
+    stored.q[k] = widen<T, Real<T>>(record, 4 * k);
+  return project<Mu, Step>(stored);
+}
+
+template <class T, int Mu, int Step>
+LQCD_FN HalfSpinor<Real<T>> load_projected(const char* field, Index site, PerSite<Real<T>>& unit) {
+  Record<WORDS<T, 24>> record;
+  record.fetch(field, site);
+  return projected<T, Mu, Step>(record, unit);
+}
+
+// The same, or if `is_remote` what a halo holds, which is projected already.
+template <class T, int Mu, int Step>
+LQCD_FN HalfSpinor<Real<T>> load_projected(const char* field, const char* halo, bool is_remote, Index site,
+                                           PerSite<Real<T>>& unit) {
+#ifdef LQCD_GPU
+  // With no branch, the loads of all eight hops stay in flight together. The projection of (h, 0) is h.
+  constexpr int whole = WORDS<T, 24>, half = WORDS<T, 12>;
+  Record<whole> record = {};
+  Record<half> received = {};
+  record.fetch_if(!is_remote, field, site);
+  received.fetch_if(is_remote, halo, site);
+  UNROLL for (int k = 0; k < half; k++)
+    record.word[is_half<T> && k == half - 1 ? whole - 1 : k] |= received.word[k];
+  return projected<T, Mu, Step>(record, unit);
+#else
+  return is_remote ? load_unscaled<T, 3>(halo, site, unit) : load_projected<T, Mu, Step>(field, site, unit);
+#endif
 }
 
 template <int Mu, int Step, class R, class Factor>

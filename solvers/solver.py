@@ -37,6 +37,12 @@ class Solver(ABC):
     """The options that mean nothing to it as a preconditioner."""
 
     def __post_init__(self) -> None:
+        for option in fields(self):
+            if getattr(type(self), option.name, option.default) is not option.default:
+                raise InputError(
+                    f"{type(self).__name__} sets {option.name} to no effect: give that a type, "
+                    "and the class @dataclass(frozen=True, kw_only=True)"
+                )
         self.settle(tol=checks.fraction("tol", self.tol), maxiter=checks.integer("maxiter", self.maxiter))
 
     def settle(self, **options: Any) -> None:
@@ -96,7 +102,7 @@ class Inverse(Operator):
         maxiter: int | None = None,
         progress: Progress | None = None,
     ) -> Result:
-        """Each right-hand side ends with its true residual and the reason for stopping. It never raises for those.
+        """Each right-hand side ends with its true residual and the reason for stopping, even if it fails.
 
         `tol` is one number or one for each. It and `maxiter` default to the solver's.
         """

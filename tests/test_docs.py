@@ -10,7 +10,8 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = ("solve", "track", "gauge", "hmc", "bench", "info")
+RELEASED = ROOT / "tests/fixtures/release-1/manual.md"
+COMMANDS = ("solve", "spectrum", "track", "gauge", "hmc", "bench", "info")
 
 
 def blocks(page, language):
@@ -21,7 +22,7 @@ def blocks(page, language):
     ("page", "language"),
     [
         pytest.param(page, kind, id=f"{page.stem}-{kind}")
-        for page in PAGES
+        for page in (*PAGES, RELEASED)
         for kind in ("sh", "python")
         if blocks(page, kind)
     ],

@@ -63,6 +63,8 @@ class Trajectory:
     reversal: Reversal | None
     forces: list[ForceNorms]
     solves: list[Entry]
+    seconds: float
+    """Of the way there, from the heatbath to dH."""
 
     @property
     def weight(self) -> float:
@@ -99,7 +101,7 @@ class Dynamics:
     def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
         """Raises RunFailed."""
         settings, fields = self.settings, self.fields
-        solves = self.inverter.begin_trajectory()
+        solves, began = self.inverter.begin_trajectory(), time.perf_counter()
         momenta = fields.momenta(Stream(settings.seed, number, streams.MOMENTA))
         start = [fields.dot(momenta, momenta) / 2]
         for stream, monomial in enumerate(self.monomials, streams.FIRST_MONOMIAL):
@@ -108,6 +110,7 @@ class Dynamics:
         forces = list(self._force_norms(gauge)) if settings.integrator.monitors_forces else []
         proposal = self._evolve(gauge, momenta, settings.integrator.tau)
         dh = self._energy_above(start, proposal, momenta)
+        seconds = time.perf_counter() - began
         reversal = self._reverse(gauge, start, proposal, momenta) if reverse else None
         chance = Stream(settings.seed, number, streams.ACCEPTANCE).uniform()
         accepted = math.isfinite(dh) and (
@@ -115,7 +118,7 @@ class Dynamics:
         )
         kept = proposal if accepted else gauge
         loops = fields.loops(kept.links, settings.has_rectangles)
-        return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves)
+        return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves, seconds)
 
     def spectra(self, gauge: GaugeField, number: int, always: bool = False) -> list[Spectrum]:
         """Of the rational monomials whose check is due before this trajectory."""
@@ -179,6 +182,7 @@ class Dynamics:
 
     def _reverse(self, gauge: GaugeField, start: list[float], end: GaugeField, momenta: Array) -> Reversal:
         fields, links, began = self.fields, 4 * self.fields.lattice.volume, time.perf_counter()
+        self.inverter.forget()  # a trajectory that started at the end would know nothing of the way there
         with self.inverter.counting_as(REVERSIBILITY):
             returned = self._evolve(end, momenta, -self.settings.integrator.tau)
             dh = self._energy_above(start, returned, momenta)

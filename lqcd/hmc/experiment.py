@@ -14,6 +14,8 @@ from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY
 from lqcd.hmc.tally import Tally
 from lqcd.hmc.variants import Variant
 
+_AVERAGED = ("iterations", "refreshes", "solver_seconds", "seconds", "clock_seconds")
+
 
 def run_experiment(chain: Chain, variants: Sequence[Variant], samples: int = 1) -> list[dict[str, Any]]:
     """Each variant runs so many trajectories from the chain's field, there and back. The chain stays."""
@@ -61,7 +63,7 @@ def _figures(trajectory: Trajectory) -> dict[str, float]:
     there = [entry for entry in trajectory.solves if entry["phase"] in CHAIN_PHASES]
     back = [entry for entry in trajectory.solves if entry["phase"] == REVERSIBILITY]
     solver_seconds = sum(entry["seconds"] for entry in there)
-    # The way back does the same work outside the solvers, and has nothing left to compile.
+    # The way back does the same work outside the solves, set-ups included, and has nothing left to compile.
     other_seconds = trajectory.reversal.seconds - sum(entry["seconds"] for entry in back)
     return {
         "dh": trajectory.dh,
@@ -70,13 +72,14 @@ def _figures(trajectory: Trajectory) -> dict[str, float]:
         "iterations": sum(entry["iterations"] for entry in there),
         "solver_seconds": solver_seconds,
         "seconds": solver_seconds + other_seconds,
+        "clock_seconds": trajectory.seconds,
+        "refreshes": sum(entry.get("refreshes", 0) for entry in there),
     }
 
 
 def _totals(done: Sequence[dict[str, float]]) -> dict[str, float]:
     """For one trajectory, as a mean over the samples."""
-    keys = ("iterations", "solver_seconds", "seconds")
-    means = {key: sum(each[key] for each in done) / len(done) for key in keys}
+    means = {key: sum(each[key] for each in done) / len(done) for key in done[0] if key in _AVERAGED}
     rms_dh = math.hypot(*(each["dh"] for each in done)) / math.sqrt(len(done))
     # A Gaussian dH whose exp(-dH) averages to 1 has a variance of twice its mean. The acceptance that
     # follows from its mean square is far less noisy than min(1, exp(-dH)).

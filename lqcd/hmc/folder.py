@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
-from lqcd.files import require_writable, strict_json, write_text
+from lqcd.files import naming, require_writable, strict_json, write_text
 from lqcd.geometry.world import World
 from lqcd.hmc.log_tail import count_rows_before, find_tail
 from lqcd.hmc.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
@@ -178,7 +178,7 @@ class Folder:
             path.unlink()
         for name, tail in tails.items():
             if name in (OUTPUT, SOLVES) or (self.path / name).exists():
-                with (self.path / name).open("ab") as log:
+                with self._appending(name) as log:
                     log.truncate(tail.start)
                     log.write(b"\n" * tail.needs_newline)
         for path in files:
@@ -245,10 +245,15 @@ class Folder:
     def append(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
             if text and self._world.is_root:
-                with (self.path / name).open("ab") as log:
+                with self._appending(name) as log:
                     log.write(text.encode())
                     log.flush()
                     os.fsync(log.fileno())
+
+    @contextmanager
+    def _appending(self, name: str) -> Iterator[BinaryIO]:
+        with naming(self.path / name), (self.path / name).open("ab") as log:
+            yield log
 
 
 def _belongs_to_row(configuration: Path, label: int, row: bytes) -> bool:

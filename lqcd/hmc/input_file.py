@@ -51,7 +51,7 @@ class _Reader:
         seed = own_seed if seed is None else seed
         unconditional = top.integer("ThermalisationSweeps", 0, 0)
         self._physics |= {"seed": seed, "thermalisationsweeps": unconditional}
-        start, defaults, integrator = self._start(), self._defaults(thetas[3]), self._integrator()
+        start, defaults, integrator = self._start(), self._defaults(dims, thetas[3]), self._integrator()
         names = monomial_names(self._file)
         self._physics["monomials"] = ", ".join(names.values()).lower()  # their order picks their noise
         monomials = tuple(
@@ -133,7 +133,7 @@ class _Reader:
         counter = READ_IN if top.text(key, "").lower() == READ_IN else top.integer(key, None, 0)
         return counter, top.flag("WriteCheckpoints", True)
 
-    def _defaults(self, theta_t: float) -> Defaults:
+    def _defaults(self, dims: tuple[int, ...], theta_t: float) -> Defaults:
         pipeline, recurrence = 0, "stable"
         quda = self._quda
         for section in (self._top, quda):
@@ -143,7 +143,7 @@ class _Reader:
             raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
         relative = self._top.flag("UseRelativePrecision", False)
         self._tuning |= {"pipeline": pipeline, "userelativeprecision": relative}
-        return Defaults(pipeline, recurrence, relative, self._quda)
+        return Defaults(pipeline, recurrence, relative, self._quda, dims)
 
     def _integrator(self) -> Integrator:
         if not (blocks := self._sections.blocks("integrator")):

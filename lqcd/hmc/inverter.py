@@ -58,10 +58,15 @@ class Inverter:
         self._used: set[Fermion] = set()
 
     def begin_trajectory(self) -> list[Entry]:
-        """Forget all that earlier ones have taught the solvers. Returns the list that its solves will fill."""
-        self.multigrid.forget()
-        self._earlier, self._used, self.entries = {}, set(), []
+        """Returns the list that its solves will fill."""
+        self.forget()
+        self.entries = []
         return self.entries
+
+    def forget(self) -> None:
+        """Drop the set-ups and the earlier solutions, so that what follows does not depend on them."""
+        self.multigrid.forget()
+        self._earlier, self._used = {}, set()
 
     @contextmanager
     def counting_as(self, phase: str) -> Iterator[None]:
@@ -130,11 +135,19 @@ class Inverter:
         solver = self.multigrid.ready(options, gauge)
         first = attempt(fermion.on(gauge), source, solver=solver, guess=guess)
         if first.converged:
-            self.multigrid.note(kind, first.iterations, first.true_residual if guess is None else options.tol)
+            if first.iterations:
+                fall = first.true_residual / self._residual(fermion, gauge, source, guess)
+                self.multigrid.note(kind, first.iterations, fall)
             return first
         solver = self.multigrid.ready(options, gauge, anew=True)
         second = first.followed_by(attempt(fermion.on(gauge), source, solver=solver, guess=guess))
         return replace(second, seconds=first.seconds + second.seconds)
+
+    def _residual(self, fermion: Fermion, gauge: GaugeField, source: Array, guess: Array) -> float:
+        """Relative to the source."""
+        if guess is None:
+            return 1.0
+        return self._fields.norm(source - fermion.normal(gauge, guess)) / self._fields.norm(source)
 
 
 def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:

@@ -43,7 +43,7 @@ class SharedMultigrid:
 
     def note(self, kind: object, iterations: int, reduction: float) -> None:
         """Solves of one kind are compared by their iterations for each decade of the residual's fall."""
-        if iterations and (decades := -math.log10(max(reduction, 1e-16))) >= 1:
+        if (decades := -math.log10(max(reduction, 1e-16))) >= 1:
             best = self._best_rates[kind] = min(iterations / decades, self._best_rates.get(kind, math.inf))
             self._wasted += max(0.0, iterations - 1 - best * decades)
 

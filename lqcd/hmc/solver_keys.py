@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import MAX_EXTENT
+from lqcd.hmc.multigrid_keys import read_multigrid
 from lqcd.hmc.section import OVERRIDE_LINE, Section
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational, Solver
-from lqcd.multigrid.layout import MOST_COARSENINGS, MOST_VECTORS, USUAL_VECTORS
 from lqcd.solving.preparing import METHODS
 from solvers import CG
 from solvers.cg.solver import UPDATES
@@ -58,6 +57,7 @@ class Defaults:
     relative: bool
     quda: Section
     """Its multigrid keys are read only if something solves by multigrid."""
+    dims: tuple[int, ...]
 
 
 def read_recurrence(section: Section, key: str, default: str) -> str:
@@ -111,7 +111,9 @@ class _Keys:
             method = self._cg(name, defaults, maxiter)
         else:
             options = (
-                _multigrid_options(defaults.quda) if name == "mg" else {"precision": self._precision(name)}
+                read_multigrid(defaults.quda, defaults.dims)
+                if name == "mg"
+                else {"precision": self._precision(name)}
             )
             try:
                 method = METHODS.build(name, {"maxiter": maxiter}, options)
@@ -187,26 +189,6 @@ class _Keys:
         if method in _MIXED_CG:  # tmLQCD's own mixed solvers have no refinement
             return sloppy
         return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
-
-
-def _multigrid_options(quda: Section) -> dict[str, Any]:
-    """The keys that describe the hierarchy. Those that tune QUDA's own smoothers and set-up are left unused."""
-    options: dict[str, Any] = (
-        {"restart": quda.integer("gcrNkrylov", None, 1, 200)} if quda.has("gcrNkrylov") else {}
-    )
-    coarsenings = quda.integer("MGNumberOfLevels", 2, 2, 1 + MOST_COARSENINGS) - 1
-
-    def by_level(key: str, most: int) -> list[int]:
-        if 0 < len(values := quda.integers(key, most)) < coarsenings:
-            raise quda.error(key, f"needs {coarsenings} values for {coarsenings + 1} levels")
-        return values[:coarsenings]
-
-    options["vectors"] = by_level("MGNumberOfVectors", MOST_VECTORS) or [USUAL_VECTORS] * coarsenings
-    if all(quda.has(f"MGBlockSizes{axis}") for axis in "XYZT"):
-        options["blocks"] = list(
-            zip(*(by_level(f"MGBlockSizes{axis}", MAX_EXTENT) for axis in "XYZT"), strict=True)
-        )
-    return options
 
 
 def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:

@@ -8,6 +8,17 @@ from lqcd.hmc.clock import SOLVER
 from lqcd.hmc.settings import CHAIN_PHASES
 from lqcd.hmc.tally import PHASES
 
+_TOTALS = (
+    ("iterations", "iterations", ".0f"),
+    ("refreshes", "refreshes", ".3g"),
+    ("solver_seconds", "solver s", ".2f"),
+    ("seconds", "seconds", ".2f"),
+    ("clock_seconds", "clock s", ".2f"),
+    ("rms_dh", "rms dH", ".2g"),
+    ("acceptance", "acceptance", ".0%"),
+    ("seconds_per_accepted", "s per accepted", ".3g"),
+)
+
 
 def describe_run(summary: Mapping[str, Any]) -> str:
     lines = ["{folder} has {trajectories} trajectories; the plaquette is {plaquette:.6f}".format_map(summary)]
@@ -62,16 +73,14 @@ def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def _totals_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
-    rows = [
-        ["settings", "iterations", "solver s", "seconds", "rms dH", "acceptance", "s per accepted", "ratio"]
-    ]
-    formats = {"iterations": ".0f", "solver_seconds": ".2f", "seconds": ".2f", "rms_dh": ".2g"}
-    formats |= {"acceptance": ".0%", "seconds_per_accepted": ".3g"}
+    refreshed = any(variant["totals"] and variant["totals"]["refreshes"] for variant in variants)
+    columns = [column for column in _TOTALS if refreshed or column[0] != "refreshes"]
+    rows = [["settings", *(title for _, title, _ in columns), "ratio"]]
     first = (variants[0]["totals"] or {}).get("seconds_per_accepted")
     for variant in variants:
         if totals := variant["totals"]:
             ratio = f"{totals['seconds_per_accepted'] / first:.3g}" if first and math.isfinite(first) else ""
-            cells = (f"{totals[key]:{spec}}" for key, spec in formats.items())
+            cells = (f"{totals[key]:{spec}}" for key, _, spec in columns)
             rows.append([variant["settings"], *cells, ratio])
         else:
             rows.append([variant["settings"], "FAILED"])

@@ -195,9 +195,10 @@ def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
     """The resolved settings by lower-case key; those of the heatbath only where they differ."""
     usual = _described(solvers[ACCEPTANCE])
     if HEATBATH in solvers:
-        usual |= {
-            f"hb_{key}": own for key, own in _described(solvers[HEATBATH]).items() if own != usual.get(key)
-        }
+        heatbath = _described(solvers[HEATBATH])
+        usual |= {f"hb_{key}": own for key, own in heatbath.items() if own != usual.get(key)}
+        if "solver" in usual and "solver" not in heatbath:
+            usual["hb_solver"] = "cg"
     if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
         usual["csghistory"] = solvers[DERIVATIVE].history
     return usual | ({"forceprecision": solvers[DERIVATIVE].residual2} if DERIVATIVE in solvers else {})

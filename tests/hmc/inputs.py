@@ -1,6 +1,7 @@
 """Small input files, and the objects that they stand for. Every multi-shift solve here has three shifts,
 since each count costs a compilation."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -29,6 +30,7 @@ DOUBLET = {
     **TIGHT,
 }
 SINGLE = {"kappa": 0.12, "StildeMin": 0.01, "StildeMax": 4.5, "Solver": "cgmms", **TIGHT}
+TWISTED = {"ThetaX": 0.3, "ThetaY": -0.5, "ThetaZ": 1}
 FACTORS = {"DegreeOfRational": 6, "Cmin": 2, "Cmax": 4}
 
 MONOMIALS = {
@@ -115,6 +117,21 @@ def photographs(folder):
         patch.setattr(os, "fsync", photographing(os.fsync))
         patch.setattr(Path, "replace", photographing(Path.replace))
         yield states
+
+
+def solves(folder):
+    return [json.loads(line) for line in (folder / "solves.jsonl").read_text().splitlines()]
+
+
+def content_of(folder):
+    """All but the times."""
+    return {
+        "rows": [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()],
+        "solves": [entry | {"seconds": None} for entry in solves(folder)],
+        "reversals": [path.read_text() for path in folder.glob("return_check.data")],
+        "fields": {path.name: path.read_bytes() for path in folder.glob("[cf]*")},
+        "files": sorted(path.name for path in folder.iterdir() if path.name != ".lock"),
+    }
 
 
 class Heard(Listener):

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import support
-from hmc.inputs import run_chain
+from hmc.inputs import run_chain, settings_of, solves
+
+from lqcd import InputError
 
 
 def first_row(case, folder):
@@ -19,6 +21,7 @@ def first_row(case, folder):
         ("rectangle-key/no-staples", 0.125715, -0.241),
         ("rectangle-key/wilson", 0.125715, -0.241),
         pytest.param("harmless-keys/keys", 0.247383, -0.644, marks=pytest.mark.slow),
+        pytest.param("harmless-keys/plain", 0.247383, -0.644, marks=pytest.mark.slow),
     ],
 )
 def test_the_input_has_tmlqcds_meaning(tmp_path, case, plaquette, dh):
@@ -29,3 +32,21 @@ def test_the_input_has_tmlqcds_meaning(tmp_path, case, plaquette, dh):
 def test_the_force_gradient_gains_at_least_sixteen_from_half_the_step(tmp_path):
     coarse, fine = (first_row(f"force-gradient/{name}", tmp_path / name)[2] for name in ("coarse", "fine"))
     assert coarse > 16 * fine > 0
+
+
+@pytest.mark.slow
+def test_multigrid_gives_the_plaquette_of_cg(tmp_path):
+    assert round(first_row("solver-mg/mg", tmp_path)[1], 6) == 0.251178
+    assert all(len(entry["applications"]) > 1 for entry in solves(tmp_path))
+
+
+def test_an_unknown_solver_is_refused_with_its_line():
+    with pytest.raises(InputError, match=r"line 21: .*banana"):
+        settings_of(support.shared("cases/hmc-solver-mg/banana.input").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["rat", "cloverrat"])
+def test_a_single_flavour_runs_with_its_correction(tmp_path, name):
+    assert abs(first_row(f"single-flavour/{name}", tmp_path)[2]) < 1
+    assert len({entry["monomial"] for entry in solves(tmp_path)}) == 2

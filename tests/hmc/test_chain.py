@@ -1,5 +1,6 @@
 """The output folder: what it holds, and how a chain starts, stops and resumes in it."""
 
+import errno
 import itertools
 import json
 import shutil
@@ -8,32 +9,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, Heard, photographs, run_chain, settings_of, text, write
+from hmc.inputs import FOUR_FLAVOURS, Heard, content_of, photographs, run_chain, settings_of, solves, text, write
 
 import lqcd
 from lqcd import InputError
+from lqcd.geometry.world import ALONE
 from lqcd.hmc.chain import open_chain
+from lqcd.hmc.folder import Folder
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.text import describe_run
 from lqcd.io.tmlqcd_input import read_input
 
 FIXTURE = Path(__file__).parent / "format-1"
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}
-
-
-def solves(folder):
-    return [json.loads(line) for line in (folder / "solves.jsonl").read_text().splitlines()]
-
-
-def content_of(folder):
-    """All but the times."""
-    return {
-        "rows": [row.split()[:-1] for row in (folder / "output.data").read_text().splitlines()],
-        "solves": [entry | {"seconds": None} for entry in solves(folder)],
-        "reversals": (folder / "return_check.data").read_text(),
-        "fields": {path.name: path.read_bytes() for path in folder.glob("[cf]*")},
-        "files": sorted(path.name for path in folder.iterdir() if path.name != ".lock"),
-    }
 
 
 def test_the_folder_has_tmlqcds_columns_every_solve_and_the_configurations(tmp_path, backend):
@@ -138,6 +126,17 @@ def test_solver_settings_may_change_along_a_chain_and_are_recorded(tmp_path):
     assert "light.maxsolveriterations from 5000 to 900" in warning
     changes = json.loads((tmp_path / "run.json").read_text())["changes"]
     assert changes == [{"trajectory": 1, "inputs": {"light.maxsolveriterations": [5000, 900]}}]
+
+
+def test_a_full_disk_is_reported_with_the_name_of_the_log(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run_chain(text(["wilson"]), tmp_path, 1)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*output\.data"):
+        patch.setattr("os.fsync", full)
+        Folder(tmp_path, ALONE).append({"output.data": "00000001 0.5"})
+    assert run_chain(text(["wilson"]), tmp_path, 2)["trajectories"] == 2
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, block, run_chain, text, write
+from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, TWISTED, block, run_chain, text, write
 
 import lqcd
 from lqcd import InputError
@@ -68,7 +68,7 @@ def test_a_killed_run_blocks_its_folder_while_it_lives_and_then_resumes(tmp_path
 def test_a_failed_solve_stops_the_run_and_replays(tmp_path, name):
     typed = "../it's \x1b[2J"
     path, out = (
-        write(tmp_path, text([name], **{name: {"Name": typed, "MaxSolverIterations": 4}})),
+        write(tmp_path, text([name], top=TWISTED, **{name: {"Name": typed, "MaxSolverIterations": 4}})),
         tmp_path / "out",
     )
     path.write_text(
@@ -154,8 +154,8 @@ def test_the_estimated_acceptance_is_that_of_the_accept_step(width):
 
 
 def test_bad_input_gives_one_message_and_no_folder(tmp_path):
-    path = write(tmp_path, text(top={"ThetaY": 0.5, "DebugLevel": 2}))
-    support.assert_refused(hmc(path, tmp_path / "out"), "ThetaY", "line 8")
+    path = write(tmp_path, text(top={"UseEvenOdd": "no", "DebugLevel": 2}))
+    support.assert_refused(hmc(path, tmp_path / "out"), "UseEvenOdd", "line 8")
     assert not (tmp_path / "out").exists()
 
 

@@ -11,8 +11,10 @@ from lqcd import InputError
 from lqcd.hmc.input_file import read_settings
 from lqcd.hmc.settings import Integrator, Timescale
 from lqcd.io.tmlqcd_input import read_input
+from lqcd.multigrid.solver import Multigrid
 
 QUDA = "BeginExternalInverter QUDA\n  {}\nEndExternalInverter\n"
+MG = {"Solver": "mg"}
 
 
 def solvers(content):
@@ -79,7 +81,7 @@ def test_the_precision_of_a_multi_shift_solve(keys, precision, unused):
 
 
 def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
-    external = {"UseExternalInverter": "quda", "Solver": "mg"}
+    external = {"UseExternalInverter": "quda", "Solver": "cgs"}
     content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement POLYAKOVLOOP\nEndMeasurement\n"
     content += text(top={"NrXProcs": 2, "kappa": 0.1}, heavy=external | {"HB_Pipeline": 1}, light=external)
     (note,) = settings_of(content).notes
@@ -95,12 +97,55 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
 
 
 @pytest.mark.parametrize(
+    ("keys", "blocks", "vectors"),
+    [
+        ("gcrNkrylov = 12", Multigrid.blocks, Multigrid.vectors),
+        ("MGNumberOfLevels = 2", "4x4x2x4", "24"),
+        ("MGNumberOfVectors = 16, 32", "4x4x2x4", "16"),
+        ("MGNumberOfLevels = 3; MGNumberOfVectors = 16, 32, 32", "4x4x2x4,2x2x2x4", "16,32"),
+        ("MGNumberOfLevels = 3; MGBlockSizesY = 3, 2; MGBlockSizesT = 4, 2", "4x3x2x4,2x2x2x2", "24,24"),
+    ],
+)
+def test_the_multigrid_keys_shape_the_hierarchy(keys, blocks, vectors):
+    quda = QUDA.format(f"{keys}; MGSmootherType = cagcr; MGResetSetupMDUThreshold = 1".replace("; ", "\n"))
+    settings = settings_of(quda + text(dims=(16, 24, 8, 64), light=MG))
+    options = settings.monomials[2].solvers["derivative"].options
+    assert (options.blocks, options.vectors) == (blocks, vectors)
+    assert options.restart == (12 if "gcr" in keys else Multigrid.restart)
+    (note,) = settings.notes
+    assert re.findall(r"(\w+) \(line", note) == ["MGSmootherType", "MGResetSetupMDUThreshold"]
+
+
+def test_the_physical_input_solves_its_light_end_by_multigrid():
+    settings = read_settings(read_input(support.ROOT / "runs/hmc/physical.input"))
+    methods = {key: name for key, name in settings.tuning.items() if key.endswith("solver")}
+    assert methods == {"light.solver": "mg", "light.hb_solver": "cg", "lightest.solver": "mg"}
+    assert settings.notes == ()
+
+
+def test_shifts_are_solved_by_cg_whatever_the_input_asks():
+    settings = settings_of(text(["strange"], strange=MG | {"CSGHistory": 3}))
+    assert settings.monomials == settings_of(text(["strange"])).monomials
+    assert re.findall(r"(\w+) \(line", settings.notes[0]) == ["Solver", "CSGHistory"]
+
+
+@pytest.mark.parametrize(
     ("content", "line", "words"),
     [
-        (text(top={"ThetaX": 1}), "ThetaX", "not supported"),
+        (text(top={"ThetaX": "pi"}), "ThetaX", "number"),
         (text(top={"UseEvenOdd": "no"}), "UseEvenOdd", "not supported"),
         (text(top={"InitialStoreCounter": "last"}), "InitialStore", "integer"),
         (text(heavy={"Solver": "banana"}), "Solver", "cg, .*mg, .*banana"),
+        (text(["strange"], strange={"Solver": "banana"}), "Solver", "cg, .*mg, .*banana"),
+        (text(heavy={"Solver": "absent.py:Mine"}), "Solver", "cannot be used.*absent.py"),
+        (text(heavy={"CSGHistory": -1}), "CSGHistory", "from 0"),
+        (QUDA.format("MGBlockSizesT = 4") + text(heavy=MG), "  MGBlock", "does not divide the extent 2"),
+        (QUDA.format("MGNumberOfLevels = 1") + text(heavy=MG), "  MGNumber", "from 2"),
+        (
+            QUDA.format("MGNumberOfVectors = 8\nMGNumberOfLevels = 3") + text(heavy=MG),
+            "  MGNumber",
+            "needs 2 values",
+        ),
         (text() + block("Measurement", "GRADIENTFLOW", StepSize=0.5), "StepSize", "below 0.157"),
         (text(top={"BCType": "SF"}), "BCType", "not supported"),
         (text(top={"StartCondition": "warm"}), "StartCondition", "cold, hot"),
@@ -226,8 +271,8 @@ def test_monomials_that_share_a_name_are_told_apart():
 
 
 def test_a_start_from_a_file_keeps_its_name_as_typed():
-    top = {"StartCondition": "Restart", "GaugeConfigInputFile": "My GaugeAlgebra/conf.0010"}
-    assert settings_of(text(top=top)).start == Path("My GaugeAlgebra/conf.0010")
+    top = {"StartCondition": "Restart", "GaugeConfigInputFile": "My Fields/conf.0010"}
+    assert settings_of(text(top=top)).start == Path("My Fields/conf.0010")
 
 
 def test_spelling_leaves_no_trace():

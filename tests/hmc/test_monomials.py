@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from hmc.inputs import MONOMIALS, dynamics_of, rough_gauge, text
+from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, text
 
 from lqcd.gauge.links import Stream
 from lqcd.hmc.kick import Kick
@@ -15,7 +15,7 @@ WITH_FORCE = [name for name, (kind, _) in MONOMIALS.items() if not kind.endswith
 
 
 def prepared(name, backend, dims):
-    dynamics = dynamics_of(text([name], dims), backend)
+    dynamics = dynamics_of(text([name], dims, TWISTED), backend)
     (monomial,), gauge = dynamics.monomials, rough_gauge(dynamics.fields)
     return dynamics, monomial, gauge, monomial.heatbath(gauge, Stream(1, 0, 4))
 
@@ -35,6 +35,11 @@ def dense_q(reference, shape):
         spinor[odd] = unit
         columns.append(reference.Q(spinor)[odd])
     return np.array(columns).T
+
+
+def test_each_theta_reaches_the_operator():
+    quarks = prepared("heavy", "cpu", (2, 2, 2, 2))[1].fermion.quarks
+    assert (quarks.theta_x, quarks.theta_y, quarks.theta_z, quarks.theta_t) == (0.3, -0.5, 1, 0.7)
 
 
 @pytest.mark.parametrize("name", WITH_FORCE)

@@ -5,9 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from solvers.cg.solver import UPDATES
-from solvers.plugins import recurrence_names
-from solvers.spaces import PRECISIONS
 from support import ROOT, SMALL, assert_refused, command, document
 from track.repositories import Repository
 
@@ -16,6 +13,9 @@ from lqcd.problems.problem import Problem
 from lqcd.track import suite
 from lqcd.track.baseline import Checker, baseline_path
 from lqcd.track.bisection import bisect
+from solvers.cg.solver import UPDATES
+from solvers.plugins import recurrence_names
+from solvers.spaces import PRECISIONS
 
 SUITE = """format = 1
 [common]

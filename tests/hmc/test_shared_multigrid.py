@@ -1,0 +1,143 @@
+"""`Solver = mg`. All of these use one shape of hierarchy, since each costs a long compilation."""
+
+import re
+from dataclasses import replace
+
+import pytest
+import support
+from hmc.inputs import block, content_of, dynamics_of, photographs, rough_gauge, run_chain, solves, text, write
+
+import lqcd
+from lqcd.hmc import inverter, multigrid
+from lqcd.hmc.inverter import SolveFailed
+from lqcd.multigrid.solver import Multigrid
+from lqcd.track import compare
+from lqcd.track.report import write_report
+
+PRECISION = {"ForcePrecision": 1e-16, "AcceptancePrecision": 1e-20}
+
+
+def ladder(steps=1, **keys):
+    keys = PRECISION | {"Solver": "mg"} | keys
+    integrator = {"Tau": 0.1, "IntegrationSteps0": 1, "IntegrationSteps1": steps}
+    content = text(dims=(4, 4, 4, 4), integrator=integrator, heavy=keys, light=keys)
+    return content + block("ExternalInverter", "QUDA", MGNumberOfVectors=4)
+
+
+def trajectory(content, backend, reverse=False):
+    dynamics = dynamics_of(content, backend)
+    return dynamics.trajectory(rough_gauge(dynamics.fields), 0, reverse)
+
+
+@pytest.fixture
+def set_ups(monkeypatch):
+    """The rho of each operator on which a hierarchy is set up."""
+    found = []
+
+    def noting(operator, *arguments, **options):
+        found.append(operator._stencil.couplings.rho)
+        return lqcd.prepare(operator, *arguments, **options)
+
+    monkeypatch.setattr(multigrid, "prepare", noting)
+    return found
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Refresh after every third solve."""
+
+    def note(self, *_):
+        self._wasted += multigrid._REFRESH_COST / 3
+
+    monkeypatch.setattr(multigrid.SharedMultigrid, "note", note)
+
+
+def test_one_hierarchy_serves_all_monomials(backend, set_ups, monkeypatch):
+    hierarchies, bind = set(), Multigrid.bind
+
+    def noting(self, A):
+        hierarchies.add(self._hierarchy)
+        return bind(self, A)
+
+    monkeypatch.setattr(Multigrid, "bind", noting)
+    done = trajectory(ladder(), backend)
+    assert (set_ups, len(hierarchies)) == ([0.02], 1)
+    assert {entry["monomial"] for entry in done.solves} == {"heavy", "light"}
+    assert all(entry["applications"][1] > 0 and "refreshes" not in entry for entry in done.solves)
+
+
+def test_multigrid_reverses_as_well_as_cg(backend):
+    by_cg, by_mg = (trajectory(ladder(Solver=name), backend, reverse=True) for name in ("cg", "mg"))
+    print(by_cg.reversal, by_mg.reversal, by_cg.dh, by_mg.dh)
+    assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)
+    assert by_mg.iterations("light", "derivative") < by_cg.iterations("light", "derivative") / 2
+
+
+def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
+    refreshed, shared = [], multigrid.SharedMultigrid()
+    monkeypatch.setattr(multigrid, "prepare", lambda operator, options, seed: options)
+    monkeypatch.setattr(Multigrid, "refresh", lambda *_: refreshed.append(len(counts)))
+    dynamics, counts = dynamics_of(text(["heavy"])), []
+    shared.users.append(dynamics.monomials[0].fermion)
+    gauge = rough_gauge(dynamics.fields)
+    for force in [*[20, 21] * 20, 26, 31, 36, *[30] * 20]:
+        shared.ready(Multigrid(), gauge)
+        shared.note("force", force, 1e-8)
+        shared.note("acc", 40, 1e-12)  # another kind, and a tighter solve of the same kind, are no growth
+        shared.note("force", 30, 1e-12)
+        counts.append(force)
+    assert (refreshed, shared.refreshes) == ([43], 1)
+
+
+def test_a_failed_solve_is_tried_again_after_a_new_set_up(backend, set_ups, monkeypatch):
+    calls, attempt = [], inverter.attempt
+
+    def starving_the_third(operator, source, solver, **options):
+        calls.append(solver)
+        return attempt(operator, source, solver=replace(solver, maxiter=1) if len(calls) == 3 else solver)
+
+    whole = trajectory(ladder(), backend)
+    monkeypatch.setattr(inverter, "attempt", starving_the_third)
+    done = trajectory(ladder(), backend)
+    assert len(set_ups) == 3
+    assert calls[2]._hierarchy is not calls[3]._hierarchy is calls[-1]._hierarchy
+    assert [entry.get("refreshes", 0) for entry in done.solves] == [0, 0, 1, *[0] * (len(whole.solves) - 3)]
+    assert all(entry["converged"] for entry in done.solves)
+    assert done.dh == pytest.approx(whole.dh, abs=1e-7)
+
+
+def test_a_second_failure_stops_the_run_and_replays(tmp_path, set_ups):
+    failure = run_chain(ladder(MaxSolverIterations=2), tmp_path, 1)["failure"]
+    (entry,) = solves(tmp_path)
+    assert (len(set_ups), entry["converged"], entry["iterations"], entry["refreshes"]) == (2, False, 4, 1)
+    replay = support.command("solve", "--replay", failure["record"], "--backend", "cpu", "--json")
+    record = support.document(replay, code=1)
+    assert (record["inputs"]["solver"], record["inputs"]["solver.vectors"]) == ("mg", "4")
+
+
+def test_a_chain_with_refreshes_and_a_history_resumes_to_the_same_bits(tmp_path, backend, hasty):
+    content, whole = ladder(CSGHistory=2), tmp_path / "whole"
+    with photographs(whole) as states:
+        run_chain(content, whole, 2, backend)
+    # A run holds nothing else, so a kill at any moment leaves one of these states.
+    unfinished = [state for state in states if (state / "solves.jsonl").exists() and solves(state)]
+    assert {entry["trajectory"] for entry in solves(whole) if "refreshes" in entry} == {0, 1}
+    for state in (unfinished[0], unfinished[-1]):
+        run_chain(content, state, 2, backend)
+        assert content_of(state) == content_of(whole)
+
+    write_report([whole], tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert {"light derivative", "Multigrid refreshes"} <= set(re.findall(r">([\w ]+)<", page))
+
+
+def test_the_experiment_varies_the_solver(tmp_path):
+    words = ("--out", tmp_path / "out", "--backend", "cpu", "--try", "light.Solver=mg", "--json")
+    by_cg, by_mg = support.document(
+        support.command("hmc", write(tmp_path, ladder(Solver="cg")), *words)
+    )["experiment"]
+    assert by_mg["dh"] == pytest.approx(by_cg["dh"], abs=1e-7)
+    assert by_mg["totals"]["iterations"] < by_cg["totals"]["iterations"]
+    comparison = compare(by_cg["folder"], by_mg["folder"])
+    assert comparison.summary()["changed_inputs"]["light.solver"] == ["cg", "mg"]
+    assert {solve["name"].split()[0] for solve in comparison.solves() if "applications" in solve} == {"light"}

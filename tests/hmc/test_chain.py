@@ -9,7 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, Heard, content_of, photographs, run_chain, settings_of, solves, text, write
+from hmc.inputs import (
+    FOUR_FLAVOURS,
+    Heard,
+    content_of,
+    photographs,
+    run_chain,
+    settings_of,
+    solves,
+    text,
+    write,
+)
 
 import lqcd
 from lqcd import InputError

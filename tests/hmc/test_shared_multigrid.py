@@ -5,11 +5,20 @@ from dataclasses import replace
 
 import pytest
 import support
-from hmc.inputs import block, content_of, dynamics_of, photographs, rough_gauge, run_chain, solves, text, write
+from hmc.inputs import (
+    block,
+    content_of,
+    dynamics_of,
+    photographs,
+    rough_gauge,
+    run_chain,
+    solves,
+    text,
+    write,
+)
 
 import lqcd
 from lqcd.hmc import inverter, multigrid
-from lqcd.hmc.inverter import SolveFailed
 from lqcd.multigrid.solver import Multigrid
 from lqcd.track import compare
 from lqcd.track.report import write_report
@@ -133,9 +142,9 @@ def test_a_chain_with_refreshes_and_a_history_resumes_to_the_same_bits(tmp_path,
 
 def test_the_experiment_varies_the_solver(tmp_path):
     words = ("--out", tmp_path / "out", "--backend", "cpu", "--try", "light.Solver=mg", "--json")
-    by_cg, by_mg = support.document(
-        support.command("hmc", write(tmp_path, ladder(Solver="cg")), *words)
-    )["experiment"]
+    by_cg, by_mg = support.document(support.command("hmc", write(tmp_path, ladder(Solver="cg")), *words))[
+        "experiment"
+    ]
     assert by_mg["dh"] == pytest.approx(by_cg["dh"], abs=1e-7)
     assert by_mg["totals"]["iterations"] < by_cg["totals"]["iterations"]
     comparison = compare(by_cg["folder"], by_mg["folder"])

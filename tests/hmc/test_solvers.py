@@ -7,7 +7,6 @@ import support
 from hmc.inputs import dynamics_of, rough_gauge, text, write
 
 
-
 def trajectory(backend, **light):
     dynamics = dynamics_of(text(dims=(4, 2, 2, 4), light=light), backend)
     return dynamics.trajectory(rough_gauge(dynamics.fields), 0)

@@ -116,7 +116,7 @@ class Inverter:
         self.on_solve(entry)
         if not solution.converged:
             key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
-            reason = f"its {phase} solve has {describe_failure(solution, key)}"
+            reason = f"its {phase} solve has {describe_failure(solution, options, key)}"
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, source, shifts, options)
         if earlier:
             earlier.add(operator, solution.x)
@@ -170,13 +170,15 @@ def relative_tolerance(solver: Solver, source_norm: float) -> float:
     return residual / scale if residual < _LOOSEST * scale else _LOOSEST
 
 
-def describe_failure(report: Report, precision_key: str) -> str:
-    """With advice in the keys of an input file."""
+def describe_failure(report: Report, solver: solvers.Solver, precision_key: str) -> str:
+    """With advice in the keys of an input file. Only CG converges whatever the spectrum."""
+    is_cg = isinstance(solver, solvers.CG)
+    other = "another UseSloppyPrecision or Recurrence" if is_cg else "Solver = cg"
     advice = {
-        "maxiter": "the iteration limit was reached; raise MaxSolverIterations",
-        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try another "
-        "UseSloppyPrecision or Recurrence",
-        "breakdown": "the iteration broke down; use a higher UseSloppyPrecision or another Recurrence",
+        "maxiter": "the iteration limit was reached; raise MaxSolverIterations"
+        + ("" if is_cg else f", or try {other}"),
+        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try {other}",
+        "breakdown": f"the iteration broke down; try {other}",
     }
     return (
         f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "

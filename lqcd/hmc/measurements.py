@@ -64,7 +64,7 @@ def _add_correlators(
         try:
             x = solve(dirac, source, system="full", solver=options).x
         except NotConverged as failure:
-            reason = describe_failure(failure.solution, "SolverPrecision")
+            reason = describe_failure(failure.solution, options, "SolverPrecision")
             measured.failures.append(f"{name} is not written, since the operator's solve has {reason}")
         else:
             measured.files[name] = "".join(_correlator_lines(correlators(dirac, x, time)))

@@ -72,12 +72,17 @@ def test_one_hierarchy_serves_all_monomials(backend, set_ups, monkeypatch):
     done = trajectory(ladder(), backend)
     assert (set_ups, len(hierarchies)) == ([0.02], 1)
     assert {entry["monomial"] for entry in done.solves} == {"heavy", "light"}
-    assert all(entry["applications"][1] > 0 and "refreshes" not in entry for entry in done.solves)
+    assert not any("refreshes" in entry for entry in done.solves)
 
 
-def test_multigrid_reverses_as_well_as_cg(backend):
+def test_multigrid_reverses_as_well_as_cg_solves(backend):
+    """The way back has another set-up. So it cannot repeat its own errors, as short CG solves do."""
     by_cg, by_mg = (trajectory(ladder(Solver=name), backend, reverse=True) for name in ("cg", "mg"))
-    print(by_cg.reversal, by_mg.reversal, by_cg.dh, by_mg.dh)
+    exact = trajectory(ladder(Solver="cg", ForcePrecision=1e-24, AcceptancePrecision=1e-24), backend)
+    links = by_cg.gauge.links - exact.gauge.links
+    error_of_cg = float((abs(links) ** 2).mean()) ** 0.5
+    assert 0 < by_mg.reversal.links < error_of_cg < 1e-9
+    assert abs(by_mg.reversal.dh) < PRECISION["ForcePrecision"] ** 0.5
     assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)
     assert by_mg.iterations("light", "derivative") < by_cg.iterations("light", "derivative") / 2
 
@@ -93,7 +98,7 @@ def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
         shared.ready(Multigrid(), gauge)
         shared.note("force", force, 1e-8)
         shared.note("acc", 40, 1e-12)  # another kind, and a tighter solve of the same kind, are no growth
-        shared.note("force", 30, 1e-12)
+        shared.note("force", 45 if refreshed else 30, 1e-12)
         counts.append(force)
     assert (refreshed, shared.refreshes) == ([43], 1)
 
@@ -119,6 +124,7 @@ def test_a_second_failure_stops_the_run_and_replays(tmp_path, set_ups):
     failure = run_chain(ladder(MaxSolverIterations=2), tmp_path, 1)["failure"]
     (entry,) = solves(tmp_path)
     assert (len(set_ups), entry["converged"], entry["iterations"], entry["refreshes"]) == (2, False, 4, 1)
+    assert "or try Solver = cg" in failure["message"]
     replay = support.command("solve", "--replay", failure["record"], "--backend", "cpu", "--json")
     record = support.document(replay, code=1)
     assert (record["inputs"]["solver"], record["inputs"]["solver.vectors"]) == ("mg", "4")

@@ -58,10 +58,15 @@ class Inverter:
         self._used: set[Fermion] = set()
 
     def begin_trajectory(self) -> list[Entry]:
-        """Forget all that earlier ones have taught the solvers. Returns the list that its solves will fill."""
-        self.multigrid.forget()
-        self._earlier, self._used, self.entries = {}, set(), []
+        """Returns the list that its solves will fill."""
+        self.forget()
+        self.entries = []
         return self.entries
+
+    def forget(self) -> None:
+        """Drop the set-ups and the earlier solutions, so that what follows does not depend on them."""
+        self.multigrid.forget()
+        self._earlier, self._used = {}, set()
 
     @contextmanager
     def counting_as(self, phase: str) -> Iterator[None]:
@@ -111,7 +116,7 @@ class Inverter:
         self.on_solve(entry)
         if not solution.converged:
             key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
-            reason = f"its {phase} solve has {describe_failure(solution, key)}"
+            reason = f"its {phase} solve has {describe_failure(solution, options, key)}"
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, source, shifts, options)
         if earlier:
             earlier.add(operator, solution.x)
@@ -130,11 +135,19 @@ class Inverter:
         solver = self.multigrid.ready(options, gauge)
         first = attempt(fermion.on(gauge), source, solver=solver, guess=guess)
         if first.converged:
-            self.multigrid.note(kind, first.iterations, first.true_residual if guess is None else options.tol)
+            if first.iterations:
+                fall = first.true_residual / self._residual(fermion, gauge, source, guess)
+                self.multigrid.note(kind, first.iterations, fall)
             return first
         solver = self.multigrid.ready(options, gauge, anew=True)
         second = first.followed_by(attempt(fermion.on(gauge), source, solver=solver, guess=guess))
         return replace(second, seconds=first.seconds + second.seconds)
+
+    def _residual(self, fermion: Fermion, gauge: GaugeField, source: Array, guess: Array) -> float:
+        """Relative to the source."""
+        if guess is None:
+            return 1.0
+        return self._fields.norm(source - fermion.normal(gauge, guess)) / self._fields.norm(source)
 
 
 def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
@@ -157,13 +170,15 @@ def relative_tolerance(solver: Solver, source_norm: float) -> float:
     return residual / scale if residual < _LOOSEST * scale else _LOOSEST
 
 
-def describe_failure(report: Report, precision_key: str) -> str:
-    """With advice in the keys of an input file."""
+def describe_failure(report: Report, solver: solvers.Solver, precision_key: str) -> str:
+    """With advice in the keys of an input file. Only CG converges whatever the spectrum."""
+    is_cg = isinstance(solver, solvers.CG)
+    other = "another UseSloppyPrecision or Recurrence" if is_cg else "Solver = cg"
     advice = {
-        "maxiter": "the iteration limit was reached; raise MaxSolverIterations",
-        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try another "
-        "UseSloppyPrecision or Recurrence",
-        "breakdown": "the iteration broke down; use a higher UseSloppyPrecision or another Recurrence",
+        "maxiter": "the iteration limit was reached; raise MaxSolverIterations"
+        + ("" if is_cg else f", or try {other}"),
+        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try {other}",
+        "breakdown": f"the iteration broke down; try {other}",
     }
     return (
         f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "

@@ -133,7 +133,8 @@ class Problem:
     def solved_by(self, method: Solver) -> "Problem":
         """With the options that the method has chosen for the lattice."""
         chosen = solver_inputs(replace(method, tol=self.tol, maxiter=self.maxiter))
-        return replace(self, **chosen | {"plugin_hash": self.plugin_hash})  # its file may be edited meanwhile
+        del chosen["plugin_hash"]  # its file may have been edited meanwhile
+        return replace(self, **chosen)
 
     def inputs(self) -> dict[str, Any]:
         """The `inputs` of a record."""

@@ -95,7 +95,7 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
             arguments = bound.args
         return next(each for each in arguments if isinstance(each, Vector)).run(function, arguments)
 
-    return call  # type: ignore[return-value]
+    return call
 
 
 def dot(a: Vector, b: Vector) -> Scalar:

@@ -7,7 +7,18 @@ import numpy as np
 import pytest
 from scipy import sparse
 from support import SHARED, SMALL
-from tmlqcd import LIGHT, PRECISIONS, distance, gauge, odd_part, operator, reference, source, stored, tiny_gauge
+from tmlqcd import (
+    LIGHT,
+    PRECISIONS,
+    distance,
+    gauge,
+    odd_part,
+    operator,
+    reference,
+    source,
+    stored,
+    tiny_gauge,
+)
 
 import lqcd
 import solvers

@@ -32,7 +32,9 @@ def python_names():
         is_error = inspect.isclass(thing) and issubclass(thing, Exception)
         found[name] = _parameters(thing) if callable(thing) and not is_error else {}
         if inspect.isclass(thing) and not is_error:
-            fields = [each.name for each in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+            fields = (
+                [each.name for each in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+            )
             for member in sorted(each for each in {*dir(thing), *fields} if not each.startswith("_")):
                 value = getattr(thing, member, None)
                 found[f"{name}.{member}"] = _parameters(value) if inspect.isfunction(value) else {}

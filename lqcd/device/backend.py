@@ -97,6 +97,8 @@ class Backend(ABC):
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
     has_graphs = False
+    keeps_priorities = False
+    """Whether a side queue's work goes first within a graph too, which makes recording one slower."""
     team = 1
     """The threads that can share the work on one item, as in octets.h."""
     sharers = 1

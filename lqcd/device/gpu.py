@@ -10,7 +10,7 @@ from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
-from lqcd.device.early_launch import EarlyLaunch
+from lqcd.device.driver import EarlyLaunch, PrioritisedGraph
 from lqcd.device.forking import Pool
 from lqcd.device.kernels import TILE, address
 from lqcd.geometry.cores import usable_cores
@@ -143,6 +143,9 @@ class Gpu(Backend):
             for task in tasks:
                 task()
             graph = stream.end_capture()
+        if self.keeps_priorities:
+            prioritised = PrioritisedGraph(graph.graph)
+            return lambda: prioritised(cupy.cuda.get_current_stream().ptr)
         graph.upload()
         return graph.launch
 

@@ -58,4 +58,4 @@ class Neighbours:
             product(self._boundary if interior else None, [side(each)[halo] for halo in self._halos])
             for each in exchange.incoming
         ]
-        return WithHalos(transport.queue, exchange, packs, interior, boundaries)
+        return WithHalos(transport, exchange, packs, interior, boundaries)

@@ -38,7 +38,7 @@ _RANGES = {
     "rounds": (0, 100),
     "seed": (0, 2**64 - 1),
 }
-COARSEST_DEGREES = {1: 56, 2: 56, 3: 16}
+COARSEST_DEGREES = {1: 56, 2: 56, 3: 24}
 """By the number of coarsenings. With three, the cycles on two levels mend what a short polynomial leaves."""
 _STALLED = 0.8  # the residual's factor in one iteration; 0.3 is usual
 
@@ -63,7 +63,7 @@ class Multigrid(Solver):
     """Let that smoother ignore other ranks' sites. It then sends no message, and more iterations follow."""
     coarse_smoothing: int = 2
     """The degree of the smoother on the levels between the first and the last."""
-    coarse_cycles: int = 4
+    coarse_cycles: int = 5
     """Of a solve on level 1, unless that is the last."""
     deep_cycles: int = 3
     """The same on level 2."""

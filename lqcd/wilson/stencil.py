@@ -101,7 +101,7 @@ class Stencil:
         exchange = transport.exchange({halo: size for halo, size in sizes.items() if size})
         packs = [self._pack(kernel, neighbours, hop, columns, halos) for halos in exchange.outgoing]
         boundaries = [boundary(halos) for halos in exchange.incoming]
-        return WithHalos(transport.queue, exchange, packs, interior, boundaries, meanwhile)
+        return WithHalos(transport, exchange, packs, interior, boundaries, meanwhile)
 
     def _streaming(self, storage: str, readers: int) -> dict[str, int | str]:
         """Links have the first claim on the cache, as every hop reads them. Readers share both through it."""

@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
+from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, Together, prepare
 from lqcd.geometry.lattice import Lattice
 
 HALOS = range(8)
@@ -54,9 +55,9 @@ class Gather:
 
 @dataclass(frozen=True)
 class WithHalos(Launch):
-    """While the interior runs, the faces are packed and sent beside it, and the boundary follows."""
+    """While the interior runs, the faces are sent beside it, and the boundary follows."""
 
-    queue: SideQueue
+    transport: "Transport"
     exchange: Exchange
     packs: Sequence[Launch]
     interior: Sequence[Launch]
@@ -67,16 +68,17 @@ class WithHalos(Launch):
         prepare([*self.packs, *self.interior, *self.boundaries])
 
     def __call__(self) -> None:
-        phase = self.exchange.phase
-        self.queue.fork()
-        for launch in self.interior:  # first, since after a global sum the device may be waiting for the host
-            launch()
-        self.queue.run(self.packs[phase])
-        for task in self.meanwhile:
+        phase, queue = self.exchange.phase, self.transport.queue
+        interior, pack = Together(self.interior), self.packs[phase]
+        order: Sequence[Task]
+        if self.transport.needs_host:  # the interior first: after a global sum the device may be idle
+            order = queue.fork, interior, partial(queue.run, pack), *self.meanwhile, self.exchange.complete
+        else:  # the messages first: once the interior fills the device, their kernel finds no room
+            order = pack, queue.fork, self.exchange.complete, interior
+        for task in order:
             task()
-        self.exchange.complete()
-        self.queue.run(self.boundaries[phase])
-        self.queue.join()
+        queue.run(self.boundaries[phase])
+        queue.join()
 
 
 class Transport(ABC):

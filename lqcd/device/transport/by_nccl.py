@@ -34,6 +34,7 @@ class NcclTransport(Transport):
         except RuntimeError as error:
             problem = str(error)
         self._agree(problem)
+        backend.keeps_priorities = True
 
     def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
         exchange, messages = self._buffers(sizes, self.backend.allocate, {}), []

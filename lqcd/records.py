@@ -140,7 +140,7 @@ def read_bytes(path: Path, kind: str, most: int) -> bytes:
 def require_format(document: Any, origin: str, kind: str, newest: int) -> None:
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise InputError(f"{origin} is not a {kind}: it has no format number")
+        raise InputError(f"{origin} is not a {kind}: it has no format number, such as format = {newest}")
     if version > newest:
         raise InputError(
             f"{origin} is a {kind} of format {version}, and this lqcd reads up to format {newest}: upgrade it"

@@ -60,6 +60,10 @@ class Section:
             )
         return in_format_1 if self.legacy else now
 
+    def obeys_new(self, key: str) -> bool:
+        """For a key that a chain of format 1 leaves unused, unless an experiment asks for it."""
+        return not self.legacy or self.line_of(key) == OVERRIDE_LINE
+
     def number(
         self, key: str, default: float | None = None, above: float = -math.inf, below: float = math.inf
     ) -> float:

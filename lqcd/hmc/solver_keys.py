@@ -78,7 +78,7 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
     for phase in phases:
         precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
         solvers[phase] = _Keys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
-    if not (shifted or section.legacy):
+    if not shifted and section.obeys_new("CSGHistory"):
         effective.add("CSGHistory")
         solvers[DERIVATIVE] = replace(
             solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
@@ -125,14 +125,13 @@ class _Keys:
         return Solver(method, residual2, defaults.relative)
 
     def _method(self) -> str:
-        """Only CG takes shifts, and a chain of format 1 knew nothing else."""
+        """Only CG takes shifts."""
         section, key = self.section, self._key("Solver")
         names = (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
         if not file_of(name := section.text(key, "cg")):
             name = section.choice(key, {each: each for each in names} | _NEAREST, "cg")
-        if name in (*_DOUBLE_CG, *_MIXED_CG) or not (
-            name in _REPLACED_BY_CG or self.shifted or section.legacy
-        ):
+        is_other = name not in _REPLACED_BY_CG and not self.shifted and section.obeys_new(key)
+        if name in (*_DOUBLE_CG, *_MIXED_CG) or is_other:
             self._used("Solver")
             return name
         return "cg"

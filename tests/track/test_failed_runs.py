@@ -61,7 +61,29 @@ def test_a_log_that_ends_in_an_error_fails(track, write, before, ending):
 
 @pytest.mark.parametrize(
     "line",
-    ["WARNING: an ERROR was expected", "Relative error: 1.2e-14", "# max error = 0", "ErrorBars = yes"],
+    [
+        "Floating point exception",
+        "job.sh: line 3: 123 Illegal instruction     hmc_tm",
+        "job.sh: line 3: 123 Terminated              hmc_tm",
+        "double free or corruption (out)",
+        "forrtl: severe (174): SIGSEGV, segmentation fault occurred",
+        "QMP m0,n1@node0 error: abort: 1",
+        "CHROMA: Caught C++ Exception: no such file",
+        "=>> PBS: job killed: walltime 100 exceeded limit 90",
+    ],
+)
+def test_the_last_words_of_a_shell_a_runtime_or_a_batch_system_are_an_error(write, line):
+    result = compare(write("old.log", solve("a", 10)), write("new.log", solve("a", 10) + line)).summary()
+    assert result["regressed"]
+    assert result["errors"][0]["message"] == " ".join(line.split())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("WARNING: an ERROR was expected", "Relative error: 1.2e-14", "# max error = 0", "ErrorBars = yes"),
+        *("Floating point exceptions are enabled", "Terminated normally"),
+    ],
 )
 def test_the_word_alone_is_no_error(write, line):
     assert not compare(write("old.log", solve("a", 10)), write("new.log", solve("a", 10) + line)).regressed

@@ -10,12 +10,15 @@ _ERROR = re.compile(
     r"|Traceback \(most recent call last\)|terminate called|Assertion .* failed|GRID_ASSERT"
     r"|(?i:MPI_Abort|QDP_abort)|\b(?:Program aborted|Aborted|Aborting)\b|BAD TERMINATION"
     r"|Segmentation fault|Bus error|core dumped|exited on signal|\bKilled\b|(?i:out of memory)"
+    r"|Floating point exception\b|Illegal instruction|double free or corruption|forrtl: severe|error: abort"
+    r"|(?i:caught (?:\S+ )?exception\b|job killed)|(?:^|\d )Terminated(?:\s*$|  )"
 )
 # As in "Error: 1.2e-14", where it is a result.
 _ENDS_IN_A_VALUE = re.compile(r"(?i:error)[^:=]*[:=] *[-+]?(?:0|\d+\.\d*(?:e[-+]?\d+)?|\de[-+]?\d+)\s*$")
 _HINTS = (
     *("rror", "RROR", "FATAL", "Traceback", "terminate", "Assert", "ASSERT", "bort", "BORT", "TERMINATION"),
     *("Segmentation", "dumped", "signal", "Killed", "of memory", "Of Memory"),
+    *("xception", "Illegal", "corruption", "severe", "killed", "Terminated"),
 )
 
 

@@ -13,8 +13,10 @@ class Projection(Operator):
 
     def __init__(self, A: Operator, basis: Sequence[Vector]) -> None:
         self._space, self._basis, self.hermitian = A.space, basis, A.hermitian
-        small = np.transpose([np.ravel(overlaps(basis, A @ v)) for v in basis])
-        self._inverse = np.linalg.pinv(small)
+        if A.space.rehearsal:
+            self._inverse = np.eye(len(basis))
+        else:
+            self._inverse = np.linalg.pinv(np.transpose([np.ravel(overlaps(basis, A @ v)) for v in basis]))
 
     @property
     def space(self) -> Space:
@@ -28,7 +30,7 @@ class Projection(Operator):
 
 
 def chronological_guess(A: Operator, b: Vector, earlier: Iterable[Vector]) -> Vector | None:
-    """From the solutions of earlier, similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
+    """From solutions of similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
     basis: list[Vector] = []
     for v in earlier:
         size = dot(v, v)

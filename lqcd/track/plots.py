@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from lqcd.records import History
@@ -81,6 +81,8 @@ def along_chain(
     def draw(axes: Axes, index: int, line: Line) -> Line2D:
         if dashed:
             axes.set_yscale("log")
+            # The usual labels are TeX, which is off here.
+            axes.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
             if above := list(dashed.values())[index]:
                 axes.plot(*_plottable(above, least=1e-100), "--", lw=1, **_style(index))
         elif line[1].dtype.kind == "i":

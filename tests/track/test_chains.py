@@ -110,6 +110,7 @@ def test_the_report_draws_a_chain(multigrid, tmp_path, monkeypatch):
     page = (tmp_path / "page.html").read_text()
     assert re.findall(r'<figure class="(\w+)"', page) == ["counts", *["chain"] * 4]
     assert 'id="refreshed-0"' in page
+    assert "mathdefault" not in page
 
 
 def test_a_pure_gauge_chain_has_a_report(multigrid, tmp_path):

@@ -156,3 +156,22 @@ def test_the_experiment_varies_the_solver(tmp_path):
     comparison = compare(by_cg["folder"], by_mg["folder"])
     assert comparison.summary()["changed_inputs"]["light.solver"] == ["cg", "mg"]
     assert {solve["name"].split()[0] for solve in comparison.solves() if "applications" in solve} == {"light"}
+
+
+def test_the_script_times_the_same_trajectory_both_ways(tmp_path):
+    script = support.ROOT / "scripts/hmc-multigrid"
+    result = support.python(script, write(tmp_path, ladder()), "--backend", "cpu")
+    assert result.returncode == 0, result.stderr
+    first, by_mg, by_cg = map(float, re.findall(r"dH (\S+),", result.stdout))
+    assert first == by_mg == pytest.approx(by_cg, abs=1e-7)
+    assert result.stdout.endswith("times as fast as CG\n")
+
+
+@pytest.mark.slow
+def test_two_ranks_give_the_trajectory_of_one(tmp_path, backend):
+    content = ladder(CSGHistory=2)
+    words = (write(tmp_path, content), "--out", tmp_path / "split", "--backend", backend, "--json")
+    split = support.document(support.command("hmc", *words, ranks=2))
+    alone = run_chain(content, tmp_path / "alone", 1, backend)
+    assert split["acceptance"] == 1
+    assert split["plaquette"] == pytest.approx(alone["plaquette"], abs=1e-9)

@@ -50,7 +50,7 @@ _OVERLAP = {"pipeline": 1, "recurrence": "overlap", "maxiter": 16000}
 
 HEADLINE = {
     "gpu": (
-        _light(1, "double", _DOUBLE, quda=(748, 0.059)),
+        _light(1, "double", _DOUBLE, quda=(748, 0.059), repeats=21),
         _light(2, quda=(6841, 1.10)),
         _light(3, quda=(7914, 3.67)),
         Case("shifted", 3, SHIFTED, quda=(2470, 1.09)),

@@ -83,7 +83,8 @@ def test_two_ranks_on_a_gpu_with_every_method(transport, backend, tmp_path):
     ask = "import sys, lqcd.device.transport as t; sys.exit(not t.mpi_takes_device_memory())"
     if transport == "cuda-aware" and python("-c", ask).returncode:
         pytest.skip("this MPI takes no device memory")
-    first = solve_on(tmp_path / "first", "1x1x1x2", "gpu", EVERYTHING, transport)
+    others = [name for name, (_, settings) in EVERYTHING.items() if "solver" in settings]
+    first = solve_on(tmp_path / "first", "1x1x1x2", "gpu", (*SAMPLE, *others), transport)
     again = solve_on(tmp_path / "again", "1x1x1x2", "gpu", SAMPLE[:1], transport)
     assert all(np.array_equal(x, first[name]) for name, x in again.items())
 

@@ -87,8 +87,10 @@ class CGInverse(Inverse):
         maxiter: int | None = None,
         progress: Progress | None = None,
     ) -> Result:
-        options = replace(self.solver, maxiter=maxiter or self.solver.maxiter)
-        tolerances = np.broadcast_to(options.tol if tol is None else tol, b.count).tolist()
+        options = (
+            self.solver if maxiter in (None, self.solver.maxiter) else replace(self.solver, maxiter=maxiter)
+        )
+        tolerances = (np.zeros(b.count) + (options.tol if tol is None else tol)).tolist()
         system = self.space.system(self.A, b, guess, 0)
         report = run_cg(system, options, tolerances, progress)
         return Result(**vars(report), x=system.solutions()[0].at(b.storage))

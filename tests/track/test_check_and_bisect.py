@@ -230,5 +230,6 @@ def test_the_projects_suite_covers_every_operator_and_solver():
     assert {p.system for p in problems} == {"qpqm", "full"}
     assert {p.precision for p in problems} == {p.precision for p in problems if p.shifts} == set(PRECISIONS)
     assert {p.recurrence for p in problems} == {None, *recurrence_names()}
-    assert {p.updates for p in problems} == set(UPDATES)
+    assert {p.updates for p in problems if p.solver == "cg"} == set(UPDATES)
+    assert {p.system for p in problems if p.solver == "mg"} == {"qpqm", "full"}
     assert list(json.loads(baseline_path(path).read_text())["problems"]) == [case.name for case in cases]

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lqcd.bench.cases import COMMON, LIGHT
 from lqcd.device.backend import Backend, Task
@@ -39,12 +39,12 @@ _REPEATS = 32
 
 
 class _Link(Struct):
-    latency_microseconds: float
-    gigabytes_per_second: float
+    latency_microseconds: Annotated[float, Meta(gt=0, lt=1e9)]
+    gigabytes_per_second: Annotated[float, Meta(gt=0, lt=1e9)]
 
 
 class _SavedCluster(Struct):
-    ranks_per_node: int
+    ranks_per_node: Annotated[int, Meta(gt=0)]
     within_node: _Link | None
     between_nodes: _Link | None
 

@@ -41,7 +41,7 @@ def cli(world: World, /, backend: str, block: str | None, save: Path | None, as_
         raise InputError("lqcd-cluster needs several ranks: start it with mpiexec or srun")
     if save is not None:
         world.on_root(lambda: require_writable(save))
-    chosen = choose_backend(backend)
+    chosen = choose_backend(backend, world)
     extents = parse_extents(block or _BLOCKS[chosen.name], "--block")
     if any(extent % tile for extent, tile in zip(extents, TILE, strict=True)):
         raise InputError(f"--block must be a multiple of the built-in field, {show(TILE)}")

@@ -23,6 +23,17 @@ def test_two_ranks_check_their_transports_and_measure(backend, tmp_path):
     assert read_cluster(tmp_path / "c.json") == result
 
 
+def test_the_ranks_share_out_their_devices_and_cores():
+    asking = """
+import lqcd, lqcd.cli.cluster as cluster, lqcd.geometry.world as w
+def refuse(name, world=w.ALONE):
+    raise lqcd.InputError(f"a backend for {world.size} ranks")
+cluster.choose_backend = refuse
+cluster.main()
+"""
+    assert "a backend for 2 ranks" in python("-c", asking, ranks=2, timeout=60).stderr
+
+
 def test_one_rank_is_no_cluster():
     assert_refused(command("cluster"), "several ranks")
 

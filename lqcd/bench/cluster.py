@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -13,11 +12,12 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from lqcd.bench.cases import COMMON, LIGHT
-from lqcd.device.backend import Backend, Task
+from lqcd.bench.measure import device_seconds
+from lqcd.device.backend import Backend, Together
 from lqcd.device.transport import TRANSPORTS, choose_transport
 from lqcd.device.transport.base import PHASES, Transport
 from lqcd.errors import InputError
-from lqcd.fields.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField, tiled
 from lqcd.geometry.lattice import Extents, Lattice, choose_grid
 from lqcd.geometry.world import ALONE, World
 from lqcd.io import load_gauge
@@ -72,22 +72,21 @@ def survey(
     }
     by_node = sorted(range(world.size), key=world.nodes.__getitem__)
     counts = sorted({2**k for k in range(world.size.bit_length())} | {world.size})
-    for kind in ("weak", "strong"):
-        starting(f"{kind} scaling")
-        rows = [_on(world, by_node[:count], partial(_scaling, backend, block, kind)) for count in counts]
-        cost = rows[0]["microseconds_per_iteration"] / math.prod(block)
-        result[kind] = [
-            row
-            | {
-                "efficiency": cost
-                * math.prod(row["lattice"])
-                / row["ranks"]
-                / row["microseconds_per_iteration"]
-            }
-            for row in rows
-            if row
-        ]
+    starting("weak scaling")
+    weak = [_on(world, by_node[:count], partial(_scaling, backend, block, "weak")) for count in counts]
+    starting("strong scaling")
+    strong = [
+        _on(world, by_node[:count], partial(_scaling, backend, block, "strong")) for count in counts[1:]
+    ]
+    alone = weak[0]  # where the two kinds are the same
+    for kind, rows in (("weak", weak), ("strong", [alone, *strong])):
+        result[kind] = [row | {"efficiency": _cost(alone) / _cost(row)} for row in rows if row]
     return result
+
+
+def _cost(row: dict[str, Any]) -> float:
+    """All ranks' time for one site and iteration."""
+    return row["ranks"] * row["microseconds_per_iteration"] / math.prod(row["lattice"])
 
 
 def iteration_microseconds(operator: Dirac, **settings: Any) -> float:
@@ -101,10 +100,8 @@ def iteration_microseconds(operator: Dirac, **settings: Any) -> float:
     return 1e6 * max(operator.lattice.world.gather(long - short)) / more
 
 
-def tiled(lattice: Lattice) -> GaugeField:
-    """The built-in field, repeated."""
-    places = (each % extent for each, extent in zip(lattice.coordinates(), TILE, strict=True))
-    return GaugeField.adopt(_built_in().links[tuple(places)[::-1]], lattice)
+def built_in_on(lattice: Lattice) -> GaugeField:
+    return tiled(_built_in(), lattice)
 
 
 @cache
@@ -129,7 +126,7 @@ def _smallest_lattice(world: World) -> Lattice:
 
 def _check_transports(world: World, backend: Backend) -> Iterator[dict[str, Any]]:
     def solution(lattice: Lattice, transport: str) -> Any:
-        operator = Dirac(tiled(lattice), backend=backend, transport=transport, **COMMON, mu=0.2)
+        operator = Dirac(built_in_on(lattice), backend=backend, transport=transport, **COMMON, mu=0.2)
         return attempt(operator, noise(operator), system="full").x
 
     lattice = _smallest_lattice(world)
@@ -165,20 +162,15 @@ def _message_seconds(transport: Transport, size: int) -> float:
         backend.copy(exchange.outgoing[exchange.phase][halo], message)
         transport.deliver(exchange)
 
-    tasks: Sequence[Task] = [send] * len(PHASES) * _REPEATS
+    sends = Together([send] * len(PHASES) * _REPEATS)
     send()  # a transport may connect at its first message
-    if backend.has_graphs and not transport.needs_host and (graph := backend.record(tasks)):
-        tasks = [graph]
+    graph = backend.record([sends]) if backend.has_graphs and not transport.needs_host else None
     times = []
     for _ in range(3):
         backend.synchronise()
         transport.lattice.world.barrier()
-        start = time.perf_counter()
-        for task in tasks:
-            task()
-        backend.synchronise()
-        times.append(time.perf_counter() - start)
-    return min(times) / (len(PHASES) * _REPEATS)
+        times.append(device_seconds(backend, graph or sends))
+    return min(times) / len(sends.tasks)
 
 
 def weak_grid(block: Extents, ranks: int) -> Extents:
@@ -197,7 +189,7 @@ def _scaling(backend: Backend, block: Extents, kind: str, world: World) -> dict[
         lattice = Lattice.split(np.multiply(block, grid or 1).tolist(), world, grid)
     except InputError:
         return None
-    operator = Dirac(tiled(lattice), backend=backend, **LIGHT)
+    operator = Dirac(built_in_on(lattice), backend=backend, **LIGHT)
     return {
         "ranks": world.size,
         "lattice": list(lattice.dims),

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from lqcd.bench.baseline import time_scipy
 from lqcd.bench.cases import LIGHT, QUDA, Case
 from lqcd.bench.results import FORMAT
 from lqcd.bench.traffic import solve_bytes
-from lqcd.device.backend import Backend
+from lqcd.device.backend import Backend, Task, Together
 from lqcd.fields.gauge import GaugeField
 from lqcd.geometry.world import ALONE
 from lqcd.io import load_gauge
@@ -123,10 +123,14 @@ def _scipy_baseline(gauge: GaugeField) -> dict[str, Any]:
 def _copy_rate(backend: Backend, copies: int = 20) -> float:
     """Bytes read and written, which is the ceiling for the solver's kernels."""
     source, target = (backend.allocate(_COPY_BYTES) for _ in range(2))
-    backend.copy(target, source)
+    copy = partial(backend.copy, target, source)
+    copy()
+    return 2 * copies * _COPY_BYTES / device_seconds(backend, Together([copy] * copies)) / 1e9
+
+
+def device_seconds(backend: Backend, work: Task) -> float:
     backend.synchronise()
     start = time.perf_counter()
-    for _ in range(copies):
-        backend.copy(target, source)
+    work()
     backend.synchronise()
-    return 2 * copies * _COPY_BYTES / (time.perf_counter() - start) / 1e9
+    return time.perf_counter() - start

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.bench.cases import PHYSICAL, QUDA_MULTIGRID
-from lqcd.bench.measure import describe_timing, time_solves
+from lqcd.bench.measure import describe_timing, device_seconds, time_solves
 from lqcd.bench.traffic import schur_bytes
 from lqcd.device.backend import Backend
 from lqcd.errors import InputError
@@ -49,7 +49,7 @@ def time_multigrid(
     result = describe_timing(name, gauge, solution, times) | {"setup_seconds": setup_seconds}
     cycles = operator._binding[1].inverses("full")[0].M
     cycles.hierarchy.adopt(cycles.hierarchy.vectors)
-    result["refresh_seconds"] = _seconds(backend, cycles.follow)
+    result["refresh_seconds"] = device_seconds(backend, cycles.follow)
     result["levels"] = list(_levels(operator, cycles, solution.applications))
     is_quda_s = backend.name == "gpu" and (gauge.lattice.dims, couplings) == ((32, 32, 32, 64), PHYSICAL)
     yield result | {"baseline": QUDA_MULTIGRID if is_quda_s else None}
@@ -68,14 +68,6 @@ def time_multigrid(
             yield describe_timing(f"{name}, halos by {transport}", gauge, *timing)
 
 
-def _seconds(backend: Backend, work: Callable[[], object]) -> float:
-    backend.synchronise()
-    start = time.perf_counter()
-    work()
-    backend.synchronise()
-    return time.perf_counter() - start
-
-
 @fused
 def _repeated(A: Operator, v: Vector) -> Vector:
     for _ in range(_REPEATS):
@@ -91,7 +83,7 @@ def _levels(operator: Dirac, cycles: Any, applications: tuple[int, ...]) -> Iter
         levels[-1] = cycles.dense, levels[-1][1], cycles.dense.nbytes
     for (A, lattice, size), count in zip(levels, applications, strict=True):
         work = partial(_repeated, A, A.space.noise(0).at("half"))
-        seconds = min(_seconds(A.space.backend, work) for _ in range(3)) / _REPEATS
+        seconds = min(device_seconds(A.space.backend, work) for _ in range(3)) / _REPEATS
         yield {
             "lattice": list(lattice.dims),
             "applications": count,

@@ -53,10 +53,9 @@ def cli(world: World, /, backend: str, block: str | None, save: Path | None, as_
             bar.set_description(part)
 
         result = survey(world, chosen, extents, starting)
-    if world.is_root:
-        emit(result, as_json, _describe)
-        if save is not None:
-            write_text(save, strict_json(result))
+    emit(result, as_json, _describe, world)
+    if save is not None and world.is_root:
+        write_text(save, strict_json(result))
     return BAD_ANSWER if any(each["verdict"] == "wrong" for each in result["transports"]) else 0
 
 

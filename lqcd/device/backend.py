@@ -50,6 +50,11 @@ def prepare(tasks: Sequence[Task]) -> None:
             task.prepare()
 
 
+def run(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        task()
+
+
 @dataclass(frozen=True)
 class Together(Launch):
     """Several tasks as one."""
@@ -60,8 +65,7 @@ class Together(Launch):
         prepare(self.tasks)
 
     def __call__(self) -> None:
-        for task in self.tasks:
-            task()
+        run(self.tasks)
 
 
 class SideQueue:

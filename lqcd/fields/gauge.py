@@ -13,6 +13,7 @@ from lqcd.errors import InputError
 from lqcd.fields.fingerprint import fingerprint
 from lqcd.fields.link_means import LinkMeans, link_means
 from lqcd.geometry.lattice import Lattice, show
+from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -85,6 +86,19 @@ class GaugeField:
     def fingerprint(self) -> str:
         """A hash of the links, the same on every process grid."""
         return fingerprint(on_host(self.links), self.lattice)
+
+
+def tiled(cell: GaugeField, lattice: Lattice) -> GaugeField:
+    """A whole field, repeated over this rank's block of a larger lattice. Collective."""
+    x, y, z, t = (axis % n for axis, n in zip(lattice.coordinates(), cell.lattice.dims, strict=True))
+    links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
+
+    def fill(slab: Slab, _: Buffers) -> None:
+        links[slab] = cell.links[t[slab[0]], z[:, slab[1]], y, x]
+
+    over_slabs(fill, lattice.shape, lattice.world)
+    known = {name: getattr(cell, name) for name in ("plaquette", "link_trace", "fingerprint")}
+    return GaugeField.adopt(links, lattice, **known)
 
 
 def on_host(array: Any) -> NDArray[Any]:

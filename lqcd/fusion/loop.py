@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lqcd.device.backend import Array, Task, prepare
+from lqcd.device.backend import Array, Task, prepare, run
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.fields.batch import Batch
 from lqcd.fields.sites import Sites
@@ -105,9 +105,9 @@ class Loop:
         self._steps = [step.tasks(slot, None if replays else self._seen[slot]) for slot in range(depth)]
         self._update = update.tasks()
         self._flush = self._flush_tasks(plans, batch, fields, method.shift_count)
-        run = [*itertools.chain(*self._steps), *self._flush]
-        prepare([*run, *self._update])
-        cycle: Sequence[Task] = run * (PERIOD // depth) + self._update
+        ring_turn = [*itertools.chain(*self._steps), *self._flush]
+        prepare([*ring_turn, *self._update])
+        cycle: Sequence[Task] = ring_turn * (PERIOD // depth) + self._update
         cycle = domain.transport.recordable(cycle) if domain.transport else cycle
         self._graph = backend.record(cycle) if replays else None
         if self._graph is not None:  # an idle run loads its kernels
@@ -122,7 +122,7 @@ class Loop:
             yield [
                 {**state, "status": Status.CONVERGED, "iterations": 0} for state in self._state.request()()
             ]
-        _run(self._update)
+        run(self._update)
         yield self._state.request()()
         cycle = self._graph or self._issue_cycle
         for _ in range(CYCLES_BEFORE_RUNNING_AHEAD) if self._graph else itertools.count():
@@ -148,16 +148,16 @@ class Loop:
         lag = 0 if backend.debug or not backend.asynchronous else 1 if self._domain.needs_host else PERIOD
         for _ in range(PERIOD // len(self._steps)):
             for slot, step in enumerate(self._steps):
-                _run(step)
+                run(step)
                 if slot >= lag and Status.ITERATING not in self._seen[slot - lag].tolist():
                     break
-            _run(self._flush)
+            run(self._flush)
             backend.synchronise()
             statuses = self._seen[slot].tolist()
             if Status.ITERATING not in statuses:
                 break
         if Status.UPDATE_DUE in statuses:
-            _run(self._update)
+            run(self._update)
 
     def _flush_tasks(
         self, plans: MethodPlans, batch: Batch, fields: Mapping[Any, Field], shifts: int
@@ -192,8 +192,3 @@ class Loop:
             ),
             kernel("rewind_ring", arguments, domain.sites, constants=constants, groups=batch.columns),
         ]
-
-
-def _run(tasks: Sequence[Task]) -> None:
-    for task in tasks:
-        task()

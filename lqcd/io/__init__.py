@@ -7,13 +7,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from lqcd.errors import InputError
-from lqcd.fields.gauge import GaugeField
+from lqcd.fields.gauge import GaugeField, tiled
 from lqcd.files import writing
 from lqcd.geometry.lattice import MAX_EXTENT, Extents, Lattice, show
-from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 from lqcd.geometry.world import World, launched_world
 from lqcd.io import ildg, milc, nersc, openqcd
 from lqcd.io.blocks import require_host_memory
@@ -63,7 +60,7 @@ def load_gauge(
     with reading(Path(path)) as file:
         if tile == 1:
             return header.read(file, split)
-        return _tiled(header.read(file, Lattice.split(header.dims)), split)
+        return tiled(header.read(file, Lattice.split(header.dims)), split)
 
 
 def save_gauge(
@@ -102,15 +99,3 @@ def _read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
     if dims not in (None, header.dims):
         raise InputError(f"it holds a lattice of {show(header.dims)}, but {show(dims or ())} was asked for")
     return header
-
-
-def _tiled(cell: GaugeField, lattice: Lattice) -> GaugeField:
-    x, y, z, t = (axis % n for axis, n in zip(lattice.coordinates(), cell.lattice.dims, strict=True))
-    links = np.empty((*lattice.shape, 4, 3, 3), np.complex128)
-
-    def fill(slab: Slab, _: Buffers) -> None:
-        links[slab] = cell.links[t[slab[0]], z[:, slab[1]], y, x]
-
-    over_slabs(fill, lattice.shape, lattice.world)
-    known = {name: getattr(cell, name) for name in ("plaquette", "link_trace", "fingerprint")}
-    return GaugeField.adopt(links, lattice, **known)

@@ -32,7 +32,6 @@ _RANGES = {
     "coarse_cycles": (1, 16),
     "deep_cycles": (1, 16),
     "dense": (0, 20_000),
-    "coarsest_degree": (1, 200),
     "gathered": (0, 10_000),
     "filter": (1, 10_000),
     "rounds": (0, 100),
@@ -92,9 +91,10 @@ class Multigrid(Solver):
             self.settle(blocks=layout.as_text(layout.parse_blocks(self.blocks)))
         if self.vectors is not None:
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
+        if self.coarsest_degree is not None:
+            self.settle(coarsest_degree=checks.integer("coarsest_degree", self.coarsest_degree, 1, 200))
         for name, (least, most) in _RANGES.items():
-            if name != "coarsest_degree" or self.coarsest_degree is not None:
-                self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
+            self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
         if not isinstance(self.schwarz, bool):
             raise InputError(f"schwarz must be true or false, not {self.schwarz!r}")
         checks.choice("precision", self.precision, PRECISIONS)

@@ -87,10 +87,10 @@ class CGInverse(Inverse):
         maxiter: int | None = None,
         progress: Progress | None = None,
     ) -> Result:
-        options = (
-            self.solver if maxiter in (None, self.solver.maxiter) else replace(self.solver, maxiter=maxiter)
-        )
-        tolerances = (np.zeros(b.count) + (options.tol if tol is None else tol)).tolist()
+        options = self.solver
+        if maxiter and maxiter != options.maxiter:  # a copy would check all options again
+            options = replace(options, maxiter=maxiter)
+        tolerances = np.full(b.count, options.tol if tol is None else tol, float).tolist()
         system = self.space.system(self.A, b, guess, 0)
         report = run_cg(system, options, tolerances, progress)
         return Result(**vars(report), x=system.solutions()[0].at(b.storage))

@@ -5,6 +5,7 @@ import pytest
 
 import lqcd
 from lqcd.fusion.loop import plan_method
+from lqcd.fusion.scalars import TraceError
 from lqcd.wilson.operators import Normal, Schur
 from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
@@ -66,14 +67,14 @@ def reads_x(A, s):
 
 
 @pytest.mark.parametrize(
-    ("step", "advice"),
+    ("step", "kind", "advice"),
     [
-        (branches, "where"),
-        (misspells, "declare"),
-        (uses_a_lost_value, "keep a copy"),
-        (reads_x, "only add to x"),
+        (branches, TraceError, "where"),
+        (misspells, TypeError, "declare"),
+        (uses_a_lost_value, TraceError, "keep a copy"),
+        (reads_x, TraceError, "only add to x"),
     ],
 )
-def test_what_cannot_be_compiled_is_explained(step, advice):
-    with pytest.raises(TypeError, match=advice):
+def test_what_cannot_be_compiled_is_explained(step, kind, advice):
+    with pytest.raises(kind, match=advice):
         step_of(Recurrence(step))

@@ -103,12 +103,10 @@ def test_halos_from_the_rank_itself(couplings, directions, backend):
 
 
 @pytest.fixture
-def fresh_transports():
-    for when in ("before", "after"):
-        choose_transport.cache_clear()
-        domain_of.cache_clear()
-        if when == "before":
-            yield
+def fresh_transports(request):
+    for cached in (choose_transport, domain_of):
+        cached.cache_clear()
+        request.addfinalizer(cached.cache_clear)
 
 
 @pytest.mark.parametrize("transport", ["ipc", "nccl"])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lqcd.device.backend import Array, Backend
+from lqcd.device.backend import Array, Backend, run
 from lqcd.device.transport.base import HALOS, PHASES, Transport, Unavailable
 from lqcd.device.transport.by_mpi import MpiTransport, mpi_takes_device_memory
 from lqcd.device.transport.by_nccl import NcclTransport
@@ -107,8 +107,7 @@ def _deliveries(transport: Transport) -> list[Any]:
         for buffer in (*(exchange.outgoing[phase][halo] for halo in sizes), gather.share):
             fill(buffer)
         transport.deliver(exchange)
-        for task in (*gather.start, *gather.finish):
-            task()
+        run([*gather.start, *gather.finish])
         for buffer in (*(exchange.incoming[phase][halo] for halo in sizes), gather.shares):
             arrived.append(backend.to_host(copy(backend.allocate(buffer.size), buffer)))
     return arrived

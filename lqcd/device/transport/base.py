@@ -4,12 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, Together, prepare
+from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare, run
 from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.world import World
 
 HALOS = range(8)
 """Halo 2 mu comes from the next rank along mu, and halo 2 mu + 1 from the one before."""
@@ -22,6 +22,12 @@ _LARGEST_PARCEL = 1 << 22  # bytes of an array that travel at once, which bounds
 
 class Unavailable(Exception):
     """A transport does not work here. It is raised on every rank alike."""
+
+
+def give_up_together(world: World, problem: str | None) -> None:
+    """Raise Unavailable if any rank has a problem."""
+    if problem := next(filter(None, world.gather(problem)), None):
+        raise Unavailable(problem)
 
 
 class Exchange:
@@ -69,14 +75,17 @@ class WithHalos(Launch):
 
     def __call__(self) -> None:
         phase, queue = self.exchange.phase, self.transport.queue
-        interior, pack = Together(self.interior), self.packs[phase]
-        order: Sequence[Task]
         if self.transport.needs_host:  # the interior first: after a global sum the device may be idle
-            order = queue.fork, interior, partial(queue.run, pack), *self.meanwhile, self.exchange.complete
+            queue.fork()
+            run(self.interior)
+            queue.run(self.packs[phase])
+            run(self.meanwhile)
+            self.exchange.complete()
         else:  # the messages first: once the interior fills the device, their kernel finds no room
-            order = pack, queue.fork, self.exchange.complete, interior
-        for task in order:
-            task()
+            self.packs[phase]()
+            queue.fork()
+            self.exchange.complete()
+            run(self.interior)
         queue.run(self.boundaries[phase])
         queue.join()
 
@@ -150,7 +159,3 @@ class Transport(ABC):
                 exchange.outgoing[phase][halo] = mapped[to][span] if to in mapped else allocate(size)
                 exchange.incoming[phase][halo] = mapped[own][span] if source in mapped else allocate(size)
         return exchange
-
-    def _agree(self, problem: str | None) -> None:
-        if problem := next(filter(None, self.lattice.world.gather(problem)), None):
-            raise Unavailable(problem)

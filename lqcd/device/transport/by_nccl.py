@@ -6,7 +6,7 @@ from functools import partial
 
 from lqcd.device.backend import Backend
 from lqcd.device.kernels import address
-from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
+from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport, give_up_together
 from lqcd.geometry.lattice import Lattice
 
 
@@ -23,7 +23,7 @@ class NcclTransport(Transport):
             token = nccl.get_unique_id()
         except (ImportError, AttributeError, RuntimeError):
             problem = "CuPy finds no NCCL; install nvidia-nccl-cu12 or nvidia-nccl-cu13, or RCCL"
-        self._agree(problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
+        give_up_together(world, problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
         try:
             self._nccl, self._comm = (
                 nccl,
@@ -33,7 +33,7 @@ class NcclTransport(Transport):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._comm))
         except RuntimeError as error:
             problem = str(error)
-        self._agree(problem)
+        give_up_together(world, problem)
         backend.keeps_priorities = True
 
     def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:

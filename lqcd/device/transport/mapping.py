@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array
-from lqcd.device.transport.base import Unavailable
+from lqcd.device.transport.base import give_up_together
 from lqcd.geometry.world import World
 
 GRANULE = 1 << 21
@@ -39,6 +39,5 @@ def map_memory(world: World, size: int, ranks: Iterable[int]) -> dict[int, Array
             mapped[rank] = view(cupy.cuda.UnownedMemory(pointer, size, None, runtime.getDevice()))
     except RuntimeError as error:
         problem = str(error)
-    if problem := next(filter(None, world.gather(problem)), None):
-        raise Unavailable(problem)
+    give_up_together(world, problem)
     return mapped

@@ -120,7 +120,7 @@ class Stencil:
             "halos": tuple(halos),
         }
         items = sum(domain.face_sites[halo // 2] for halo in HALOS)
-        constants = {name: kernel.constants[name] for name in ("Store", "FLAVOURS")}
+        constants = {name: kernel.constants[name] for name in ("Store", "FLAVOURS")} | {"COLUMNS": 1}
         return domain.backend.site_kernel("pack_halo", arguments, items, constants=constants, groups=columns)
 
     def _with_hopping(

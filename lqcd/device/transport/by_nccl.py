@@ -37,18 +37,15 @@ class NcclTransport(Transport):
         backend.keeps_priorities = True
 
     def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
-        exchange, messages = self._buffers(sizes, self.backend.allocate, {}), []
-        for buffers in (exchange.outgoing, exchange.incoming):  # the queue orders all, so one set will do
-            buffers[1] = buffers[0]
+        exchange, messages = Exchange(), []
         for halo, size in sizes.items():
+            sent, received = self.backend.allocate(size), self.backend.allocate(size)
+            for phase in PHASES:  # the queue orders all, so one set of buffers will do
+                exchange.outgoing[phase][halo], exchange.incoming[phase][halo] = sent, received
             to, source = self._partners(halo)
             messages += [
-                partial(
-                    self._comm.send, address(exchange.outgoing[0][halo]), size, self._nccl.NCCL_UINT8, to
-                ),
-                partial(
-                    self._comm.recv, address(exchange.incoming[0][halo]), size, self._nccl.NCCL_UINT8, source
-                ),
+                partial(self._comm.send, address(sent), size, self._nccl.NCCL_UINT8, to),
+                partial(self._comm.recv, address(received), size, self._nccl.NCCL_UINT8, source),
             ]
 
         def send_and_receive() -> None:

@@ -71,16 +71,20 @@ template <class T, int W> LQCD_FN PerSite<Real<T>> unit_of(const Record<W>& reco
     return Real<T>(1);
 }
 
+template <class T, int N, int W> LQCD_FN Quads<Real<T>, N> stored_numbers(const Record<W>& record) {
+  Quads<Real<T>, N> result;
+  UNROLL for (int k = 0; k < N; k++)
+    result.q[k] = widen<T, Real<T>>(record, 4 * k);
+  return result;
+}
+
 // The stored numbers, still to be multiplied by `unit`: a stencil does that once, after its arithmetic.
 template <class T, int N, bool Streaming = false>
 LQCD_FN Quads<Real<T>, N> load_unscaled(const char* field, Index site, PerSite<Real<T>>& unit) {
   Record<WORDS<T, 4 * N>> record;
   record.template fetch<Streaming>(field, site);
   unit = unit_of<T>(record);
-  Quads<Real<T>, N> result;
-  UNROLL for (int k = 0; k < N; k++)
-    result.q[k] = widen<T, Real<T>>(record, 4 * k);
-  return result;
+  return stored_numbers<T, N>(record);
 }
 
 template <class T, bool Streaming = false>

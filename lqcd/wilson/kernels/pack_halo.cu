@@ -1,12 +1,7 @@
 // Project the spinors on this rank's faces, and write them where the transport wants them.
 // Halo 2 mu serves the forward hop along mu, so it is the lower face; halo 2 mu + 1 is the upper one.
+#include "gate.h"
 #include "projection.h"
-
-// Idle whenever the hop that it serves is, as in sweep.h.
-#define LQCD_GATED
-LQCD_FN bool wanted(const Args& a, int column) {
-  return ((const double*)a.state)[column / FLAVOURS * a.state_size + a.gate] == a.when;
-}
 
 template <int Halo> LQCD_FN void pack(const Args& a, int item, int column) {
   constexpr int mu = Halo / 2;

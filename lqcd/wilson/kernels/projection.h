@@ -30,10 +30,7 @@ LQCD_FN HalfSpinor<Real<T>> projected(const Record<W>& record, PerSite<Real<T>>&
     return h;
   }
 #endif
-  Spinor<Real<T>> stored;
-  UNROLL for (int k = 0; k < 6; k++)
-    stored.q[k] = widen<T, Real<T>>(record, 4 * k);
-  return project<Mu, Step>(stored);
+  return project<Mu, Step>(stored_numbers<T, 6>(record));
 }
 
 template <class T, int Mu, int Step>

@@ -224,3 +224,25 @@ def test_under_a_launcher_without_mpi4py_it_says_so():
     (message,) = messages(python("-c", hidden, *SOLVE, ranks=2, timeout=60))
     assert "mpi4py" in message
     assert python("-c", hidden, *SOLVE).returncode == 0
+
+
+DYING = """
+import os, pathlib, signal, lqcd.cli.solve, lqcd.geometry.world, solvers.cg.run
+def die(state, _):
+    if state["iterations"] > 0:
+        pathlib.Path("died").touch()
+        {}
+if lqcd.geometry.world.launched_rank() == 1:
+    solvers.cg.run._read_logs = die
+lqcd.cli.solve.main()
+"""
+
+
+@pytest.mark.parametrize("death", ["1 / 0", "os.kill(os.getpid(), signal.SIGKILL)"], ids=["fault", "killed"])
+def test_other_ranks_stop_waiting_for_one_that_dies_in_a_solve(death, backend, tmp_path):
+    """By ipc they wait in a kernel, where no signal handler runs."""
+    flags = ("--backend", backend, "--transport", "ipc" if backend == "gpu" else "host", "--json")
+    result = python("-c", DYING.format(death), *SOLVE, *flags, ranks=2, cwd=tmp_path, timeout=200)
+    assert (tmp_path / "died").exists(), result.stderr
+    assert result.returncode not in (0, 1)
+    assert "{" not in result.stdout

@@ -7,6 +7,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -173,6 +174,7 @@ def _source_of(definition: Any) -> Path:
     return Path(getattr(sys.modules.get(definition.__module__), "__file__", None) or "<interactive>")
 
 
+@cache
 def _option_types(kind: type[Solver]) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {option.name: hints[option.name] for option in fields(kind) if not option.name.startswith("_")}

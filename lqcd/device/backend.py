@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -154,6 +155,10 @@ class Backend(ABC):
     @abstractmethod
     def copy(self, to: Array, source: Array) -> None:
         """Enqueue a copy of the bytes of a contiguous array, on the device or visible to it."""
+
+    def copier(self, to: Array, source: Array) -> Task:
+        """The same for a few words that are copied again and again."""
+        return partial(self.copy, to, source)
 
     @abstractmethod
     def mark(self) -> Task:

@@ -118,6 +118,10 @@ class Gpu(Backend):
         stream = cupy.cuda.get_current_stream().ptr
         runtime.memcpyAsync(address(to), address(source), source.nbytes, runtime.memcpyDefault, stream)
 
+    def copier(self, to: Array, source: Array) -> Task:
+        """A kernel, since the stream takes longer to hand over to a copy engine and back."""
+        return self.site_kernel("copy_words", {"to": to, "from": source}, source.nbytes // 4)
+
     def mark(self) -> Task:
         event = cupy.cuda.Event(disable_timing=True)
         event.record()

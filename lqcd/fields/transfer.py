@@ -20,14 +20,18 @@ def _threads() -> Pool:
     return Pool(_HOST_THREADS)
 
 
+def _cleared(array: Array) -> Array:
+    array.fill(0)
+    return array
+
+
 def zeros_in_background(shape: Sequence[int]) -> Callable[[], Array]:
     """Start on a host array, whose pages the system is slower to hand out than a copy is to fill."""
     array = np.empty(shape, np.complex128)
-    if array.nbytes < _THREADED_BYTES:
-        array.fill(0)
-        return lambda: array
+    if array.nbytes < _THREADED_BYTES:  # late, when the host waits for the device's last cycle anyway
+        return cache(partial(_cleared, array))
     parts = [
-        _threads().submit(part.fill, 0) for part in np.array_split(array.reshape(-1), _HOST_THREADS // 2)
+        _threads().submit(_cleared, part) for part in np.array_split(array.reshape(-1), _HOST_THREADS // 2)
     ]
 
     def finished() -> Array:

@@ -18,10 +18,11 @@ class DeviceState:
     def __init__(self, backend: Backend, layout: StateLayout, size: int, systems: int) -> None:
         self.layout, self.size, self.backend = layout, size, backend
         self.buffer = backend.allocate(8 * size * systems)
-        self._first, *self._copies = (
+        self._first, *copies = (
             backend.allocate_visible(self.buffer.size).view(np.float64).reshape(systems, size)
             for _ in range(3)
         )
+        self._copies = [(copy, backend.copier(copy, self.buffer)) for copy in copies]
         self._await_last_write: Task = lambda: None
 
     def write(self, scalars: Sequence[Mapping[str, float]]) -> None:
@@ -46,15 +47,16 @@ class DeviceState:
 
     def read(self) -> NDArray[np.float64]:
         """[system, slot], once the device has done all that it was given."""
-        self.backend.copy(self._copies[0], self.buffer)
+        copy, fetch = self._copies[0]
+        fetch()
         self.backend.synchronise()
-        return self._copies[0].copy()
+        return copy.copy()
 
     def request(self) -> Callable[[], list[Snapshot]]:
         """Enqueue a copy of the state. Returns a function that waits for it."""
         self._copies.reverse()
-        copy = self._copies[0]
-        self.backend.copy(copy, self.buffer)
+        copy, fetch = self._copies[0]
+        fetch()
         arrived = self.backend.mark()
 
         def read() -> list[Snapshot]:

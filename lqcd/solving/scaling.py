@@ -19,11 +19,11 @@ def _squares(v: Vector) -> tuple[Scalar, ...]:
 
 def scale_factors(parts: Sequence[Vector], what: str = "source") -> Scalar:
     """One for each source, from its parities. That of a zero source is 0."""
-    by_part = [zip(*(each.tolist() for each in _squares(part)), strict=True) for part in parts]
-    squares = [[sum(terms) for terms in zip(*source, strict=True)] for source in zip(*by_part, strict=True)]
-    if not all(math.isfinite(shrunk) for shrunk, *_ in squares):
+    with np.errstate(over="ignore"):
+        squares = np.sum([_squares(part) for part in parts], axis=0)
+    if not np.isfinite(squares[0]).all():
         raise InputError(f"the {what} contains NaN or infinity")
-    return np.array([_factor(*each) for each in squares])
+    return np.array([_factor(*each) for each in squares.T])
 
 
 def _factor(shrunk: float, plain: float, grown: float) -> float:

@@ -25,7 +25,7 @@ from solvers import checks
 from solvers.request import Request
 from solvers.result import NotConverged, Report
 from solvers.solver import Progress, Solver
-from solvers.steps import Scalar
+from solvers.steps import Scalar, ratio
 
 _PARITIES = {"qpqm": (ODD,), "full": (EVEN, ODD)}
 
@@ -155,7 +155,7 @@ def _solve_batch(
     if first == 0:  # not sooner, or clearing it would slow the loading
         result.begin()
     solutions, report = ready.binding.solve(system, request, b, guess, progress)
-    undoing = [1 / factor if factor else 0.0 for factor in factors.tolist()]
+    undoing = ratio(1.0, factors)
     for row, solution in enumerate(solutions, first):
         for parity, part in zip(_PARITIES[system], solution, strict=True):
             for k, x in enumerate(space.split(part)[: len(sources)]):

@@ -22,15 +22,15 @@ from lqcd.device import BACKENDS
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import World
-from lqcd.hmc.chain import Listener, is_legacy, open_chain
+from lqcd.hmc.actions.inverter import Entry
+from lqcd.hmc.chain.experiment import run_experiment
+from lqcd.hmc.chain.markov import Listener, is_legacy, open_chain
+from lqcd.hmc.chain.summary_text import describe_run
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Trajectory
-from lqcd.hmc.experiment import run_experiment
-from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.inverter import Entry
-from lqcd.hmc.text import describe_run
-from lqcd.hmc.variants import read_variants
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.hmc.input.reader import read_settings
+from lqcd.hmc.input.variants import read_variants
+from lqcd.tmlqcd.syntax import read_input
 
 EXAMPLES = """\b
 Examples:

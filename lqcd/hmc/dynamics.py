@@ -9,22 +9,15 @@ from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
 from lqcd.gauge.links import GaugeAlgebra, Loops, Stream
+from lqcd.hmc.actions.fermion import Fermions
+from lqcd.hmc.actions.inverter import Entry, Inverter
+from lqcd.hmc.actions.kick import Kick
+from lqcd.hmc.actions.monomials import DeterminantMonomial, GaugeMonomial, Monomial, RatioMonomial, Tools
+from lqcd.hmc.actions.rational import CorrectionMonomial, RationalMonomial, RootMonomial
 from lqcd.hmc.clock import Clock
-from lqcd.hmc.fermion import Fermions
-from lqcd.hmc.integrator import schedule
-from lqcd.hmc.inverter import Entry, Inverter
-from lqcd.hmc.kick import Kick
-from lqcd.hmc.monomials import DeterminantMonomial, GaugeMonomial, Monomial, RatioMonomial, Tools
-from lqcd.hmc.rational import CorrectionMonomial, RationalMonomial, RootMonomial
-from lqcd.hmc.settings import (
-    MONITOR,
-    REVERSIBILITY,
-    Determinant,
-    GaugeAction,
-    MonomialSettings,
-    Quarks,
-    Settings,
-)
+from lqcd.hmc.integrators import schedule
+from lqcd.hmc.settings import MONITOR, REVERSIBILITY, Determinant, GaugeAction, MonomialSettings, Settings
+from lqcd.tmlqcd.settings import Quarks
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import solvers
+from lqcd.tmlqcd.settings import Measurement, Quarks, Solver
 
 HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY = "heatbath", "derivative", "acc", "reversibility"
 MONITOR = "monitor"
@@ -13,44 +13,6 @@ CHAIN_PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE)
 """Those that the chain itself needs."""
 
 READ_IN = "readin"
-
-Thetas = tuple[float, float, float, float]
-"""Along x, y, z and t."""
-
-
-def is_due(count: int, interval: int) -> bool:
-    return interval > 0 and count % interval == 0
-
-
-@dataclass(frozen=True)
-class Quarks:
-    """The arguments of a `Dirac`, or with `stilde_max` those of a `Doublet`."""
-
-    kappa: float
-    csw: float
-    theta_x: float
-    theta_y: float
-    theta_z: float
-    theta_t: float
-    two_kappa_mu: float | None = None
-    rho: float | None = None
-    two_kappa_mubar: float | None = None
-    two_kappa_epsbar: float | None = None
-    stilde_max: float | None = None
-
-    @property
-    def doublet(self) -> bool:
-        return self.stilde_max is not None
-
-
-@dataclass(frozen=True)
-class Solver:
-    options: solvers.Solver
-    """But for its tolerance."""
-    residual2: float
-    relative: bool
-    history: int = 0
-    """The earlier solutions from which it takes its guess."""
 
 
 @dataclass(frozen=True)
@@ -104,26 +66,6 @@ class Integrator:
     tau: float
     timescales: tuple[Timescale, ...]
     monitors_forces: bool
-
-
-@dataclass(frozen=True)
-class CorrelatorMeasurement:
-    interval: int
-    quarks: Quarks
-    solver: Solver
-    samples: int
-    every_slice: bool
-    """Whether sample k has its source on time slice k, rather than on a random one."""
-
-
-@dataclass(frozen=True)
-class FlowMeasurement:
-    interval: int
-    step: float
-    time: float
-
-
-Measurement = CorrelatorMeasurement | FlowMeasurement
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from msgspec import Struct
 from lqcd.device.backend import cache_folder
 from lqcd.errors import InputError
 from lqcd.files import strict_json, write_text
-from lqcd.io.tmlqcd_input import InputFile
 from lqcd.records import read_document
+from lqcd.tmlqcd.syntax import InputFile
 from lqcd.track.logs import Reading
 from lqcd.track.model import Run
 from lqcd.track.sources import read_program_log

@@ -6,7 +6,7 @@ from typing import Any
 
 from lqcd.errors import InputError
 from lqcd.files import write_text
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.tmlqcd.syntax import read_input
 from lqcd.track.commands import INPUT, Command, Trial, digest, kept_runs
 from lqcd.track.comparison import Comparison
 from lqcd.track.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Unit, find_culprits

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from lqcd.io.tmlqcd_input import Block, Entry, InputFile
+from lqcd.tmlqcd.syntax import Block, Entry, InputFile
 from lqcd.track.culprits import Unit
 from lqcd.track.input_settings import TYPED_KINDS, flatten, named_blocks, prefix
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from lqcd.io.tmlqcd_input import Block, InputFile
+from lqcd.tmlqcd.syntax import Block, InputFile
 
 _Settings = dict[str, Any]
 BlockName = tuple[str, int]

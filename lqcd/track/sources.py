@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lqcd.errors import InputError
-from lqcd.io.tmlqcd_input import InputFile, read_input
 from lqcd.records import read_record
+from lqcd.tmlqcd.syntax import InputFile, read_input
 from lqcd.track.hmc_folder import is_hmc_folder, read_hmc_folder
 from lqcd.track.input_settings import flatten, iteration_limits
 from lqcd.track.logs import Reading, read_log

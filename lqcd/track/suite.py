@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from lqcd.errors import InputError
-from lqcd.io.tmlqcd_input import InputFile, read_input
 from lqcd.problems.problem import Problem
 from lqcd.problems.settings import OPTION
 from lqcd.records import DEEPEST, checked, read_bytes, require_format
+from lqcd.tmlqcd.syntax import InputFile, read_input
 from lqcd.track.commands import INPUT, Command
 from lqcd.track.logs import Reading
 from lqcd.track.pairs import THRESHOLD, Criteria

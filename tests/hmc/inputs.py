@@ -14,10 +14,10 @@ from lqcd.device import choose_backend
 from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.world import ALONE
-from lqcd.hmc.chain import Listener, is_legacy, open_chain
+from lqcd.hmc.chain.markov import Listener, is_legacy, open_chain
 from lqcd.hmc.dynamics import Dynamics
-from lqcd.hmc.input_file import read_settings
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.hmc.input.reader import read_settings
+from lqcd.tmlqcd.syntax import read_input
 
 TIGHT = {"ForcePrecision": 1e-24, "AcceptancePrecision": 1e-24, "Timescale": 1}
 LIGHT = {"kappa": 0.125, "2KappaMu": -0.07, **TIGHT}

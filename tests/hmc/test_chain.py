@@ -24,11 +24,11 @@ from hmc.inputs import (
 import lqcd
 from lqcd import InputError
 from lqcd.geometry.world import ALONE
-from lqcd.hmc.chain import open_chain
-from lqcd.hmc.folder import Folder
-from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.text import describe_run
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.hmc.chain.folder import Folder
+from lqcd.hmc.chain.markov import open_chain
+from lqcd.hmc.chain.summary_text import describe_run
+from lqcd.hmc.input.reader import read_settings
+from lqcd.tmlqcd.syntax import read_input
 
 FIXTURE = Path(__file__).parent / "format-1"
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}

@@ -12,11 +12,11 @@ from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, TWISTED, block, run_chain, text
 
 import lqcd
 from lqcd import InputError
-from lqcd.hmc.experiment import _totals
-from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.text import describe_run
-from lqcd.hmc.variants import read_variants
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.hmc.chain.experiment import _totals
+from lqcd.hmc.chain.summary_text import describe_run
+from lqcd.hmc.input.reader import read_settings
+from lqcd.hmc.input.variants import read_variants
+from lqcd.tmlqcd.syntax import read_input
 
 
 def hmc(path, out, *options, backend="cpu", **how):

@@ -8,11 +8,11 @@ from hmc.inputs import FOUR_FLAVOURS, dynamics_of, rough_gauge, text
 
 import lqcd
 from lqcd.device import kernels
-from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.integrator import schedule
-from lqcd.hmc.kick import Kick
+from lqcd.hmc.actions.kick import Kick
+from lqcd.hmc.input.reader import read_settings
+from lqcd.hmc.integrators import schedule
 from lqcd.hmc.settings import Timescale
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.tmlqcd.syntax import read_input
 
 SMALL = (4, 2, 2, 4)
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lqcd import InputError
-from lqcd.hmc.input_file import read_settings
+from lqcd.hmc.input.reader import read_settings
 from lqcd.hmc.settings import Integrator, Timescale
-from lqcd.io.tmlqcd_input import read_input
 from lqcd.multigrid.solver import Multigrid
+from lqcd.tmlqcd.syntax import read_input
 
 QUDA = "BeginExternalInverter QUDA\n  {}\nEndExternalInverter\n"
 MG = {"Solver": "mg"}

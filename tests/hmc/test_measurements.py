@@ -8,7 +8,7 @@ import support
 from hmc.inputs import block, fields_of, run_chain, settings_of, text
 
 import lqcd
-from lqcd.hmc import measurements
+from lqcd.tmlqcd import measurements
 
 OPERATOR = {"kappa": 0.125, "CSW": 1.3, "2KappaMu": -0.07, "SolverPrecision": 1e-22}
 DIMS = (2, 2, 2, 6)
@@ -88,7 +88,7 @@ def test_the_flow_file_is_tmlqcds(backend):
     dims = (4, 6, 8, 10)
     content = text(["wilson"], dims) + block("Measurement", "GRADIENTFLOW", StepSize=0.02, MaxFlowTime=1)
     files = measurements.measure(
-        settings_of(content), fields_of(dims, backend), lqcd.load_gauge(support.SMALL), 30
+        settings_of(content).measurements, fields_of(dims, backend), lqcd.load_gauge(support.SMALL), 0, 30
     ).files
     header, *rows = files["gradflow.000030"].splitlines()
     assert header == "traj t P Eplaq Esym tsqEplaq tsqEsym Wsym Qsym"

@@ -7,7 +7,7 @@ import pytest
 from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, text
 
 from lqcd.gauge.links import Stream
-from lqcd.hmc.kick import Kick
+from lqcd.hmc.actions.kick import Kick
 from lqcd.reference import Reference
 
 FERMIONS = [name for name, (kind, _) in MONOMIALS.items() if kind != "GAUGE"]

@@ -18,7 +18,8 @@ from hmc.inputs import (
 )
 
 import lqcd
-from lqcd.hmc import inverter, multigrid
+from lqcd.hmc.actions import inverter
+from lqcd.hmc.actions import shared_multigrid as multigrid
 from lqcd.multigrid.solver import Multigrid
 from lqcd.track import compare
 from lqcd.track.report import write_report

@@ -6,9 +6,9 @@ import pytest
 import support
 from hmc.inputs import dynamics_of, rough_gauge, text, write
 
-from lqcd.hmc.input_file import read_settings
-from lqcd.hmc.variants import read_variants
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.hmc.input.reader import read_settings
+from lqcd.hmc.input.variants import read_variants
+from lqcd.tmlqcd.syntax import read_input
 
 
 def trajectory(backend, **light):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lqcd.hmc.zolotarev import zolotarev
+from lqcd.hmc.actions.zolotarev import zolotarev
 
 ranges = st.floats(-12, -0.05).map(lambda exponent: 10**exponent)
 

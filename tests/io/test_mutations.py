@@ -16,7 +16,7 @@ from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice, parse_extents
 from lqcd.io import load_gauge
 from lqcd.io.spinors import read_spinors
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.tmlqcd.syntax import read_input
 
 from . import foreign
 

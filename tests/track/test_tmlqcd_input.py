@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from support import shared
 
 from lqcd.errors import InputError
-from lqcd.io.tmlqcd_input import read_input
+from lqcd.tmlqcd.syntax import read_input
 from lqcd.track.input_settings import flatten
 
 TEXT = """\

@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from lqcd.hmc.chain import Chain
+from lqcd.hmc.actions.inverter import RunFailed
+from lqcd.hmc.chain.folder import Folder
+from lqcd.hmc.chain.markov import Chain
+from lqcd.hmc.chain.rows import SOLVES, json_lines, log_lines
+from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.dynamics import Dynamics, Trajectory
-from lqcd.hmc.folder import Folder
-from lqcd.hmc.inverter import RunFailed
-from lqcd.hmc.rows import SOLVES, json_lines, log_lines
+from lqcd.hmc.input.variants import Variant
 from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY
-from lqcd.hmc.tally import Tally
-from lqcd.hmc.variants import Variant
 
 _AVERAGED = ("iterations", "refreshes", "solver_seconds", "seconds", "clock_seconds")
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from lqcd.errors import InputError
-from lqcd.hmc.input_file import monomial_names, read_settings
-from lqcd.hmc.integrator_keys import INTEGRATOR_KEYS
-from lqcd.hmc.section import OVERRIDE_LINE
-from lqcd.hmc.settings import Determinant, Quarks, Settings
-from lqcd.hmc.solver_keys import SOLVER_KEYS
-from lqcd.io.tmlqcd_input import Entry, InputFile, parse_value
+from lqcd.hmc.input.integrator_keys import INTEGRATOR_KEYS
+from lqcd.hmc.input.reader import monomial_names, read_settings
+from lqcd.hmc.settings import Determinant, Settings
+from lqcd.tmlqcd.sections import OVERRIDE_LINE
+from lqcd.tmlqcd.settings import Quarks
+from lqcd.tmlqcd.solver_keys import SOLVER_KEYS
+from lqcd.tmlqcd.syntax import Entry, InputFile, parse_value
 
 AS_GIVEN = "as in the input"
 

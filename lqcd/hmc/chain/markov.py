@@ -14,19 +14,19 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import Lattice, show
 from lqcd.geometry.world import ALONE, World
+from lqcd.hmc.actions.inverter import Entry, RunFailed, SolveFailed
+from lqcd.hmc.chain.folder import Checkpoint, Folder
+from lqcd.hmc.chain.replay import environment, save_replay
+from lqcd.hmc.chain.rows import SOLVES, gauge_header, json_lines, log_lines
+from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge, require_room
+from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Spectrum, Trajectory
-from lqcd.hmc.folder import Checkpoint, Folder
-from lqcd.hmc.inverter import Entry, RunFailed, SolveFailed
-from lqcd.hmc.measurements import measure
-from lqcd.hmc.replay import environment, save_replay
-from lqcd.hmc.rows import SOLVES, gauge_header, json_lines, log_lines
-from lqcd.hmc.settings import Settings, is_due
-from lqcd.hmc.start import first_gauge, read_gauge, require_room
-from lqcd.hmc.store_counter import find_origin
-from lqcd.hmc.tally import Tally
+from lqcd.hmc.settings import Settings
 from lqcd.io import save_gauge
 from lqcd.problems import provenance
+from lqcd.tmlqcd.measurements import measure
+from lqcd.tmlqcd.settings import is_due
 
 _START_KEYS = ("startcondition", "gaugeconfiginputfile")
 
@@ -168,7 +168,7 @@ class Chain:
             trajectory, time.perf_counter() - start, settings, self._checkpoint.store is not None
         )
         with dynamics.clock.timing("measurements"):
-            measured = measure(settings, self.fields, trajectory.gauge, number)
+            measured = measure(settings.measurements, self.fields, trajectory.gauge, settings.seed, number)
         for message in measured.failures:
             self.listener.warn(message)
         self._failed_measurements += measured.failures

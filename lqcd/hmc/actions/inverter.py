@@ -10,19 +10,18 @@ import solvers
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
+from lqcd.hmc.actions.fermion import Fermion
+from lqcd.hmc.actions.shared_multigrid import SharedMultigrid
 from lqcd.hmc.clock import SOLVER, Clock
-from lqcd.hmc.fermion import Fermion
-from lqcd.hmc.multigrid import SharedMultigrid
-from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings, Quarks, Solver
+from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings
 from lqcd.multigrid.solver import Multigrid
 from lqcd.problems.describing import describe_history, describe_outcome
 from lqcd.solving.guessing import EarlierSolutions
 from lqcd.solving.solve import Solution, attempt
-from solvers.result import Report
+from lqcd.tmlqcd.settings import Quarks, describe_failure, relative_tolerance
 
 Entry = dict[str, Any]
 
-_LOOSEST = 0.5  # a source that is already below an absolute tolerance still needs a valid one
 _HISTORY_FROM = 1000  # iterations; a history for each short solve would make the log huge
 
 
@@ -163,24 +162,3 @@ def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
     if solution.iterations >= _HISTORY_FROM or not solution.converged:
         entry["history"] = describe_history(solution.history)
     return entry
-
-
-def relative_tolerance(solver: Solver, source_norm: float) -> float:
-    residual, scale = math.sqrt(solver.residual2), 1.0 if solver.relative else source_norm
-    return residual / scale if residual < _LOOSEST * scale else _LOOSEST
-
-
-def describe_failure(report: Report, solver: solvers.Solver, precision_key: str) -> str:
-    """With advice in the keys of an input file. Only CG converges whatever the spectrum."""
-    is_cg = isinstance(solver, solvers.CG)
-    other = "another UseSloppyPrecision or Recurrence" if is_cg else "Solver = cg"
-    advice = {
-        "maxiter": "the iteration limit was reached; raise MaxSolverIterations"
-        + ("" if is_cg else f", or try {other}"),
-        "stagnated": f"the true residual stopped falling; loosen {precision_key}, or try {other}",
-        "breakdown": f"the iteration broke down; try {other}",
-    }
-    return (
-        f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "
-        f"iterations; {advice[report.stop_reason]}"
-    )

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from lqcd.errors import InputError
 from lqcd.files import replacing
-from lqcd.hmc.settings import Settings
 
 COUNTER_FILES = ("nstore_counter", ".nstore_counter")
 """The second is the name before April 2022. It is only read."""
@@ -31,37 +30,6 @@ class StoreCounter:
     @property
     def text(self) -> str:
         return f"{self.store} {self.trajectory} {self.file}\n"
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a new chain starts."""
-
-    start: str | Path
-    store: int | None = None
-    trajectory: int = 0
-    note: str = ""
-
-
-def find_origin(settings: Settings, folder: Path) -> Origin:
-    """`readin` looks for a counter file in the chain's folder, the working folder and beside the input."""
-    start, asked = settings.start, settings.store_counter
-    if asked is None:
-        return Origin(start)
-    store, trajectory, reason = asked, 0, f"InitialStoreCounter = {asked}"
-    if not isinstance(store, int):
-        if paths := counter_files([folder, Path(), settings.input_path.parent]):
-            counter, reason = read_counter(paths[0]), f"{reason} with {paths[0]}"
-            store, trajectory = counter.store, counter.trajectory
-            start = paths[0].parent / counter.file if isinstance(start, Path) else start
-        else:
-            store, reason = 0, f"{reason} finds no {COUNTER_FILES[0]}"
-    field = start if isinstance(start, Path) else f"a {start} field"
-    note = (
-        f"{reason}: the chain starts from {field} at trajectory {trajectory}, "
-        f"and first saves conf.{store:04}; Measurements counts the trajectories of each run"
-    )
-    return Origin(start, store, trajectory, note)
 
 
 def counter_files(folders: Iterable[Path]) -> list[Path]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from lqcd.geometry.lattice import MAX_EXTENT
-from lqcd.hmc.section import Section
 from lqcd.multigrid.layout import MOST_COARSENINGS, MOST_VECTORS
+from lqcd.tmlqcd.sections import Section
 
 _LEVELS, _VECTORS = "MGNumberOfLevels", "MGNumberOfVectors"
 _BLOCK_SIZES = tuple(f"MGBlockSizes{axis}" for axis in "XYZT")

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from lqcd.device.backend import Array, Backend
 from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.clock import Clock
-from lqcd.hmc.settings import Quarks
+from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.coefficients import Coefficients
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator, apply_chain

@@ -6,7 +6,7 @@ from lqcd.device.backend import Array
 from lqcd.fields.domain import EVEN
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.fermion import Fermion
+from lqcd.hmc.actions.fermion import Fermion
 
 
 class Kick:

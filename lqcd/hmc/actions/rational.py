@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
-from lqcd.hmc.inverter import RunFailed
-from lqcd.hmc.kick import Kick
-from lqcd.hmc.monomials import Pseudofermion, Tools
+from lqcd.hmc.actions.inverter import RunFailed
+from lqcd.hmc.actions.kick import Kick
+from lqcd.hmc.actions.monomials import Pseudofermion, Tools
+from lqcd.hmc.actions.zolotarev import Factors, zolotarev
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, MonomialSettings, Rational
-from lqcd.hmc.zolotarev import Factors, zolotarev
 
 _MOST_TERMS = 50
 

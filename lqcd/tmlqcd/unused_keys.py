@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lqcd.hmc.section import Sections
+from lqcd.tmlqcd.sections import Sections
 
 # These steer only tmLQCD's machinery, its other programs, or the text in its file headers.
 UNUSED_GLOBALS = (

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from lqcd.hmc.monomial_keys import read_quarks
-from lqcd.hmc.section import Section, Sections
-from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
-from lqcd.hmc.solver_keys import Defaults, read_operator_solver
 from lqcd.measure.flow import MAX_STEP, MAX_STEPS
+from lqcd.tmlqcd.operator_keys import read_quarks
+from lqcd.tmlqcd.sections import Section, Sections
+from lqcd.tmlqcd.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
+from lqcd.tmlqcd.solver_keys import Defaults, read_operator_solver
 
 _OPERATORS = ("WILSON", "TMWILSON", "CLOVER")
 _MAX_SAMPLES = 1000  # their files have three digits

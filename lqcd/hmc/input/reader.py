@@ -4,15 +4,23 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import MAX_EXTENT
-from lqcd.hmc import unused_keys
-from lqcd.hmc.integrator_keys import read_integrator
-from lqcd.hmc.measurement_keys import read_measurements
-from lqcd.hmc.monomial_keys import REPLACEMENTS, TYPES, incomplete_rationals, read_action, read_timescale
-from lqcd.hmc.section import Sections
-from lqcd.hmc.settings import READ_IN, GaugeAction, Integrator, MonomialSettings, Settings, Thetas
-from lqcd.hmc.solver_keys import Defaults, describe_solvers, read_recurrence, read_solvers
-from lqcd.io.tmlqcd_input import Block, InputFile
+from lqcd.hmc.input.integrator_keys import read_integrator
+from lqcd.hmc.input.monomial_keys import (
+    REPLACEMENTS,
+    TYPES,
+    incomplete_rationals,
+    read_action,
+    read_timescale,
+)
+from lqcd.hmc.input.phase_keys import describe_solvers, read_solvers
+from lqcd.hmc.settings import READ_IN, GaugeAction, Integrator, MonomialSettings, Settings
+from lqcd.tmlqcd import unused_keys
+from lqcd.tmlqcd.measurement_keys import read_measurements
+from lqcd.tmlqcd.operator_keys import read_extents, read_thetas
+from lqcd.tmlqcd.sections import Sections
+from lqcd.tmlqcd.settings import Thetas
+from lqcd.tmlqcd.solver_keys import Defaults, read_defaults
+from lqcd.tmlqcd.syntax import Block, InputFile
 
 MAX_MONOMIALS = 100
 
@@ -95,22 +103,11 @@ class _Reader:
         return notes
 
     def _lattice(self) -> tuple[tuple[int, ...], Thetas]:
-        top = self._top
-        extents = {"L": top.integer("L", 4, 2, MAX_EXTENT), "T": top.integer("T", 4, 2, MAX_EXTENT)}
-        extents |= {key: top.integer(key, extents["L"], 2, MAX_EXTENT) for key in ("LX", "LY", "LZ")}
-        for key, extent in extents.items():
-            if extent % 2:
-                raise top.error(key, "is odd, and even-odd preconditioning needs even extents")
-        top.require("UseEvenOdd", True, "the monomials are always even-odd preconditioned")
-        x, y, z = (top.number(f"Theta{axis}", 0.0) for axis in "XYZ")
-        self._physics |= {
-            f"theta{axis}": theta for axis, theta in zip("xyz", (x, y, z), strict=True) if theta
-        }
-        theta_t = top.number("ThetaT", top.number("BCAngleT", 0.0))
-        top.require("BCAngleT", theta_t, "it is the old name of ThetaT, which has another value")
-        ordered = {key.lower(): extents[key] for key in ("LX", "LY", "LZ", "T")}
-        self._physics |= ordered | {"thetat": theta_t}
-        return tuple(ordered.values()), (x, y, z, theta_t)
+        dims, thetas = read_extents(self._top), read_thetas(self._top)
+        self._top.require("UseEvenOdd", True, "the monomials are always even-odd preconditioned")
+        self._physics |= {f"theta{axis}": theta for axis, theta in zip("xyz", thetas, strict=False) if theta}
+        self._physics |= dict(zip(("lx", "ly", "lz", "t"), dims, strict=True)) | {"thetat": thetas[3]}
+        return dims, thetas
 
     def _start(self) -> str | Path:
         top = self._top
@@ -134,16 +131,9 @@ class _Reader:
         return counter, top.flag("WriteCheckpoints", True)
 
     def _defaults(self, dims: tuple[int, ...], theta_t: float) -> Defaults:
-        pipeline, recurrence = 0, "stable"
-        quda = self._quda
-        for section in (self._top, quda):
-            pipeline = section.integer("Pipeline", pipeline, 0)
-            recurrence = read_recurrence(section, "Recurrence", recurrence)
-        if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
-            raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
-        relative = self._top.flag("UseRelativePrecision", False)
-        self._tuning |= {"pipeline": pipeline, "userelativeprecision": relative}
-        return Defaults(pipeline, recurrence, relative, self._quda, dims)
+        defaults = read_defaults(self._top, self._quda, dims, theta_t)
+        self._tuning |= {"pipeline": defaults.pipeline, "userelativeprecision": defaults.relative}
+        return defaults
 
     def _integrator(self) -> Integrator:
         if not (blocks := self._sections.blocks("integrator")):

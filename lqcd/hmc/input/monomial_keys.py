@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lqcd.hmc.section import Section
-from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Quarks, Rational, Thetas
-from lqcd.hmc.zolotarev import RATIOS
+from lqcd.hmc.actions.zolotarev import RATIOS
+from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Rational
+from lqcd.tmlqcd.operator_keys import read_quarks
+from lqcd.tmlqcd.sections import Section
+from lqcd.tmlqcd.settings import Quarks, Thetas
 from solvers.cg.solver import MAX_SHIFTS
 
 _RATIONALS = ("RAT", "CLOVERRAT", "NDRAT", "NDCLOVERRAT")
@@ -45,17 +47,6 @@ def read_action(section: Section, kind: str, thetas: Thetas) -> Action:
         return GaugeAction(section.number("beta"), _rectangle_coefficient(section))
     quarks = read_quarks(section, kind, thetas)
     return _determinant(section, kind, quarks) if "DET" in kind else _rational(section, kind, quarks)
-
-
-def read_quarks(section: Section, kind: str, thetas: Thetas) -> Quarks:
-    """Of a monomial or an operator of this type, without their masses."""
-    kappa = section.number("kappa", above=0)
-    if "CLOVER" not in kind:
-        section.require("CSW", 0.0, f"{kind} has no clover term")
-        return Quarks(kappa, 0.0, *thetas)
-    if not section.has("CSW"):
-        section.note("CSW", "makes it 0, whatever the global CSW; tmLQCD would take -1")
-    return Quarks(kappa, section.number("CSW", 0.0), *thetas)
 
 
 def _rectangle_coefficient(section: Section) -> float:

@@ -1,17 +1,19 @@
 """What a chain needs before its first trajectory: room in memory, and a gauge field."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.settings import GaugeAction, Quarks, Rational, Settings
+from lqcd.hmc.settings import GaugeAction, Rational, Settings
 from lqcd.io import load_gauge
 from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.memory import Job
 from lqcd.solving.preparing import METHODS
+from lqcd.tmlqcd.settings import Quarks
+from lqcd.tmlqcd.store_counter import COUNTER_FILES, counter_files, read_counter
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.room import require_memory
 from solvers.request import Request
@@ -60,6 +62,37 @@ def _couplings(quarks: Quarks) -> Couplings:
     return Couplings(
         quarks.kappa, quarks.csw, quarks.theta_t, 1 + quarks.doublet, twist, quarks.two_kappa_epsbar or 0.0
     )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a new chain starts."""
+
+    start: str | Path
+    store: int | None = None
+    trajectory: int = 0
+    note: str = ""
+
+
+def find_origin(settings: Settings, folder: Path) -> Origin:
+    """`readin` looks for a counter file in the chain's folder, the working folder and beside the input."""
+    start, asked = settings.start, settings.store_counter
+    if asked is None:
+        return Origin(start)
+    store, trajectory, reason = asked, 0, f"InitialStoreCounter = {asked}"
+    if not isinstance(store, int):
+        if paths := counter_files([folder, Path(), settings.input_path.parent]):
+            counter, reason = read_counter(paths[0]), f"{reason} with {paths[0]}"
+            store, trajectory = counter.store, counter.trajectory
+            start = paths[0].parent / counter.file if isinstance(start, Path) else start
+        else:
+            store, reason = 0, f"{reason} finds no {COUNTER_FILES[0]}"
+    field = start if isinstance(start, Path) else f"a {start} field"
+    note = (
+        f"{reason}: the chain starts from {field} at trajectory {trajectory}, "
+        f"and first saves conf.{store:04}; Measurements counts the trajectories of each run"
+    )
+    return Origin(start, store, trajectory, note)
 
 
 def read_gauge(path: Path, fields: GaugeAlgebra) -> GaugeField:

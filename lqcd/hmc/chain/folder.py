@@ -20,9 +20,12 @@ from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.files import naming, require_writable, strict_json, write_text
 from lqcd.geometry.world import World
-from lqcd.hmc.log_tail import count_rows_before, find_tail
-from lqcd.hmc.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
-from lqcd.hmc.store_counter import (
+from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
+from lqcd.hmc.chain.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
+from lqcd.io import open_gauge, save_gauge
+from lqcd.records import require_format, require_layout
+from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
+from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
     LATEST,
     StoreCounter,
@@ -30,8 +33,6 @@ from lqcd.hmc.store_counter import (
     keep_a_copy,
     read_counter,
 )
-from lqcd.io import open_gauge, save_gauge
-from lqcd.records import require_format, require_layout
 
 FORMAT = 2
 """Of a new chain's checkpoint. A chain of format 1 stays so, since it gives some keys other meanings."""
@@ -39,7 +40,6 @@ DESCRIPTION_FORMAT = 1
 """Of run.json, with the logs beside it."""
 
 _DESCRIPTION = "run.json"
-_MEASUREMENT_FILE = re.compile(r"(?:onlinemeas(?:\.[st]\d+)?|gradflow)\.(\d{6,15})")
 _SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
 
 _MARK = "lqcd-hmc checkpoint = "
@@ -133,7 +133,7 @@ class Folder:
         save_gauge(self.checkpoint_path, gauge, info=f"{header}\n {_MARK}{text}")
 
     def configuration(self, number: int) -> Path:
-        return self.path / f"conf.{number:04}"
+        return self.path / configuration_name(number)
 
     def adopt(self, first: int) -> dict[str, int]:
         """Take the folder for a chain that starts at this trajectory. Returns the rows of each log.
@@ -196,8 +196,8 @@ class Folder:
 
     def _is_among(self, path: Path, configurations: range, measured: range) -> bool:
         """Whether it is one of these configurations, or a measurement of one of these trajectories."""
-        if measurement := _MEASUREMENT_FILE.fullmatch(path.name):
-            return int(measurement[1]) in measured
+        if (trajectory := measured_trajectory(path.name)) is not None:
+            return trajectory in measured
         number = path.suffix[1:]
         return (
             number.isdecimal() and int(number) in configurations and path == self.configuration(int(number))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lqcd.errors import InputError
-from lqcd.io.tmlqcd_input import Block, Entry, InputFile
+from lqcd.tmlqcd.syntax import Block, Entry, InputFile
 from solvers import checks
 
 T = TypeVar("T")

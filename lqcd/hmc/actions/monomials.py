@@ -7,19 +7,12 @@ from dataclasses import dataclass
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra, Stream
-from lqcd.hmc.fermion import Fermion, Fermions
-from lqcd.hmc.inverter import Inverter
-from lqcd.hmc.kick import Kick
-from lqcd.hmc.settings import (
-    ACCEPTANCE,
-    DERIVATIVE,
-    HEATBATH,
-    Determinant,
-    GaugeAction,
-    MonomialSettings,
-    Quarks,
-)
+from lqcd.hmc.actions.fermion import Fermion, Fermions
+from lqcd.hmc.actions.inverter import Inverter
+from lqcd.hmc.actions.kick import Kick
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, MonomialSettings
 from lqcd.multigrid.solver import Multigrid
+from lqcd.tmlqcd.settings import Quarks
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lqcd.hmc.chain.tally import PHASES
 from lqcd.hmc.clock import SOLVER
 from lqcd.hmc.settings import CHAIN_PHASES
-from lqcd.hmc.tally import PHASES
 
 _TOTALS = (
     ("iterations", "iterations", ".0f"),

@@ -1,8 +1,8 @@
 """The keys of an input file's integrator block."""
 
-from lqcd.hmc.integrator import DRIFT, TYPES, moves_of_a_step
-from lqcd.hmc.section import Section
+from lqcd.hmc.integrators import DRIFT, TYPES, moves_of_a_step
 from lqcd.hmc.settings import Integrator, Timescale
+from lqcd.tmlqcd.sections import Section
 
 MAX_TIMESCALES = 10
 MAX_DRIFTS = 10**7

@@ -12,7 +12,7 @@ from lqcd.fields.domain import domain_of
 from lqcd.fields.fingerprint import fingerprint
 from lqcd.files import strict_json, write_text
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.inverter import SolveFailed
+from lqcd.hmc.actions.inverter import SolveFailed
 from lqcd.io import save_gauge
 from lqcd.io.npy import write_spinor
 from lqcd.problems import provenance

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from lqcd.fields.gauge import GaugeField
-from lqcd.hmc.fermion import Fermion
+from lqcd.hmc.actions.fermion import Fermion
 from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.preparing import prepare
 

@@ -1,6 +1,6 @@
 """Measurements along a chain, as the text of tmLQCD's files. They leave the chain as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
@@ -8,12 +8,19 @@ import numpy as np
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.inverter import describe_failure, relative_tolerance
-from lqcd.hmc.settings import CorrelatorMeasurement, FlowMeasurement, Settings, is_due
 from lqcd.measure.flow import gradient_flow
 from lqcd.measure.mesons import Correlators, correlators
 from lqcd.measure.sources import slice_noise
 from lqcd.solving.solve import solve
+from lqcd.tmlqcd.file_names import correlator_name, flow_name
+from lqcd.tmlqcd.settings import (
+    CorrelatorMeasurement,
+    FlowMeasurement,
+    Measurement,
+    describe_failure,
+    is_due,
+    relative_tolerance,
+)
 from lqcd.wilson.dirac import Dirac
 from solvers import NotConverged
 
@@ -26,16 +33,18 @@ class Measured:
     """A message for each one that could not be made."""
 
 
-def measure(settings: Settings, fields: GaugeAlgebra, gauge: GaugeField, number: int) -> Measured:
+def measure(
+    measurements: Sequence[Measurement], fields: GaugeAlgebra, gauge: GaugeField, seed: int, number: int
+) -> Measured:
     """Those that are due after this trajectory. Collective."""
     measured = Measured()
-    for measurement in (each for each in settings.measurements if is_due(number, each.interval)):
+    for measurement in (each for each in measurements if is_due(number, each.interval)):
         try:
             if isinstance(measurement, FlowMeasurement):
                 lines = _flow_lines(measurement, fields, gauge, number)
-                measured.files[f"gradflow.{number:06}"] = "".join(lines)
+                measured.files[flow_name(number)] = "".join(lines)
             else:
-                _add_correlators(measured, measurement, fields, gauge, settings.seed, number)
+                _add_correlators(measured, measurement, fields, gauge, seed, number)
         except InputError as error:  # such as a lack of memory, which must not cost the trajectory
             measured.failures.append(f"a measurement after trajectory {number} is left out: {error}")
     return measured
@@ -56,10 +65,10 @@ def _add_correlators(
     for sample in range(measurement.samples):
         draws = np.random.SeedSequence(seed, spawn_key=(number, sample)).generate_state(2, np.uint64).tolist()
         if measurement.every_slice:
-            time, name = sample, f"onlinemeas.t{sample:03}.{number:06}"
+            time, name = sample, correlator_name(number, f".t{sample:03}")
         else:
             infix = f".s{sample:03}" * (measurement.samples > 1)
-            time, name = draws[0] % extent, f"onlinemeas{infix}.{number:06}"
+            time, name = draws[0] % extent, correlator_name(number, infix)
         source = fields.backend.xp.asarray(slice_noise(dirac, time, seed=draws[1]))
         try:
             x = solve(dirac, source, system="full", solver=options).x

@@ -6,7 +6,8 @@ from typing import Any
 
 from lqcd.files import strict_json
 from lqcd.hmc.dynamics import Trajectory
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Quarks, Settings
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Settings
+from lqcd.tmlqcd.settings import Quarks
 
 OUTPUT, SOLVES, REVERSALS, FORCES = "output.data", "solves.jsonl", "return_check.data", "forces.jsonl"
 LOGS = (OUTPUT, SOLVES, REVERSALS, FORCES)

@@ -1,14 +1,14 @@
 """The keys of an input file that say how a monomial or an operator solves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
-from lqcd.hmc.multigrid_keys import read_multigrid
-from lqcd.hmc.section import OVERRIDE_LINE, Section
-from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational, Solver
 from lqcd.solving.preparing import METHODS
+from lqcd.tmlqcd.multigrid_keys import read_multigrid
+from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section
+from lqcd.tmlqcd.settings import Solver
 from solvers import CG
 from solvers.cg.solver import UPDATES
 from solvers.plugins import file_of, installed, recurrence_names
@@ -45,7 +45,6 @@ _NEAREST = {
 }
 """Our method for each of these of tmLQCD's."""
 _MAXITER = 5000
-_MOST_HISTORY = 100
 
 
 @dataclass(frozen=True)
@@ -64,38 +63,27 @@ def read_recurrence(section: Section, key: str, default: str) -> str:
     return section.choice(key, {name: name for name in recurrence_names()}, default)
 
 
-def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
-    """For each phase in which it solves. Keys that make no difference to any of them are left unused."""
-    phases, shifted = [HEATBATH, DERIVATIVE, ACCEPTANCE], isinstance(action, Rational)
-    if isinstance(action, Determinant) and action.denominator is None:
-        phases.remove(HEATBATH)
-    if isinstance(action, Rational) and action.factors is None:
-        phases.remove(DERIVATIVE)
-    if shifted and not action.quarks.doublet and not section.has("Solver"):
-        section.note("Solver", "makes it cgmms; tmLQCD would abort")
-    effective: set[str] = set()
-    solvers = {}
-    for phase in phases:
-        precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
-        solvers[phase] = _Keys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
-    if not shifted and section.obeys_new("CSGHistory"):
-        effective.add("CSGHistory")
-        solvers[DERIVATIVE] = replace(
-            solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
-        )
-    section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
-    return solvers
+def read_defaults(top: Section, quda: Section, dims: tuple[int, ...], theta_t: float) -> Defaults:
+    pipeline, recurrence = 0, "stable"
+    for section in (top, quda):
+        pipeline = section.integer("Pipeline", pipeline, 0)
+        recurrence = read_recurrence(section, "Recurrence", recurrence)
+    if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
+        raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
+    return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, dims)
 
 
 def read_operator_solver(section: Section, defaults: Defaults) -> Solver:
     effective: set[str] = set()
-    solver = _Keys(section, effective, heatbath=False, shifted=False).read(defaults, "SolverPrecision", 1e-15)
+    solver = SolveKeys(section, effective, heatbath=False, shifted=False).read(
+        defaults, "SolverPrecision", 1e-15
+    )
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
     return solver
 
 
 @dataclass(frozen=True)
-class _Keys:
+class SolveKeys:
     """Of one kind of solve."""
 
     section: Section
@@ -188,23 +176,3 @@ class _Keys:
         if method in _MIXED_CG:  # tmLQCD's own mixed solvers have no refinement
             return sloppy
         return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
-
-
-def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
-    """The resolved settings by lower-case key; those of the heatbath only where they differ."""
-    usual = _described(solvers[ACCEPTANCE])
-    if HEATBATH in solvers:
-        heatbath = _described(solvers[HEATBATH])
-        usual |= {f"hb_{key}": own for key, own in heatbath.items() if own != usual.get(key)}
-        if "solver" in usual and "solver" not in heatbath:
-            usual["hb_solver"] = "cg"
-    if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
-        usual["csghistory"] = solvers[DERIVATIVE].history
-    return usual | ({"forceprecision": solvers[DERIVATIVE].residual2} if DERIVATIVE in solvers else {})
-
-
-def _described(solver: Solver) -> dict[str, Any]:
-    options, name = METHODS.options_of(solver.options), METHODS.name_of(solver.options)
-    keys = {"updates": "reliableupdates", "delta": "reliabledelta", "maxiter": "maxsolveriterations"}
-    described = {keys.get(option, option): value for option, value in options.items() if option != "tol"}
-    return described | {"acceptanceprecision": solver.residual2} | ({} if name == "cg" else {"solver": name})

@@ -1,0 +1,1 @@
+"""The monomials, which are the terms of the action, with their operators, solves and forces."""

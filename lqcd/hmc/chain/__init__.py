@@ -1,0 +1,1 @@
+"""A Markov chain in its output folder: starting, resuming and logging it, and experiments on it."""

@@ -1,0 +1,55 @@
+"""The solver of each phase of a monomial: its heatbath, its force and its accept step."""
+
+from dataclasses import replace
+from typing import Any
+
+from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational
+from lqcd.solving.preparing import METHODS
+from lqcd.tmlqcd.sections import Section
+from lqcd.tmlqcd.settings import Solver
+from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
+
+_MOST_HISTORY = 100
+
+
+def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
+    """For each phase in which it solves. Keys that make no difference to any of them are left unused."""
+    phases, shifted = [HEATBATH, DERIVATIVE, ACCEPTANCE], isinstance(action, Rational)
+    if isinstance(action, Determinant) and action.denominator is None:
+        phases.remove(HEATBATH)
+    if isinstance(action, Rational) and action.factors is None:
+        phases.remove(DERIVATIVE)
+    if shifted and not action.quarks.doublet and not section.has("Solver"):
+        section.note("Solver", "makes it cgmms; tmLQCD would abort")
+    effective: set[str] = set()
+    solvers = {}
+    for phase in phases:
+        precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
+        solvers[phase] = SolveKeys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
+    if not shifted and section.obeys_new("CSGHistory"):
+        effective.add("CSGHistory")
+        solvers[DERIVATIVE] = replace(
+            solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
+        )
+    section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
+    return solvers
+
+
+def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
+    """The resolved settings by lower-case key; those of the heatbath only where they differ."""
+    usual = _described(solvers[ACCEPTANCE])
+    if HEATBATH in solvers:
+        heatbath = _described(solvers[HEATBATH])
+        usual |= {f"hb_{key}": own for key, own in heatbath.items() if own != usual.get(key)}
+        if "solver" in usual and "solver" not in heatbath:
+            usual["hb_solver"] = "cg"
+    if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
+        usual["csghistory"] = solvers[DERIVATIVE].history
+    return usual | ({"forceprecision": solvers[DERIVATIVE].residual2} if DERIVATIVE in solvers else {})
+
+
+def _described(solver: Solver) -> dict[str, Any]:
+    options, name = METHODS.options_of(solver.options), METHODS.name_of(solver.options)
+    keys = {"updates": "reliableupdates", "delta": "reliabledelta", "maxiter": "maxsolveriterations"}
+    described = {keys.get(option, option): value for option, value in options.items() if option != "tol"}
+    return described | {"acceptanceprecision": solver.residual2} | ({} if name == "cg" else {"solver": name})

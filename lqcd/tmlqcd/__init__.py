@@ -1,0 +1,1 @@
+"""tmLQCD's input files and output files, as far as more than one of our commands needs them."""

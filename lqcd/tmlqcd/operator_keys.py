@@ -1,0 +1,33 @@
+"""The keys that define a Dirac operator: the lattice, the boundary phases and the couplings."""
+
+from lqcd.geometry.lattice import MAX_EXTENT
+from lqcd.tmlqcd.sections import Section
+from lqcd.tmlqcd.settings import Quarks, Thetas
+
+
+def read_extents(top: Section) -> tuple[int, ...]:
+    """Along x, y, z and t."""
+    extents = {"L": top.integer("L", 4, 2, MAX_EXTENT), "T": top.integer("T", 4, 2, MAX_EXTENT)}
+    extents |= {key: top.integer(key, extents["L"], 2, MAX_EXTENT) for key in ("LX", "LY", "LZ")}
+    for key, extent in extents.items():
+        if extent % 2:
+            raise top.error(key, "is odd, and even-odd preconditioning needs even extents")
+    return tuple(extents[key] for key in ("LX", "LY", "LZ", "T"))
+
+
+def read_thetas(top: Section) -> Thetas:
+    x, y, z = (top.number(f"Theta{axis}", 0.0) for axis in "XYZ")
+    theta_t = top.number("ThetaT", top.number("BCAngleT", 0.0))
+    top.require("BCAngleT", theta_t, "it is the old name of ThetaT, which has another value")
+    return x, y, z, theta_t
+
+
+def read_quarks(section: Section, kind: str, thetas: Thetas) -> Quarks:
+    """Of a monomial or an operator of this type, without their masses."""
+    kappa = section.number("kappa", above=0)
+    if "CLOVER" not in kind:
+        section.require("CSW", 0.0, f"{kind} has no clover term")
+        return Quarks(kappa, 0.0, *thetas)
+    if not section.has("CSW"):
+        section.note("CSW", "makes it 0, whatever the global CSW; tmLQCD would take -1")
+    return Quarks(kappa, section.number("CSW", 0.0), *thetas)

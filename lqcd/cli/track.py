@@ -12,10 +12,11 @@ from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, 
 from lqcd.device import BACKENDS
 from lqcd.errors import InputError
 from lqcd.files import require_writable, write_text
-from lqcd.track import comparison, text
-from lqcd.track.comparison import Comparison
-from lqcd.track.logs import Reading
-from lqcd.track.pairs import PAIRINGS, THRESHOLD, Criteria
+from lqcd.track.judge import comparison
+from lqcd.track.judge.comparison import Comparison
+from lqcd.track.judge.run_verdict import PAIRINGS, THRESHOLD, Criteria
+from lqcd.track.present import text
+from lqcd.track.read.logs import Reading
 
 _EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -155,7 +156,7 @@ def explain(
       lqcd-track explain old.json new.json
     """
     if run is None and len(records) == 2:
-        from lqcd.track import explanation
+        from lqcd.track.search import explain_records
 
         _refuse(
             "without --run",
@@ -170,10 +171,12 @@ def explain(
         )
         with progress_bar(desc="experiments", unit=" solves") as bar:
             options: dict[str, Any] = {"time_threshold": time_threshold, "plugins": plugins}
-            document = explanation.explain(*records, threshold, backend, lambda _: bar.update(), **options)
+            document = explain_records.explain(
+                *records, threshold, backend, lambda _: bar.update(), **options
+            )
     elif run is not None and old_input and new_input and not records:
-        from lqcd.track.commands import Command
-        from lqcd.track.input_explanation import explain_inputs
+        from lqcd.track.search.explain_input_files import explain_inputs
+        from lqcd.track.search.user_command import Command
 
         _refuse("with --run", "backend", "plugins")
         command, criteria = (
@@ -222,7 +225,9 @@ def check(
       lqcd-track check my-suite.toml --update
       lqcd-track check my-suite.toml --record history/ --junit junit.xml --markdown summary.md
     """
-    from lqcd.track import baseline, ci_pages, suite
+    from lqcd.track.present import ci_pages
+    from lqcd.track.search import suite
+    from lqcd.track.search.check import Checker, baseline_path
 
     if update:
         _refuse("with --update", "time_threshold", "junit", "markdown")
@@ -232,7 +237,7 @@ def check(
         for file, page in ((junit, ci_pages.junit_xml), (markdown, ci_pages.markdown_summary))
         if file
     ]
-    taken = [path.resolve(), baseline.baseline_path(path).resolve()]
+    taken = [path.resolve(), baseline_path(path).resolve()]
     for file, _ in pages:
         require_writable(file)
         if file.resolve() in taken:
@@ -240,7 +245,7 @@ def check(
         taken.append(file.resolve())
     cases = [case.judged_by(None, time_threshold) for case in suite.read_suite(path, only)]
     with progress_bar(total=len(cases), unit=" problems") as bar:
-        checker = baseline.Checker(path, cases, history, work, lambda _: bar.update())
+        checker = Checker(path, cases, history, work, lambda _: bar.update())
         result = checker.update(keep_others=bool(only)) if update else checker.check()
     if not isinstance(result, Comparison):
         return _show(result, as_json, text.describe_update)
@@ -282,8 +287,8 @@ def bisect(
       lqcd-track bisect old.json --good HEAD~20
       lqcd-track bisect runs/suite.toml --only hard-pipelined --good main --bad my-branch
     """
-    from lqcd.track import bisection
-    from lqcd.track.commands import Command
+    from lqcd.track.search.bisect import bisect as find_commit
+    from lqcd.track.search.user_command import Command
 
     if run is not None and target is None:
         _refuse("with --run", "backend", "plugins")
@@ -294,7 +299,7 @@ def bisect(
     else:
         raise InputError("bisect takes either a record, a suite or --run")
     with progress_bar(desc="commits tried", unit=" commits") as bar:
-        document = bisection.bisect(tried, **options, progress=lambda _: bar.update())
+        document = find_commit(tried, **options, progress=lambda _: bar.update())
     return _show(document, as_json, text.describe_bisection)
 
 
@@ -330,7 +335,7 @@ def report(
       lqcd-track report chain/ -o chain.html
       lqcd-track report old.log new.log --old-input old.input --new-input new.input -o page.html
     """
-    from lqcd.track.report import write_report
+    from lqcd.track.present.report import write_report
 
     inputs = comparison.input_pair(old_input, new_input)
     if old_input and len(paths) != 2:

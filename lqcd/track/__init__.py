@@ -1,5 +1,5 @@
 """The iteration tracker: detect a convergence regression, and find its cause."""
 
-from lqcd.track.comparison import Comparison, compare
+from lqcd.track.judge.comparison import Comparison, compare
 
 __all__ = ["Comparison", "compare"]

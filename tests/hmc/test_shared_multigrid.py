@@ -22,7 +22,7 @@ from lqcd.hmc.actions import inverter
 from lqcd.hmc.actions import shared_multigrid as multigrid
 from lqcd.multigrid.solver import Multigrid
 from lqcd.track import compare
-from lqcd.track.report import write_report
+from lqcd.track.present.report import write_report
 
 PRECISION = {"ForcePrecision": 1e-16, "AcceptancePrecision": 1e-20}
 

@@ -8,8 +8,9 @@ import pytest
 from hmc.inputs import run_chain, text
 from track.log_lines import solve
 
-from lqcd.track import charts, compare, plots
-from lqcd.track.report import write_report
+from lqcd.track import compare
+from lqcd.track.present import svg
+from lqcd.track.present.report import write_report
 
 
 @pytest.fixture(scope="module")
@@ -93,13 +94,13 @@ def test_chains_of_different_methods_are_judged_by_their_applications(multigrid,
 
 def test_the_report_draws_a_chain(multigrid, tmp_path, monkeypatch):
     chain = multigrid("chain", (0, 20, {"refreshes": 1}), (1, 25, {}), (2, 31, {}), (2, 20, {"refreshes": 2}))
-    drawn, draw = {}, plots.along_chain
+    drawn, draw = {}, svg.along_chain
 
     def noting(title, y, lines, *dashed):
         drawn[title] = [list(values) for each in (lines, *dashed) for _, values in each.values()]
         return draw(title, y, lines, *dashed)
 
-    monkeypatch.setattr(charts.plots, "along_chain", noting)
+    monkeypatch.setattr(svg, "along_chain", noting)
     write_report([chain], tmp_path / "page.html")
     assert drawn == {
         "dH": [[0, -0.1, -0.2]],

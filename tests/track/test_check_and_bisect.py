@@ -10,9 +10,9 @@ from track.repositories import Repository
 
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
-from lqcd.track import suite
-from lqcd.track.baseline import Checker, baseline_path
-from lqcd.track.bisection import bisect
+from lqcd.track.search import suite
+from lqcd.track.search.bisect import bisect
+from lqcd.track.search.check import Checker, baseline_path
 from solvers.cg.solver import UPDATES
 from solvers.plugins import recurrence_names
 from solvers.spaces import PRECISIONS

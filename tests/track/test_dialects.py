@@ -7,7 +7,8 @@ from support import ROOT
 from track.dialect_samples import SAMPLES
 
 from lqcd.errors import InputError
-from lqcd.track import compare, text
+from lqcd.track import compare
+from lqcd.track.present import text
 
 OWN = r"(?P<name>\w+) took (?P<iterations>\d+) steps to (?P<residual>\S+) of (?P<target>\S+)"
 VALID = [log for log, _ in SAMPLES.values()]

@@ -8,8 +8,8 @@ from support import SMALL, SMALL_32, assert_refused, command, document
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run
-from lqcd.track.culprits import smallest_set
-from lqcd.track.explanation import explain
+from lqcd.track.search.culprits import smallest_set
+from lqcd.track.search.explain_records import explain
 
 COMMON = {"gauge": str(SMALL), "kappa": 0.134, "csw": 1.69, "two_kappa_mu": 0.008, "backend": "cpu"}
 

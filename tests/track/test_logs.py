@@ -7,7 +7,8 @@ from support import ROOT, shared
 from track.log_lines import done, solve, summary, timer
 
 from lqcd.errors import InputError
-from lqcd.track import compare, logs
+from lqcd.track import compare
+from lqcd.track.read import logs
 
 LOGS = ROOT / "tests/fixtures/logs"
 PAIRS = {

@@ -7,9 +7,10 @@ import pytest
 
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
-from lqcd.track import compare, explanation
-from lqcd.track.settings import command_line, replayable
-from lqcd.track.suite import read_suite
+from lqcd.track import compare
+from lqcd.track.read.record_inputs import command_line, replayable
+from lqcd.track.search import explain_records
+from lqcd.track.search.suite import read_suite
 
 CG_ONLY = dict.fromkeys(("pipeline", "recurrence", "updates", "delta"))
 MG = CG_ONLY | {"solver": "mg", "solver.blocks": "4x4x4x4,2x2x2x2", "solver.verify": False, "solver.mu": None}
@@ -71,11 +72,11 @@ def test_explain_swaps_a_solvers_options_one_at_a_time(write, record, monkeypatc
         count = 60 if problem.inputs()["solver.vectors"] == "8" else 20
         return SimpleNamespace(record=record(count) | {"inputs": problem.inputs()})
 
-    monkeypatch.setattr(explanation, "run", solved)  # multigrid takes long to compile
+    monkeypatch.setattr(explain_records, "run", solved)  # multigrid takes long to compile
     old = {"solver": "mg", "solver.blocks": "4x4x4x4", "solver.vectors": "24"}
     new = old | {"solver.blocks": "2x2x2x2", "solver.vectors": "8", "solver.restart": 12}
     paths = [write(f"{n}.json", solved(Problem.resolve(flags)).record) for n, flags in enumerate((old, new))]
-    assert explanation.explain(*paths)["culprits"] == ["solver.vectors"]
+    assert explain_records.explain(*paths)["culprits"] == ["solver.vectors"]
 
 
 def test_a_suite_gives_a_solver_its_options(write):

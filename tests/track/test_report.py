@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from support import ROOT, assert_refused, command, document
 
-from lqcd.track import plots
-from lqcd.track.report import write_report
+from lqcd.track.present import svg
+from lqcd.track.present.report import write_report
 
 FIXTURES = ROOT / "tests/fixtures"
 PIPELINE = FIXTURES / "logs/pipeline"
@@ -63,7 +63,7 @@ def test_a_verbose_log_has_residual_histories(tmp_path, write):
 
 def test_each_right_hand_side_has_a_history(tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr(plots, "residual_histories", lambda title, versions: drawn.append(versions.values()))
+    monkeypatch.setattr(svg, "residual_histories", lambda title, versions: drawn.append(versions.values()))
     write_report([FIXTURES / f"logs/multi-rhs/{name}.log" for name in ("old", "new")], tmp_path / "page.html")
     assert [[len(history.residuals) for history in chart] for chart in drawn] == [[13, 21]] * 3
     residuals = [history.residuals for chart in drawn for history in chart]

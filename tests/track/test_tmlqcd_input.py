@@ -5,7 +5,7 @@ from support import shared
 
 from lqcd.errors import InputError
 from lqcd.tmlqcd.syntax import read_input
-from lqcd.track.input_settings import flatten
+from lqcd.track.read.tmlqcd_settings import flatten
 
 TEXT = """\
 L=4  # a comment

@@ -1,0 +1,126 @@
+"""One self-contained HTML page about several versions of the same solves."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from lqcd.errors import InputError
+from lqcd.files import require_writable, write_text
+from lqcd.track.judge.changes import GROUPS, changes_between
+from lqcd.track.judge.comparison import Comparison
+from lqcd.track.judge.partners import pair_records, system_identity
+from lqcd.track.judge.run_verdict import Criteria, Pair
+from lqcd.track.present import report_charts, text
+from lqcd.track.present.report_charts import Version
+from lqcd.track.read.logs import Reading
+from lqcd.track.read.versions import read_versions
+from lqcd.track.runs import Run
+
+_MOST_PROBLEMS = 40
+_MOST_SOLVES = 200
+_STATES = ("regressed", "failed", "incomplete", "fine", "single")
+"""Worst first."""
+
+_Chain = list[tuple[str, Run]]
+"""The runs of one problem through the versions, each with its version's label."""
+
+
+def write_report(
+    paths: Sequence[Path],
+    output: Path,
+    input_paths: Sequence[Path | None] = (),
+    criteria: Criteria | None = None,
+    reading: Reading | None = None,
+) -> dict[str, Any]:
+    """Each path is a version, oldest first. A folder of records on its own is a history of versions."""
+    criteria, reading = criteria or Criteria(), reading or Reading(histories=True)
+    require_writable(output)
+    if output.resolve() in [path.resolve() for path in (*paths, *input_paths) if path]:
+        raise InputError(f"the report would overwrite {output}, which it is made from")
+    versions = read_versions(paths, input_paths or [None] * len(paths), reading)
+    chains = _through_history(versions[0]) if len(paths) == 1 else _through_versions(paths, versions)
+    problems = [_Problem(chain, criteria) for chain in chains]
+    pairs = [version.pair for problem in problems for version in problem.versions[1:]]
+    if len(paths) > 1 and not any(pair.matches or pair.new.error for pair in pairs):
+        raise InputError(f"{' and '.join(map(str, paths))} have no solve in common")
+    problems.sort(key=lambda problem: _STATES.index(problem.state))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("lqcd.track.present", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("report.html").render(
+        problems=problems[:_MOST_PROBLEMS],
+        states=[problem.state for problem in problems],
+        criteria=criteria,
+        text=text,
+        charts=report_charts,
+    )
+    write_text(output, page.encode(errors="replace").decode())  # a file name need not be valid Unicode
+    return {"report": str(output), "regressed": problems[0].state == "regressed", "problems": len(problems)}
+
+
+def _through_history(runs: Sequence[Run]) -> list[_Chain]:
+    chains: dict[str, _Chain] = {}
+    for run in runs:
+        commit = run.code.get("commit")
+        label = f"{run.path.name} at {str(commit)[:7]}" if commit else run.path.name or str(run.path)
+        chains.setdefault(run.problem or system_identity(run), []).append((label, run))
+    return list(chains.values())
+
+
+def _through_versions(paths: Sequence[Path], versions: Sequence[Sequence[Run]]) -> list[_Chain]:
+    if all(len(runs) == 1 for runs in versions):
+        return [[(str(path), runs[0]) for path, runs in zip(paths, versions, strict=True)]]
+    chains: list[_Chain] = []
+    for path, runs in zip(paths, versions, strict=True):
+        partners = {j: i for i, j in pair_records([chain[-1][1] for chain in chains], runs)}
+        for index, run in enumerate(runs):
+            if index not in partners:
+                chains.append([])
+            chains[partners.get(index, -1)].append((str(path), run))
+    return chains
+
+
+class _Problem:
+    """A section of the page. Its verdict is that of the last version against the first."""
+
+    def __init__(self, chain: _Chain, criteria: Criteria) -> None:
+        first = chain[0][1]
+        self.title = first.label or "Solves"
+        # The first version is paired with itself, and last: its partners name the solves in which it ends.
+        pairs = [Pair(first, run, criteria) for _, run in (*chain[1:], chain[0])]
+        self.versions = [
+            Version(index + 1, label, pairs[index - 1]) for index, (label, _) in enumerate(chain)
+        ]
+        self.last = self.versions[-1].pair
+        self.comparison = Comparison([self.last])
+
+    @cached_property
+    def state(self) -> str:
+        last, is_single = self.last, len(self.versions) == 1
+        if last.regressed and not is_single:
+            return "regressed"
+        if last.new.error or last.new.failed_solves:
+            return "failed"
+        return "single" if is_single else "incomplete" if last.missing or not last.matches else "fine"
+
+    def solves(self) -> list[dict[str, Any]]:
+        return self.comparison.worst(_MOST_SOLVES)
+
+    def steps(self) -> Iterator[dict[str, Any]]:
+        """Each version with its total, and with what changed since the one before."""
+        for index, version in enumerate(self.versions):
+            changes = changes_between(self.versions[max(index - 1, 0)].run, version.run)
+            yield {
+                "version": version,
+                "regressed": index > 0 and version.pair.regressed,
+                "changes": [
+                    (g, name, *values) for g in GROUPS for name, values in getattr(changes, g).items()
+                ],
+            }

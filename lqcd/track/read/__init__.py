@@ -1,0 +1,1 @@
+"""Reading records, HMC folders and other programs' logs into runs."""

@@ -1,0 +1,38 @@
+"""What a dialect is, and the spellings of numbers that dialects share."""
+
+from collections.abc import Callable
+
+from lqcd.track.read.logs.ledger import Ledger
+
+Handler = Callable[[str], object]
+Rules = dict[str, Handler | None]
+
+# Solvers stop on the iterated residual, so a healthy solve's true one can be a little above the target.
+RESIDUAL_SLACK = 1.05
+
+COUNT = r"([0-9]{1,9}+)"
+SIGNED_COUNT = r"(-?[0-9]{1,9}+)"
+FLOAT = r"[0-9]++\.?+[0-9]*+(?:e[-+]?+[0-9]++|)"
+NUMBER = rf"(-?(?:{FLOAT}|nan|inf))"
+# For C's %e. A number that a killed job cut short has neither a whole exponent nor punctuation after it.
+WHOLE_NUMBER = rf"(\d\.\d+e[-+]\d\d+|-?nan|inf|{FLOAT}(?=[,)!]| ?\())"
+
+
+class Dialect:
+    """The lines that one program prints."""
+
+    solve_marks: tuple[str, ...] = ()
+    """Texts that mark a solve. A line with two of one holds two logs side by side."""
+
+    def __init__(self, log: Ledger) -> None:
+        self.log = log
+
+    def rules(self) -> Rules:
+        """A line goes to the handler of the first text that it contains; None drops it.
+
+        Lines that differ only in their digits and signs are taken to contain the same texts.
+        """
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Called at the end of the log."""

@@ -1,0 +1,188 @@
+"""The solves of a log while it is being read. Later lines may name one, fail it, or repeat it."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+
+from lqcd.records import History
+from lqcd.track.runs import (
+    ABORTED,
+    MOST_HISTORY_POINTS,
+    NO_TRAJECTORY,
+    RETRY,
+    Details,
+    Owner,
+    Run,
+    Solve,
+    refinement,
+)
+
+_MOST_HELD = 128
+_MOST_NAMELESS = 16
+_MOST_RIGHT_HAND_SIDES = 4096
+_MOST_VALUES = 64
+_LONGEST_WRAPPED = 1000
+_LONGEST_ERROR = 300
+_OWN_LINE = re.compile(r"#|^\s*\d+:|CG|QUDA|WARNING|ERROR|rror|Done:|Conver|shift=|Refining|^$")
+
+
+class OpenSolve(Solve):
+    """A solve about which more lines may come."""
+
+    target: float = math.nan
+    """The squared residual that was asked for."""
+    judged: bool = False
+    """Whether the log gives a residual for it."""
+    awaits_caller: bool = False
+    """Whether a library printed it, so that the calling program may print it again."""
+    shifts: dict[int, tuple[int, bool] | None] | None = None
+    """Refinement iterations and convergence by shift, or None where the outcome is still to come."""
+
+    @property
+    def iterations(self) -> int:
+        return self.parts[0][1]
+
+    def fail(self) -> None:
+        self.parts[0] = (self.parts[0][0], self.iterations, False)
+
+    def list_shifts(self) -> None:
+        self.parts += [(refinement(n), *outcome) for n, outcome in (self.shifts or {}).items() if outcome]
+
+
+class Ledger:
+    def __init__(self, run: Run, limits: Mapping[Owner, int], histories: bool) -> None:
+        """`limits` gives the most iterations by owner, for solvers that print no residual."""
+        self.run, self.limits, self.histories = run, limits, histories
+        self.held: list[OpenSolve] = []
+        self.last: OpenSolve | None = None
+        self.unnamed = 0
+        """How many of the last solves have no name yet."""
+        self.names_follow = False
+        """Whether this log names solves after they end."""
+        self.follow: Callable[[str], str] | None = None
+        """Sees the next line first, and returns what is to be read in its place."""
+        self.trajectory = NO_TRAJECTORY
+        # What is known of the solve to come.
+        self.gave_up = self.refreshed = self.retrying = False
+        self.steps: dict[int, History] = {}
+        self._step_count = 0
+        self._error: tuple[str, OpenSolve | None, int] | None = None
+
+    def begin(self, iterations: int, converged: bool, part: str = "", right_hand_side: int = 0) -> OpenSolve:
+        held = self.held
+        if len(held) >= _MOST_HELD:
+            self.release(_MOST_HELD // 2)
+        solve = OpenSolve([(RETRY if self.retrying else part, iterations, converged)], self.trajectory)
+        if self.steps or self.refreshed:
+            solve.details = Details(self.steps.pop(right_hand_side, None), right_hand_side)
+            solve.details.refreshes, self.refreshed = int(self.refreshed), False
+        held.append(solve)
+        self.last, self.gave_up = solve, False
+        self.unnamed += 1
+        return solve
+
+    def repeat(self, iterations: int, part: str = "") -> OpenSolve:
+        """The calling program's line for the library's last solve, or for a new one if that was silent."""
+        solve = self.last
+        if solve and solve.awaits_caller:
+            solve.awaits_caller = False
+            return solve
+        if iterations < 0:
+            return self.begin(0, False, part)
+        return self.begin(iterations, not self.gave_up, part)
+
+    def name(self, owner: Owner) -> None:
+        """Of all solves that have none yet."""
+        while self.unnamed:
+            self.held[-self.unnamed].owner = owner
+            self.unnamed -= 1
+
+    def name_last(self, owner: Owner) -> None:
+        self.held[-1].owner, self.unnamed = owner, 0
+
+    def withdraw(self, count: int) -> None:
+        """The last solves turn out to be inner ones."""
+        del self.held[len(self.held) - count :]
+        self.last = self.held[-1] if self.held else None
+        self.unnamed -= count
+
+    def fail_last(self) -> None:
+        if self.last:
+            self.last.fail()
+
+    def verify(self, residue: float) -> None:
+        """The calling program's own squared residue for the last solve."""
+        if solve := self.last:
+            details = solve.details = solve.details or Details()
+            details.check = (max(residue, details.check[0]) if details.check else residue, solve.target)
+            if not math.isfinite(residue):
+                solve.fail()
+
+    def step(self, iteration: int, residual: float, right_hand_side: int = 0) -> None:
+        if self._step_count < MOST_HISTORY_POINTS and right_hand_side < _MOST_RIGHT_HAND_SIDES:
+            if iteration == 0 or right_hand_side not in self.steps:
+                self.steps[right_hand_side] = History([], [])
+            self.steps[right_hand_side].iterations.append(iteration)
+            self.steps[right_hand_side].residuals.append(residual)
+            self._step_count += 1
+
+    def measure(self, quantity: str, value: float) -> None:
+        if self.trajectory != NO_TRAJECTORY:
+            self.run.curves[quantity, ""].add(self.trajectory, value)
+
+    def note_input(self, name: str, value: object) -> None:
+        if len(values := self.run.printed.setdefault(name, set())) < _MOST_VALUES:
+            values.add(value)
+
+    def abort(self, message: str) -> None:
+        """An error that ends the program. What follows it may be output that was buffered."""
+        self.run.error = self.run.error or _tidy(message)
+
+    def error(self, message: str) -> None:
+        """An error that counts unless the program goes on to another solve or trajectory."""
+        if not self._error_stands():
+            self._error = (_tidy(message), self.last, self.trajectory)
+
+    def wrapped(self, start: str, if_whole: Callable[[str], object] | None = None) -> None:
+        """Read this line again with the next, in case a terminal or a web page has wrapped it."""
+
+        def join(line: str) -> str:
+            if not _OWN_LINE.search(line) and len(start) < _LONGEST_WRAPPED:
+                return start + line
+            if if_whole:
+                if_whole(start)
+            return line
+
+        self.follow = join
+
+    def release(self, count: int) -> None:
+        solves, limits = self.held[:count], self.limits
+        for solve in solves:
+            if solve.shifts is not None:
+                solve.list_shifts()
+            elif limits and not solve.judged and solve.iterations >= limits.get(solve.owner, math.inf):
+                solve.fail()
+        self.run.add(*solves)
+        del self.held[:count]
+        self.unnamed = min(self.unnamed, len(self.held))
+
+    def finish(self) -> Run:
+        if self._error and self._error_stands():
+            self.abort(self._error[0])
+        elif self._error and not self.run.error:
+            self.run.notes.append(f"{self.run.path} goes on after an error: {self._error[0]}")
+        unnamed = self.unnamed
+        if not self.names_follow or unnamed > _MOST_NAMELESS:
+            unnamed = int(unnamed > 0 and self.held[-1].parts == [ABORTED])
+        self.release(len(self.held) - unnamed)
+        for solve in self.held:
+            solve.list_shifts()
+            self.run.nameless.append(solve)
+        return self.run
+
+    def _error_stands(self) -> bool:
+        return self._error is not None and self._error[1] is self.last and self._error[2] == self.trajectory
+
+
+def _tidy(message: str) -> str:
+    return " ".join(message.split())[:_LONGEST_ERROR]

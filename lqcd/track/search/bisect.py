@@ -1,0 +1,164 @@
+"""What `bisect` runs at each commit: a record's problem, a suite's problems, or a command."""
+
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lqcd.errors import InputError
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import check_fingerprints
+from lqcd.records import read_record
+from lqcd.track.judge.run_verdict import Criteria
+from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable, stated
+from lqcd.track.runs import Run
+from lqcd.track.search.first_bad_commit import CommitSearch, Measure, Step
+from lqcd.track.search.git import git, switch, worktree
+from lqcd.track.search.lqcd_checkout import Checkout, DoesNotRun
+from lqcd.track.search.suite import Case, read_suite
+from lqcd.track.search.user_command import INPUT, Command, kept_runs
+from solvers import checks
+
+SOLVE_TIMEOUT = 600.0
+
+
+def bisect(
+    target: Path | Command,
+    good: str,
+    bad: str = "HEAD",
+    repository: Path = Path(),
+    only: Collection[str] = (),
+    threshold: float | None = None,
+    backend: str | None = None,
+    timeout: float | None = None,
+    progress: Callable[[Step], object] = lambda step: None,
+    *,
+    time_threshold: float | None = None,
+    plugins: Collection[Path] = (),
+    work: Path | None = None,
+    fresh: bool = False,
+) -> dict[str, Any]:
+    """Bisect on a command, a record's problem, or the first problem of a suite (*.toml) that regresses."""
+    if timeout is not None:
+        checks.number("--timeout", timeout, above=0, below=10**6 + 1)
+    is_suite = isinstance(target, Path) and target.suffix.lower() == ".toml"
+    if only and not is_suite:
+        raise InputError("--only applies only to a suite")
+    if isinstance(target, Command):
+        if INPUT in target.text:
+            raise InputError(f"bisect has no input file to put in place of {INPUT}: give its full path")
+        cases = [Case("the command", {}, Criteria(), target)]
+    else:
+        cases = read_suite(target, only) if is_suite else [_recorded_case(target, plugins)]
+    if (work or fresh) and not any(case.command for case in cases):
+        raise InputError("--work and --fresh apply only to a command")
+    cases = [case.judged_by(threshold, time_threshold) for case in cases]
+    search = CommitSearch(repository, good, bad, progress)
+    for case in cases:
+        if case.command:
+            command = replace(case.command, timeout=timeout or case.command.timeout)
+            found = _bisect_command(search, case, command, work, fresh)
+        else:
+            case = replace(case, flags=case.flags | ({"backend": backend} if backend else {}))
+            case, found = _bisect_solve(search, case, timeout or SOLVE_TIMEOUT, restate=not is_suite)
+        if found:
+            return _document(search, case, found)
+    if not search.steps:
+        raise InputError(search.obstacles[0])
+    return _document(search, None, [])
+
+
+def _recorded_case(path: Path, plugins: Collection[Path]) -> Case:
+    recorded = replayable(read_record(path), path, plugins) | {"plugin_hash": None}
+    problem = Problem.resolve(plugins_in(recorded), recorded)
+    check_fingerprints(problem)
+    inputs = stated(problem.inputs())  # older commits do not know the flags whose values are implied
+    return Case(path.name, {name: inputs[name] for name in inputs if name not in DERIVED_INPUTS}, Criteria())
+
+
+def _bisect_solve(search: CommitSearch, case: Case, timeout: float, restate: bool) -> tuple[Case, list[str]]:
+    with (
+        tempfile.TemporaryDirectory(prefix="lqcd-bisect-") as scratch,
+        worktree(search.repository, Path(scratch) / "tree", search.bad) as root,
+    ):
+        checkout = Checkout(root, timeout)
+        for flags in _statements(checkout, case.flags, (search.good, search.bad) if restate else ()):
+            if found := search.suspects(case.name, _solving(checkout, flags), case.criteria):
+                return replace(case, flags=flags), found
+    return case, []
+
+
+def _solving(checkout: Checkout, flags: dict[str, Any]) -> Measure:
+    def measure(commit: str, step: Step) -> Run:
+        switch(checkout.root, commit)
+        return checkout.solve(flags)
+
+    return measure
+
+
+def _statements(checkout: Checkout, flags: dict[str, Any], ends: Iterable[str]) -> list[dict[str, Any]]:
+    """Ways to state a recorded problem. With every input fixed, a changed default would never show.
+
+    The record may date from either end, so leave out the defaults of each in turn.
+    """
+    statements = []
+    for commit in ends:
+        switch(checkout.root, commit)
+        try:
+            statements.append(checkout.without_defaults(flags))
+        except DoesNotRun:
+            continue
+    statements.append(flags)
+    return [each for index, each in enumerate(statements) if each not in statements[:index]]
+
+
+def _bisect_command(
+    search: CommitSearch, case: Case, command: Command, work: Path | None, fresh: bool
+) -> list[str]:
+    top = Path(git(search.repository, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    inside, given = _place_in(search.repository, case.folder), case.input_file
+    # The command may build and install its own programs, so only its scripts identify it.
+    identity = [str(top), str(inside), command.identity(programs=False), repr(given)]
+    with (
+        kept_runs(work, "bisect", identity, fresh) as runs,
+        worktree(search.repository, runs.folder / "tree", search.bad) as root,
+    ):
+
+        def measure(commit: str, step: Step) -> Run:
+            @contextmanager
+            def checked_out() -> Iterator[Path]:
+                switch(root, commit)
+                (root / inside).mkdir(parents=True, exist_ok=True)
+                yield root / inside
+
+            trial = runs.trial(commit, command, checked_out, given)
+            step |= trial.describe() | {"timed_out": trial.timed_out}
+            if commit in (search.good, search.bad) and trial.run.error:
+                trial.run.error += f"; see {trial.run.path}"
+                if commit == search.good or trial.run.is_empty:
+                    runs.forget(commit)  # the search ends here, and the user will mend the cause
+            return trial.run
+
+        return search.suspects(case.name, measure, case.criteria)
+
+
+def _place_in(repository: Path, folder: Path | None) -> Path:
+    """A suite's folder from the top of the checkout. That of any other command is the top."""
+    if folder is None or git(repository, "rev-parse", "--is-inside-work-tree") != "true":
+        return Path()
+    top, folder = Path(git(repository, "rev-parse", "--show-toplevel")), folder.resolve()
+    return folder.relative_to(top) if folder.is_relative_to(top) else Path()
+
+
+def _document(search: CommitSearch, case: Case | None, suspects: list[str]) -> dict[str, Any]:
+    return {
+        "regressed": case is not None,
+        "problem": case and case.name,
+        "flags": case and case.flags,
+        "commit": suspects[0] if len(suspects) == 1 else None,
+        "candidates": suspects,
+        "steps": search.steps,
+        "notes": search.obstacles,
+    }

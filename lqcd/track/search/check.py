@@ -1,0 +1,160 @@
+"""Holding the problems of a suite to a committed baseline."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from lqcd.errors import InputError
+from lqcd.files import require_writable, strict_json, write_text
+from lqcd.problems.problem import Problem
+from lqcd.problems.run import run
+from lqcd.records import Record, add_record, checked, read_document
+from lqcd.track.judge.comparison import Comparison
+from lqcd.track.judge.partners import name_last_solves
+from lqcd.track.judge.run_verdict import Pair
+from lqcd.track.read.record_inputs import names_a_file
+from lqcd.track.read.records import log_record, record_run
+from lqcd.track.runs import Run
+from lqcd.track.search.git import commit_state
+from lqcd.track.search.scratch_folder import mirrored
+from lqcd.track.search.suite import Case
+from lqcd.track.search.user_command import Command, kept_runs
+
+FORMAT = 1
+
+_KEPT = (
+    "converged",
+    "iterations",
+    "applications",
+    "seconds",
+    "shifts",
+    "masses",
+    "inputs",
+    "code",
+    "environment",
+)
+_KEPT_OF_COMMAND = ("error", "logged")
+_KEPT_OF_SHIFT = ("shift", "converged", "iterations", "refinement_iterations")
+
+
+class _Baseline(Struct):
+    problems: dict[str, dict[str, Any]]
+
+
+def baseline_path(suite: Path) -> Path:
+    return suite.with_suffix(".baseline.json")
+
+
+@dataclass(frozen=True)
+class Checker:
+    suite: Path
+    cases: Sequence[Case]
+    history: Path | None = None
+    """A folder to add each problem's record to."""
+    work: Path | None = None
+    progress: Callable[[str], object] = lambda name: None
+
+    def check(self) -> Comparison:
+        """Solve the problems and compare them with the baseline."""
+        path, baseline = baseline_path(self.suite), self._baseline()
+        if missing := [case.name for case in self.cases if case.name not in baseline]:
+            raise InputError(f"{path} has no count for {missing[0]}: add it with --update")
+        olds = {
+            case.name: record_run(baseline[case.name] | {"problem": case.name}, path) for case in self.cases
+        }
+        if changed := [
+            case.name for case in self.cases if (olds[case.name].kind == "log") != bool(case.command)
+        ]:
+            raise InputError(
+                f"{changed[0]} is another kind of problem than its baseline: accept that with --update"
+            )
+        pairs = []
+        for case, entry, origin in self._entries(olds):
+            old, new = olds[case.name], record_run(entry | {"problem": case.name}, origin)
+            # The command is the same as it was, so it must still do all its solves.
+            pair = Pair(old, new, replace(case.criteria, require_all=True))
+            if not case.command and any(any(pair.left_over(side)) for side in ("old", "new")):
+                raise InputError(
+                    f"{case.name} has other shifts or masses than its baseline: accept that with --update"
+                )
+            if case.command and pair.regressed:
+                pair.notes.append(f"the log of {case.name} is {origin}")
+            pairs.append(pair)
+        return Comparison(pairs, always_label=True)
+
+    def update(self, keep_others: bool = False) -> dict[str, Any]:
+        """Accept today's counts. Returns each problem's old and new iterations."""
+        path = baseline_path(self.suite)
+        require_writable(path)
+        old = self._baseline()
+        new = dict(old) if keep_others else {}
+        counts = []
+        for case, entry, origin in self._entries({}):
+            if not entry["converged"]:
+                fault = f"fails ({entry['error']})" if entry.get("error") else "does not converge"
+                log = f"; see {origin}" if case.command else ""
+                raise InputError(f"{case.name} {fault}, so it cannot be a baseline; {path} is unchanged{log}")
+            new[case.name] = entry
+            counts.append(
+                {
+                    "name": case.name,
+                    "old": old.get(case.name, {}).get("iterations"),
+                    "new": entry["iterations"],
+                }
+            )
+        write_text(path, strict_json({"format": FORMAT, "problems": new}) + "\n")
+        return {"baseline": str(path), "problems": counts}
+
+    def _entries(self, olds: Mapping[str, Run]) -> Iterator[tuple[Case, dict[str, Any], Path]]:
+        """Each problem's outcome as a baseline holds it, and the file to name for it."""
+        if self.history:
+            self.history.mkdir(parents=True, exist_ok=True)
+            require_writable(self.history / "record.json")
+        for case in self.cases:
+            if case.command:
+                record, origin = self._run_command(case, case.command, olds.get(case.name))
+            else:
+                record, origin = run(Problem.resolve(case.flags)).record, self.suite
+            if self.history:
+                add_record(self.history, record | {"problem": case.name})
+            self.progress(case.name)
+            yield case, _entry(record, self.suite.parent), origin
+
+    def _run_command(self, case: Case, command: Command, old: Run | None) -> tuple[dict[str, Any], Path]:
+        folder = self.suite.parent
+        with kept_runs(self.work, "check", [str(self.suite.resolve()), case.name], fresh=True) as runs:
+            trial = runs.trial(
+                "latest", command, lambda: mirrored(folder, runs.folder / "scratch"), case.input_file
+            )
+        result = trial.run
+        result.inputs = {"run": command.text} | (result.inputs or {})
+        result.code = commit_state(folder) | result.code
+        if old:
+            name_last_solves(result, old)
+        return log_record(result), result.path
+
+    def _baseline(self) -> dict[str, dict[str, Any]]:
+        path = baseline_path(self.suite)
+        if not path.exists():
+            return {}
+        problems = read_document(path, "baseline", FORMAT, _Baseline)["problems"]
+        for name, entry in problems.items():
+            checked(entry, Record, f"{path} is damaged at {name}")
+        return problems
+
+
+def _entry(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """What a verdict and its cause need, with no path that is true of one checkout only."""
+    entry = {key: record[key] for key in (*_KEPT, *_KEPT_OF_COMMAND) if key in record}
+    if "logged" not in record:
+        entry["inputs"] = {
+            name: os.path.relpath(value, folder) if names_a_file(name, value) else value
+            for name, value in record["inputs"].items()
+        }
+    if entry.get("shifts"):
+        entry["shifts"] = [{key: shift[key] for key in _KEPT_OF_SHIFT} for shift in entry["shifts"]]
+    return entry

@@ -1,0 +1,68 @@
+"""The search for the changed inputs behind a regression, whatever it is that runs their mixtures."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from lqcd.track.judge.run_verdict import Pair
+
+Unit = tuple[str, ...]
+"""Inputs that can only be swapped together. The first is the one to blame."""
+Experiment = dict[str, Any]
+
+NOTHING_TO_EXPLAIN = "There is no regression to explain."
+
+# Every input moves a count a little, so culprits answer for most of a regression rather than all of it.
+_REPRODUCED = 0.5
+_CURED = 0.2
+
+
+class Inconclusive(Exception):
+    """These inputs cannot be combined."""
+
+
+def find_culprits(
+    units: Sequence[Unit], target: Pair, mixture: Callable[[frozenset[Unit]], Pair]
+) -> dict[str, Any]:
+    """`mixture` holds the old inputs, with some units of the new, against the old run."""
+
+    def accounts(chosen: frozenset[Unit]) -> bool:
+        """These inputs bring the regression about, and without them it goes away."""
+        try:
+            if _share(mixture(chosen), target) < _REPRODUCED:
+                return False
+            return _share(mixture(frozenset(units) - chosen), target) <= _CURED
+        except Inconclusive:
+            return False
+
+    culprits = sorted(unit[0] for unit in smallest_set(units, accounts))
+    listed = " and ".join(culprits) + (" together account" if len(culprits) > 1 else " accounts")
+    return {"cause": "inputs", "culprits": culprits, "conclusion": f"{listed} for the regression."}
+
+
+def smallest_set(units: Collection[Unit], accounts: Callable[[frozenset[Unit]], bool]) -> frozenset[Unit]:
+    """A set that accounts for the regression, and from which no unit can be dropped.
+
+    It drops halves, then quarters and so on, as in delta debugging (Zeller and Hildebrandt, 2002).
+    """
+    kept, size = list(units), len(units)
+    while size > 1:
+        size = (min(size, len(kept)) + 1) // 2
+        for chunk in [kept[start : start + size] for start in range(0, len(kept), size)]:
+            rest = [unit for unit in kept if unit not in chunk]
+            if rest and accounts(frozenset(rest)):
+                kept = rest
+    # Harmless inputs that run only together survive that, since neither can be dropped alone.
+    alone = (frozenset([unit]) for unit in kept if len(kept) > 2)
+    return next(filter(accounts, alone), frozenset(kept))
+
+
+def _share(pair: Pair, target: Pair) -> float:
+    """How much of the target's most telling symptom a mixture shows."""
+    name, size = next((name, size) for name, size in target.symptoms.items() if size)
+    if name in ("work", "time"):
+        share = 1.0 if pair.symptoms["failed solves"] else pair.symptoms[name] / size
+    else:
+        share = float(pair.symptoms[name] > 0)
+    if share < _REPRODUCED and (pair.new.error or not pair.matches):
+        raise Inconclusive
+    return share

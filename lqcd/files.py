@@ -17,6 +17,8 @@ def require_writable(path: Path) -> None:
     """Refuse an output file that cannot be written, before any work is spent on its content."""
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
+    if path.exists() and not path.is_file():  # renaming a file onto a device or a pipe would remove that
+        raise InputError(f"cannot write {path}: it is not a regular file")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not os.access(path.parent, os.W_OK | os.X_OK):

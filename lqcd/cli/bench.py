@@ -9,14 +9,24 @@ from lqcd.bench.cases import COMMON, HEADLINE, SWEEP, Case, variants
 from lqcd.bench.measure import describe_run, run_cases
 from lqcd.bench.physical import thermalised, time_multigrid
 from lqcd.bench.results import compare_runs, plot_run, read_run
-from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.cli.common import (
+    BAD_ANSWER,
+    SETTINGS,
+    emit,
+    force_option,
+    json_option,
+    printable,
+    progress_bar,
+    run_command,
+)
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.device.backend import Backend
 from lqcd.errors import InputError
-from lqcd.files import require_writable, strict_json, write_text
+from lqcd.files import strict_json, write_text
 from lqcd.geometry.lattice import show
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge
+from lqcd.io.outputs import PLOT, Output, check_outputs, json_with_keys
 from lqcd.problems.problem import BUILT_IN_GAUGE
 
 EXAMPLES = """\b
@@ -27,6 +37,7 @@ Examples:
   lqcd-bench --variants --only 'pipeline'
   lqcd-bench --compare before.json after.json"""
 
+_SAVED_RUN = json_with_keys("a saved benchmark run", "format", "results")
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _ROW = (
     "{name:<40}{iterations:>10}{seconds:>10.4f}"
@@ -50,6 +61,7 @@ _LEVEL_ROW = "{applications:>10}{seconds:>10.4f}{gigabytes_per_second:>26.0f}"
 @click.option("--only", metavar="TEXT", help="Run only the problems whose name contains this.")
 @click.option("--save", type=Path, metavar="FILE", help="Save the results as JSON.")
 @click.option("--plot", type=Path, metavar="FILE", help="Draw the results as .png, .svg or .pdf.")
+@force_option
 @click.option(
     "--compare", nargs=2, type=Path, metavar="OLD NEW", help="Run nothing; print two saved runs as ratios."
 )
@@ -77,9 +89,10 @@ def _measure(
     only: str | None,
     save: Path | None,
     plot: Path | None,
+    force: bool,
 ) -> int:
-    for path in filter(None, (save, plot)):
-        require_writable(path)
+    outputs = [Output("--save", save, _SAVED_RUN), Output("--plot", plot, PLOT)]
+    check_outputs(outputs, [gauge, BUILT_IN_GAUGE], force)
     if plot is not None and plot.suffix.lower() not in _PLOT_ENDINGS:
         raise InputError(f"--plot must end in {', '.join(_PLOT_ENDINGS)}")
     chosen = choose_backend(backend or "auto")

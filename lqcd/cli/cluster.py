@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from lqcd.bench.cluster import TILE, survey
-from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, progress_bar, run_command
+from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, force_option, json_option, progress_bar, run_command
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES
-from lqcd.files import require_writable, strict_json, write_text
+from lqcd.files import strict_json, write_text
 from lqcd.geometry.lattice import Lattice, parse_extents, show
 from lqcd.geometry.world import World
+from lqcd.io.outputs import Output, check_outputs, json_with_keys
 from lqcd.wilson.room import require_memory
 
 EXAMPLES = """\b
@@ -20,6 +21,7 @@ Examples:
   mpiexec -n 8 lqcd-cluster --save cluster.json
   srun lqcd-cluster --block 48x48x48x48"""
 
+_SAVED_RESULT = json_with_keys("a result of lqcd-cluster", "format", "transports")
 _BLOCKS = {"gpu": "32x32x32x32", "cpu": show(TILE)}
 _SITE_BYTES = 6 * GAUGE_SITE_BYTES  # about: a field, an operator and a solve
 
@@ -33,14 +35,16 @@ _SITE_BYTES = 6 * GAUGE_SITE_BYTES  # about: a field, an operator and a solve
     "[default: {gpu} on GPUs, {cpu} on CPUs]".format_map(_BLOCKS),
 )
 @click.option("--save", type=Path, metavar="FILE", help="Save the results, which the scaling model can read.")
+@force_option
 @json_option
 @click.pass_obj
-def cli(world: World, /, backend: str, block: str | None, save: Path | None, as_json: bool) -> int:
+def cli(
+    world: World, /, backend: str, block: str | None, save: Path | None, force: bool, as_json: bool
+) -> int:
     """Check every transport against one rank's solution, and measure the network and the scaling of CG."""
     if world.size == 1:
         raise InputError("lqcd-cluster needs several ranks: start it with mpiexec or srun")
-    if save is not None:
-        world.on_root(lambda: require_writable(save))
+    check_outputs([Output("--save", save, _SAVED_RESULT)], [], force, world)
     chosen = choose_backend(backend, world)
     extents = parse_extents(block or _BLOCKS[chosen.name], "--block")
     if any(extent % tile for extent, tile in zip(extents, TILE, strict=True)):

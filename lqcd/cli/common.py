@@ -27,6 +27,9 @@ _GRACE_SECONDS = 2.0
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
+force_option = click.option(
+    "--force", is_flag=True, help="Let an output replace a gauge field, or a file of another kind."
+)
 lattice_option = click.option(
     "--lattice",
     "dims",

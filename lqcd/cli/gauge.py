@@ -5,15 +5,24 @@ from typing import Any
 
 import click
 
-from lqcd.cli.common import SETTINGS, emit, json_option, lattice_option, printable, progress_bar, run_command
+from lqcd.cli.common import (
+    SETTINGS,
+    emit,
+    force_option,
+    json_option,
+    lattice_option,
+    printable,
+    progress_bar,
+    run_command,
+)
 from lqcd.cli.flow import flow
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
-from lqcd.files import require_writable
 from lqcd.gauge import heatbath
 from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge, open_gauge, save_gauge
+from lqcd.io.outputs import GAUGE_FIELD, Output, check_outputs
 
 _UNWRITABLE_SUFFIXES = (".milc", ".oqcd", ".openqcd", ".npy")
 
@@ -66,6 +75,7 @@ def info(world: World, file: Path, dims: Extents | None, as_json: bool) -> None:
 @lattice_option
 @format_option
 @bits_option
+@force_option
 @json_option
 @click.pass_obj
 def convert(
@@ -75,6 +85,7 @@ def convert(
     dims: Extents | None,
     format_name: str | None,
     bits: int,
+    force: bool,
     as_json: bool,
 ) -> None:
     """Write a gauge file in the ILDG or NERSC format.
@@ -87,7 +98,7 @@ def convert(
       lqcd-gauge convert conf.lime ckpoint_lat.100 --format nersc --bits 32
     """
     format_name = format_name or _format_for(target)
-    require_writable(target)
+    check_outputs([Output("OUT", target, GAUGE_FIELD)], [source], force, world)
     text = open_gauge(source, lattice=dims).info
     save_gauge(target, load_gauge(source, lattice=dims, comm=world), format=format_name, bits=bits, info=text)
     emit(_summary(target, world), as_json, _describe, world)
@@ -112,6 +123,7 @@ def convert(
 @click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
 @format_option
 @bits_option
+@force_option
 @json_option
 @click.pass_obj
 def generate(
@@ -124,6 +136,7 @@ def generate(
     grid: str | None,
     format_name: str | None,
     bits: int,
+    force: bool,
     as_json: bool,
     **chain: Any,
 ) -> None:
@@ -137,7 +150,7 @@ def generate(
       mpiexec -n 4 lqcd-gauge generate conf.nersc --lattice 24x24x24x48 --beta 6.0 --start hot
     """
     format_name = format_name or _format_for(target)
-    require_writable(target)
+    check_outputs([Output("OUT", target, GAUGE_FIELD)], [], force, world)
     ranks = None if grid is None else parse_extents(grid, "--grid")
     lattice = Lattice.split(parse_extents(extents, "--lattice"), world, ranks)
     chosen = choose_backend(backend, world)

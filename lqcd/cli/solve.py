@@ -13,6 +13,7 @@ from lqcd.cli.common import (
     BAD_ANSWER,
     SETTINGS,
     emit,
+    force_option,
     json_option,
     printable,
     progress_bar,
@@ -24,9 +25,10 @@ from lqcd.cli.solve_text import describe_record, describe_size
 from lqcd.errors import InputError
 from lqcd.files import require_writable
 from lqcd.geometry.world import World
+from lqcd.io.outputs import MULTIGRID_SETUP, Output, check_outputs
 from lqcd.multigrid.solver import Multigrid
 from lqcd.problems.problem import Problem
-from lqcd.problems.run import check_output, require_no_input, run
+from lqcd.problems.run import run, solution_kind
 from lqcd.problems.settings import OPTION
 from lqcd.problems.sizing import dry_run
 from lqcd.records import add_record, read_record
@@ -119,6 +121,7 @@ def _options(context: click.Context, parameter: click.Parameter, texts: tuple[st
 @machine_flags
 @click.option("--output", type=Path, metavar="FILE", help="Write a converged solution, as .npy or .lime.")
 @click.option("--save-setup", type=Path, metavar="FILE", help="Write the set-up of mg, for --set load=FILE.")
+@force_option
 @click.option("--record", "history", type=Path, metavar="DIR", help="Add the record to this folder.")
 @click.option(
     "--replay", type=Path, metavar="RECORD", help="Run a record's inputs again; other flags override them."
@@ -135,6 +138,7 @@ def cli(
     output: Path | None,
     options: dict[str, str],
     save_setup: Path | None,
+    force: bool,
     history: Path | None,
     replay: Path | None,
     sizing_only: bool,
@@ -143,17 +147,16 @@ def cli(
 ) -> int:
     """Solve a Wilson twisted-clover system, on a GPU if there is one."""
     problem = Problem.resolve(given | options, None if replay is None else read_record(replay)["inputs"])
-    if output is not None:
-        check_output(problem, output)
-    if save_setup is not None:
-        if problem.solver != "mg":
-            raise InputError("--save-setup applies only to --solver mg")
-        require_no_input(problem, "--save-setup", save_setup)
+    if save_setup is not None and problem.solver != "mg":
+        raise InputError("--save-setup applies only to --solver mg")
+    outputs = [] if output is None else [Output("--output", output, solution_kind(problem, output))]
+    outputs.append(Output("--save-setup", save_setup, MULTIGRID_SETUP))
+    if history is not None and not sizing_only:
+        _require_folder(history)
+    check_outputs(outputs, [*problem.input_files, replay], force, world)
     if sizing_only:
         emit(dry_run(problem, world.size), as_json, describe_size, world)
         return 0
-    if history is not None:
-        _require_folder(history)
     with _progress(problem.tol, world) as progress:
         done = run(problem, world, *progress)
     emit(done.record, as_json, describe_record, world)

@@ -6,12 +6,21 @@ from typing import Any
 import click
 
 from lqcd._version import __version__
-from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, progress_bar, run_command, warn
+from lqcd.cli.common import (
+    BAD_ANSWER,
+    SETTINGS,
+    emit,
+    force_option,
+    json_option,
+    progress_bar,
+    run_command,
+    warn,
+)
 from lqcd.cli.operator_flags import machine_flags, operator_flags
 from lqcd.errors import InputError
 from lqcd.geometry.world import World
+from lqcd.io.outputs import SPINOR_ARRAY, Output, check_outputs
 from lqcd.problems.problem import Problem
-from lqcd.problems.run import require_no_input
 from lqcd.problems.spectrum import Spectrum
 
 EXAMPLES = """\b
@@ -30,16 +39,16 @@ Exit codes: 0 converged, 1 not converged, 2 bad input or set-up."""
 @click.option(
     "--output", type=Path, metavar="FILE.npy", help="Write the eigenvectors, as a stack of spinors."
 )
+@force_option
 @json_option
 @click.version_option(__version__)
 @click.pass_obj
-def cli(world: World, /, count: int, output: Path | None, as_json: bool, **given: Any) -> int:
+def cli(world: World, /, count: int, output: Path | None, force: bool, as_json: bool, **given: Any) -> int:
     """Find the lowest eigenpairs of Q Q^dagger on the odd sites, and its largest eigenvalue."""
     problem = Problem.resolve(given)
-    if output is not None:
-        if output.suffix.lower() != ".npy":
-            raise InputError(f"--output must end in .npy, not {output.name!r}")
-        require_no_input(problem, "--output", output)
+    if output is not None and output.suffix.lower() != ".npy":
+        raise InputError(f"--output must end in .npy, not {output.name!r}")
+    check_outputs([Output("--output", output, SPINOR_ARRAY)], problem.input_files, force, world)
     with progress_bar(world, total=count, desc="eigenpairs") as bar:
         spectrum = Spectrum(problem, count, world, lambda _, done: bar.update(round(done * count) - bar.n))
     emit(spectrum.document(), as_json, _describe, world)

@@ -64,6 +64,11 @@ def count_spinors(file: BinaryIO) -> int:
     return math.prod(shape[:-6]) if 0 < math.prod(shape) <= file_size(file) else 1
 
 
+def holds_spinors(file: BinaryIO) -> bool:
+    shape, _, _ = _read_header(file)
+    return len(shape) >= 6 and shape[-2:] == (4, 3)
+
+
 def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0

@@ -1,5 +1,6 @@
 """A solve described by plain values: the flags of lqcd-solve, and the inputs of a record."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -103,6 +104,13 @@ class Problem:
     @property
     def gauge_path(self) -> Path:
         return BUILT_IN_GAUGE if self.gauge is None else Path(self.gauge)
+
+    @property
+    def input_files(self) -> list[Path]:
+        """Every file that the solve reads. An option of the solver may name one, as `load` of mg does."""
+        named = [self.source, self.guess, *(value for _, value in self.options)]
+        files = [Path(name) for name in named if isinstance(name, str) and os.path.isfile(name)]
+        return [self.gauge_path, *files, *METHODS.plugin_files(self.method)]
 
     @property
     def file_extents(self) -> tuple[int, ...] | None:

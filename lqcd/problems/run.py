@@ -11,10 +11,10 @@ import numpy as np
 from lqcd.device import choose_backend
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
-from lqcd.files import require_writable
 from lqcd.geometry.lattice import show
 from lqcd.geometry.world import ALONE, World
 from lqcd.io.npy import write_spinor
+from lqcd.io.outputs import PROPAGATOR, SPINOR_ARRAY, Kind
 from lqcd.io.propagator import write_propagator
 from lqcd.problems import provenance
 from lqcd.problems.describing import describe_history, describe_solutions
@@ -42,8 +42,7 @@ class Solved:
     def save_solution(self, path: Path) -> None:
         """As .npy, or as a propagator in tmLQCD's LIME layout. Collective."""
         problem, solution = self.problem, self.solutions[0]
-        check_output(problem, path)
-        if path.suffix.lower() == ".npy":
+        if solution_kind(problem, path) is SPINOR_ARRAY:
             x = np.stack([each.x for each in self.solutions]) if problem.masses else solution.x
             write_spinor(path, x, self.gauge.lattice)
             return
@@ -62,21 +61,17 @@ class Solved:
         )
 
 
-def check_output(problem: Problem, path: Path) -> None:
-    if path.suffix.lower() not in (".npy", ".lime"):
+def solution_kind(problem: Problem, path: Path) -> Kind:
+    """The kind of file that the name of --output asks for, if the problem's solution can be one."""
+    if path.suffix.lower() == ".npy":
+        return SPINOR_ARRAY
+    if path.suffix.lower() != ".lime":
         raise InputError(f"--output must end in .npy or .lime, not {path.name!r}")
-    if path.suffix.lower() == ".lime" and problem.system != "full":
+    if problem.system != "full":
         raise InputError("a .lime output is a propagator, so it needs --system full or --source point")
-    if path.suffix.lower() == ".lime" and problem.masses:
+    if problem.masses:
         raise InputError("a .lime output is a propagator of one mass: write several to a .npy file")
-    require_no_input(problem, "--output", path)
-
-
-def require_no_input(problem: Problem, flag: str, path: Path) -> None:
-    """Refuse a file that the solve may not write."""
-    if any(path.resolve() == Path(name).resolve() for name in (problem.gauge_path, problem.source)):
-        raise InputError(f"{flag} {path} would overwrite an input of this solve")
-    require_writable(path)
+    return PROPAGATOR
 
 
 def run(

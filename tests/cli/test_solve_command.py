@@ -85,13 +85,13 @@ def test_every_option_changes_the_solve(name):
 
 
 def test_a_solve_that_does_not_converge_exits_with_1_and_is_recorded(tmp_path):
-    (tmp_path / "x.npy").write_text("an earlier solution")
+    np.save(tmp_path / "x.npy", earlier := source(operator(LIGHT).shape))
     result = solve("--maxiter", 5, "--json", "--record", tmp_path / "history", "--output", tmp_path / "x.npy")
     record = document(result, code=1)
     assert (record["converged"], record["stop_reason"], record["iterations"]) == (False, "maxiter", 5)
     assert len(list((tmp_path / "history").iterdir())) == 1
     assert "x.npy was not written" in result.stderr
-    assert (tmp_path / "x.npy").read_text() == "an earlier solution"
+    assert np.array_equal(np.load(tmp_path / "x.npy"), earlier)
 
 
 def test_shifts_keep_their_order_and_report_their_own_state(tmp_path):

@@ -47,9 +47,9 @@ def test_cg_applies_the_operator_twice_in_an_iteration_or_an_update(solve_small)
 @pytest.mark.parametrize(("file", "system"), [("x.npy", "qpqm"), ("x.lime", "full")])
 def test_a_saved_solution_is_a_guess(file, system, solve_small):
     rough = document(solve_small("--system", system, "--tol", 1e-6, "--output", file))
-    rest = document(solve_small("--system", system, "--guess", file, "--output", file))
+    rest = document(solve_small("--system", system, "--guess", file, "--output", f"better-{file}"))
     assert 0 < rest["iterations"] < rough["iterations"]
-    assert document(solve_small("--system", system, "--guess", file))["iterations"] == 0
+    assert document(solve_small("--system", system, "--guess", f"better-{file}"))["iterations"] == 0
     assert_refused(solve_small("--source", "point", "--guess", file), "makes 12", "holds 1")
 
 

@@ -34,16 +34,16 @@ def test_links_without_a_header_need_the_lattice(tmp_path):
     assert_refused(command("gauge", "info", path), "--lattice")
     summary = document(command("gauge", "info", path, "--lattice", "4x2x8x6", "--json"))
     assert (summary["bits"], summary["plaquette"]) == (64, pytest.approx(foreign.plaquette(LINKS), abs=1e-14))
-    assert command("gauge", "convert", path, path, "--lattice", "4x2x8x6").returncode == 0
-    assert np.array_equal(load_gauge(path).links, LINKS)
+    assert command("gauge", "convert", path, tmp_path / "whole", "--lattice", "4x2x8x6").returncode == 0
+    assert np.array_equal(load_gauge(tmp_path / "whole").links, LINKS)
 
 
-def test_convert_in_place_with_options(tmp_path):
-    path = tmp_path / "conf"
+def test_convert_with_options(tmp_path):
+    path, out = tmp_path / "conf", tmp_path / "out"
     foreign.save(path, "openQCD", LINKS)
-    summary = document(command("gauge", "convert", path, path, "--format", "nersc", "--bits", 32, "--json"))
+    summary = document(command("gauge", "convert", path, out, "--format", "nersc", "--bits", 32, "--json"))
     assert (summary["format"].lower(), summary["bits"]) == ("nersc", 32)
-    assert np.array_equal(load_gauge(path).links, foreign.as_stored(LINKS, 32))
+    assert np.array_equal(load_gauge(out).links, foreign.as_stored(LINKS, 32))
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

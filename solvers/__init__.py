@@ -3,6 +3,7 @@
 The names below are the whole public interface. The modules behind them may change.
 """
 
+from solvers.algebra import combination, dot, fused, inner, overlaps, quotient, ratio, where
 from solvers.arrays import solve
 from solvers.bicgstab import BiCGstab
 from solvers.cg.recurrence import Recurrence, Step
@@ -14,7 +15,6 @@ from solvers.mr import MR
 from solvers.polynomial import Polynomial
 from solvers.result import NotConverged
 from solvers.solver import Solver
-from solvers.steps import combination, dot, fused, inner, overlaps, quotient, ratio, where
 
 __all__ = [
     "CG",

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.spaces import Operator, Space, finest
-from solvers.steps import Scalar, Vector
+from solvers.spaces import Operator, Scalar, Space, Vector, finest
 from solvers.system import LOG_LENGTH, LOGS, PERIOD, Method, Snapshot, Status, System
 
 _NUMBERS_PER_SCALE = 24  # as in a spinor

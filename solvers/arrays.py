@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from solvers.algebra import WORKING_EXPONENT
 from solvers.array_space import ArraySpace, ArrayVector, Matrix
 from solvers.checks import InputError
 from solvers.registry import METHODS
 from solvers.request import Request
 from solvers.result import NotConverged, Report
 from solvers.solver import Progress, Solver
-from solvers.steps import WORKING_EXPONENT
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ It suits Wilson and clover quarks. A twisted mass near the critical kappa can ma
 
 from dataclasses import dataclass
 
+from solvers.algebra import dot, fused, inner, quotient, ratio
 from solvers.krylov import Iterates, Krylov
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot, fused, inner, quotient, ratio
+from solvers.spaces import Operator, Scalar, Vector
 
 
 @dataclass(frozen=True, kw_only=True)

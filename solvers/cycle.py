@@ -5,8 +5,8 @@ The correction comes first and the smoother after it (Frommer et al., SIAM J. Sc
 
 from dataclasses import dataclass
 
-from solvers.spaces import Operator, Space
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Space, Vector
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from solvers import checks
+from solvers.algebra import dot
 from solvers.cg.solver import CG, CGInverse
 from solvers.krylov import residual_of
 from solvers.lanczos import Eigenpairs, lowest_eigenpairs
 from solvers.projection import Projection
 from solvers.result import Result
 from solvers.solver import Inverse, Progress, SetupProgress, silent
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot
+from solvers.spaces import Operator, Scalar, Vector
 
 _STAGE_LENGTH = 3.0  # times the square root of the condition number that is left
 _MODE_TOLERANCE = 3e-6  # times the largest eigenvalue: what single precision can reach

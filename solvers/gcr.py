@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from solvers.algebra import combination, dot, fused, inner, overlaps, ratio
 from solvers.krylov import Iterates, Krylov
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, combination, dot, fused, inner, overlaps, ratio
+from solvers.spaces import Operator, Scalar, Vector
 
 
 @dataclass(frozen=True, kw_only=True)

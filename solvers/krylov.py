@@ -13,11 +13,11 @@ from typing import Any, Self
 import numpy as np
 
 from solvers import checks
+from solvers.algebra import dot, fused, ratio
 from solvers.checks import InputError
 from solvers.result import History, Outcome, Result
 from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
-from solvers.spaces import PRECISIONS, Operator, Space
-from solvers.steps import Scalar, Vector, dot, fused, ratio
+from solvers.spaces import PRECISIONS, Operator, Scalar, Space, Vector
 
 Iterates = Iterator[tuple[Vector | Callable[[], Vector], Scalar]]
 

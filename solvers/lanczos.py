@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.algebra import combination, dot, fused, overlaps, ratio
 from solvers.checks import InputError
 from solvers.solver import SetupProgress, silent
-from solvers.spaces import ROUNDING, Operator
-from solvers.steps import Scalar, Vector, combination, dot, fused, overlaps, ratio
+from solvers.spaces import ROUNDING, Operator, Scalar, Vector
 
 _MOST_PLAIN_STEPS = 5000
 _MOST_RESTARTS = 200

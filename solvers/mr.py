@@ -5,9 +5,9 @@ It converges, if slowly, where A + A^dagger is positive. A few steps of it make 
 
 from dataclasses import dataclass
 
+from solvers.algebra import dot, fused, inner, ratio
 from solvers.krylov import Iterates, Krylov
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot, fused, inner, ratio
+from solvers.spaces import Operator, Scalar, Vector
 
 
 @dataclass(frozen=True, kw_only=True)

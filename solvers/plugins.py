@@ -1,7 +1,6 @@
 """Methods from outside: in a user's file, or in an installed package. Only one that is named is loaded."""
 
 import hashlib
-import importlib
 import sys
 import traceback
 from collections.abc import Collection, Iterator
@@ -12,12 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from solvers import checks
-from solvers.cg.recurrence import Recurrence
 from solvers.checks import InputError
-
-_PACKAGE = Path(__file__).parent
-_BUILT_IN_RECURRENCES = ("stable", "meurant", "overlap")
 
 
 def file_of(name: object) -> Path | None:
@@ -83,26 +77,3 @@ def from_package(point: metadata.EntryPoint) -> Any:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, SyntaxError) else f" at {frame.filename}, line {frame.lineno}"
         raise InputError(f"the plug-in {point.name} ({point.value}) fails{place}: {error!r}") from error
-
-
-@cache
-def recurrence_names() -> tuple[str, ...]:
-    """Those built in, those that a user has put into this package's folder, and those installed."""
-    added = [path.stem for path in _PACKAGE.glob("*.py") if b"\nRECURRENCE" in path.read_bytes()]
-    return (*_BUILT_IN_RECURRENCES, *sorted(added), *installed("recurrences"))
-
-
-def find_recurrence(name: object) -> Recurrence:
-    if isinstance(name, Recurrence):
-        return name
-    if name in _BUILT_IN_RECURRENCES:
-        found = importlib.import_module(f"solvers.cg.{name}").RECURRENCE
-    elif file := file_of(name):
-        found = from_file(file, str(name).partition(".py:")[2] or "RECURRENCE")
-    elif checks.choice("recurrence", name, recurrence_names()) in (points := installed("recurrences")):
-        found = from_package(points[str(name)])
-    else:
-        found = from_file(_PACKAGE / f"{name}.py", "RECURRENCE")
-    if not isinstance(found, Recurrence):
-        raise InputError(f"the recurrence {name} is not a solvers.Recurrence")
-    return found

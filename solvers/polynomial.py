@@ -12,11 +12,11 @@ from typing import ClassVar
 import numpy as np
 
 from solvers import checks
+from solvers.algebra import combination, dot, fused, overlaps
 from solvers.krylov import Identity, Restarted
 from solvers.mr import MR
 from solvers.solver import Inverse, Solver
-from solvers.spaces import PRECISIONS, Operator, Space
-from solvers.steps import Vector, combination, dot, fused, overlaps
+from solvers.spaces import PRECISIONS, Operator, Space, Vector
 
 
 @dataclass(frozen=True, kw_only=True)

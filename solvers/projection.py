@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from solvers.spaces import Operator, Space
-from solvers.steps import Vector, combination, dot, overlaps
+from solvers.algebra import combination, dot, overlaps
+from solvers.spaces import Operator, Space, Vector
 
 
 class Projection(Operator):

@@ -10,7 +10,7 @@ from solvers.checks import InputError
 from solvers.registry import Registry
 from solvers.result import Report
 from solvers.solver import Inverse, Progress, Solver
-from solvers.steps import Vector
+from solvers.spaces import Vector
 
 
 @dataclass(frozen=True)

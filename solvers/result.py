@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
-from solvers.steps import Vector
+from solvers.spaces import Vector
 
 Later = TypeVar("Later", bound="Report")
 

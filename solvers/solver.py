@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Self
 from solvers import checks
 from solvers.checks import InputError
 from solvers.result import Result
-from solvers.spaces import Operator, Space
-from solvers.steps import Scalar, Vector
+from solvers.spaces import Operator, Scalar, Space, Vector
 
 Progress = Callable[[int, float], None]
 """Called now and then with the iterations so far and the relative residual."""

@@ -1,15 +1,22 @@
-"""What holds vectors, and what acts on them. Plain arrays and each level of the lattice are such spaces."""
+"""Vectors, the spaces that hold them, and the operators that act on them.
+
+Plain arrays are such a space, and so are the lattice and each level of a multigrid hierarchy.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 from numpy.typing import NDArray
 
 from solvers.checks import InputError
-from solvers.steps import Scalar, Vector
 from solvers.system import System
+
+T = TypeVar("T")
+
+Scalar = Any
+"""Real or complex. It has + - * /, `real`, `imag` and `conjugate()`; a real one compares, with & and |."""
 
 PRECISIONS = {"double": "double", "double-single": "single", "double-half": "half"}
 """Each precision of a solve, and the storage in which it iterates."""
@@ -19,6 +26,61 @@ ROUNDING = {"double": 2.0**-53, "single": 2.0**-24, "half": 2.0**-16}
 
 def finest(*storages: str) -> str:
     return min(storages, key=ROUNDING.__getitem__)
+
+
+class Vector(ABC):
+    """It never changes: every operation makes a new one. A sum has the higher storage of its terms."""
+
+    space: "Space"
+    storage: str
+    """double, single or half."""
+    count: int
+    """The right-hand sides in the stack."""
+
+    is_symbol = False
+    """It only stands for a vector, while a function is being compiled."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `scalar * vector` to the vector
+
+    @abstractmethod
+    def __add__(self, other: Self, /) -> Self: ...
+
+    @abstractmethod
+    def __sub__(self, other: Self, /) -> Self: ...
+
+    @abstractmethod
+    def __rmul__(self, factor: Scalar, /) -> Self: ...
+
+    def __mul__(self, factor: Scalar, /) -> Self:
+        return self.__rmul__(factor)
+
+    def __truediv__(self, divisor: Scalar, /) -> Self:
+        return self.__rmul__(1 / divisor)
+
+    def __neg__(self) -> Self:
+        return self.__rmul__(-1.0)
+
+    @abstractmethod
+    def at(self, storage: str) -> Self:
+        """Rounded or widened to another storage."""
+
+    @abstractmethod
+    def dot(self, other: Self, /) -> Scalar: ...
+
+    @abstractmethod
+    def inner(self, other: Self, /) -> Scalar: ...
+
+    def overlaps(self, basis: Sequence[Self]) -> Sequence[Scalar]:
+        return [vector.inner(self) for vector in basis]
+
+    def combined(self, weights: Sequence[Scalar], basis: Sequence[Self], added: bool) -> Self:
+        """sum_k weight_k basis_k, shaped like this vector, and if `added` on top of it."""
+        first, *others = [self] * added + [w * vector for w, vector in zip(weights, basis, strict=True)]
+        return sum(others, first)
+
+    def run(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
+        """Call a fused function, among whose arguments this is the first vector."""
+        return function(*arguments)
 
 
 class Space(ABC):

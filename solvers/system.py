@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Protocol
 
-from solvers.steps import Vector
-
 PERIOD = 16
 """Iterations in a cycle. Routine updates wait for the end of one, so a GPU runs it with no decision."""
 
@@ -73,5 +71,5 @@ class System(Protocol):
         comes first. With shifts, `solution` says which one to go on with as x; otherwise it is None.
         """
 
-    def solutions(self) -> list[Vector]:
-        """One, or one for each shift. This ends the use of the system."""
+    def solutions(self) -> list[Any]:
+        """One vector, or one for each shift. This ends the use of the system."""

@@ -21,8 +21,8 @@ from lqcd.measure.sources import noise
 from lqcd.solving.preparing import prepare
 from lqcd.solving.solve import attempt
 from lqcd.wilson.dirac import Dirac
-from solvers.spaces import Operator
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Vector
 
 _REPEATS = 16
 

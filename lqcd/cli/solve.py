@@ -34,7 +34,8 @@ from lqcd.problems.sizing import dry_run
 from lqcd.records import add_record, read_record
 from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
-from solvers.cg.solver import CG, UPDATES
+from solvers.cg.options import UPDATES
+from solvers.cg.solver import CG
 from solvers.result import ADVICE
 from solvers.solver import Progress, SetupProgress
 from solvers.spaces import PRECISIONS

@@ -2,22 +2,20 @@
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lqcd.device.backend import prepare
 from lqcd.device.kernels import Address
 from lqcd.fusion.device_state import DeviceState
+from lqcd.fusion.field_space import FieldSpace
 from lqcd.fusion.plan import make_plan
 from lqcd.fusion.program import Program
 from lqcd.fusion.scalar_text import Commit, StateLayout
 from lqcd.fusion.scalars import ComplexSymbol, Stored, Symbol, TraceError, is_complex, symbol
 from lqcd.fusion.trace import Buffer, Trace, Value
-from solvers.steps import Vector
-
-if TYPE_CHECKING:
-    from lqcd.fusion.space import DeviceSpace
+from solvers.spaces import Vector
 
 
 def is_scalar(argument: Any) -> bool:
@@ -33,7 +31,7 @@ def signature(argument: Any) -> object:
 
 
 class CompiledCall:
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], owner: "DeviceSpace") -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], owner: FieldSpace) -> None:
         counts = {argument.count for argument in arguments if isinstance(argument, Vector)}
         if len(counts) > 1:
             raise TraceError(f"stacks of {min(counts)} and of {max(counts)} right-hand sides cannot be mixed")

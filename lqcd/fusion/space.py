@@ -1,30 +1,25 @@
 """Vectors on the device that Python can hold. Every operation on them is a fused function."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from lqcd.device.backend import Array, Launch, prepare
 from lqcd.device.forking import Lock
-from lqcd.device.kernels import site_bytes
-from lqcd.fields.batch import Batch
 from lqcd.fields.sites import Sites
 from lqcd.fusion import basis as kernels_of_bases
 from lqcd.fusion.call import CompiledCall, signature
+from lqcd.fusion.field_space import FieldSpace
 from lqcd.fusion.system import Workspace
-from solvers.spaces import Operator, Space
-from solvers.steps import Scalar, Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Scalar, Vector
 from solvers.system import System
 
 T = TypeVar("T")
 
 
 class DeviceVector(Vector):
-    """Its buffer is [column, site], with a column for each flavour of each right-hand side."""
-
     space: "DeviceSpace"
 
     def __init__(self, space: "DeviceSpace", count: int, storage: str, buffer: Array) -> None:
@@ -79,31 +74,17 @@ def _converted(v: Vector, storage: str) -> Vector:
     return v.at(storage)
 
 
-class DeviceSpace(Space):
+class DeviceSpace(FieldSpace):
     """It keeps the code that has been compiled for its operators, and the fields of CG."""
 
     def __init__(self, sites: Sites, flavours: int, dimension: int) -> None:
-        super().__init__()
-        self.sites, self.flavours, self.dimension, self.backend = sites, flavours, dimension, sites.backend
+        super().__init__(sites, flavours, dimension)
         self.rehearsal = sites.backend.rehearsal
-        self.setup_seconds = 0.0
-        """Spent so far on compiling, and on allocating and capturing what later solves reuse."""
         shares_device = sites.is_split or self.backend.asynchronous
         self.lock = self.backend.lock if shares_device else Lock()
         """Held for a solve. On a GPU or under MPI, operators share a queue or messages, and so the lock."""
         self.workspace: Workspace | None = None
         self._compiled: dict[object, CompiledCall] = {}
-        self._is_setting_up = False
-
-    @property
-    def layout(self) -> object:
-        return self.sites, self.flavours
-
-    def batch(self, count: int) -> Batch:
-        return Batch(count, self.flavours, self.backend.stages_batches)
-
-    def source_bytes(self, storage: str) -> int:
-        return self.flavours * self.sites.padded * site_bytes(storage)
 
     def empty(self, count: int = 1, storage: str = "double") -> DeviceVector:
         storage = self.stored_as(storage)
@@ -153,20 +134,6 @@ class DeviceSpace(Space):
                 prepare(launches)
         for launch in launches:
             launch()
-
-    @contextmanager
-    def setting_up(self) -> Iterator[None]:
-        if self._is_setting_up:
-            yield
-            return
-        self.backend.synchronise()
-        start, self._is_setting_up = time.perf_counter(), True
-        try:
-            yield
-            self.backend.synchronise()
-        finally:
-            self.setup_seconds += time.perf_counter() - start
-            self._is_setting_up = False
 
     def release(self) -> None:
         """Drop its code and fields. They refer back to it, so reference counts would not free them."""

@@ -6,20 +6,17 @@ A workspace is kept between solves, since a graph knows its addresses. Each solv
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lqcd.device.backend import Array
+from lqcd.fusion.field_space import FieldSpace
 from lqcd.fusion.loop import Field, Loop, plan_method
-from solvers.spaces import Operator
-from solvers.steps import Vector
+from solvers.spaces import Operator, Vector
 from solvers.system import Method, Snapshot, Status
-
-if TYPE_CHECKING:
-    from lqcd.fusion.space import DeviceSpace
 
 
 class Workspace:
-    def __init__(self, space: "DeviceSpace", sources: int, shifts: int) -> None:
+    def __init__(self, space: FieldSpace, sources: int, shifts: int) -> None:
         self.space, self.batch, self.shifts = space, space.batch(sources), shifts
         self._fields: dict[tuple[Any, str, int], Field] = {}
         self._loops: dict[tuple[Method, Operator, str], Loop] = {}

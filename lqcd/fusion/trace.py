@@ -14,8 +14,7 @@ from lqcd.device.backend import Array, Launch, Task
 from lqcd.fields.batch import Batch
 from lqcd.fields.sites import SiteKernel
 from lqcd.fusion.scalars import ComplexSymbol, Constant, Symbol, TraceError, is_complex, product, symbol
-from solvers.spaces import Space, finest
-from solvers.steps import Vector
+from solvers.spaces import Space, Vector, finest
 
 
 class Stencil(Protocol):

@@ -8,7 +8,8 @@ from lqcd.fields.batch import Batch
 from lqcd.multigrid.aggregates import Table
 from lqcd.multigrid.coarse_halos import Neighbours
 from lqcd.multigrid.coarse_space import CoarseSpace, Side
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Vector
 
 _ENTRY_TYPES = {8: "unsigned char", 16: "unsigned short"}
 

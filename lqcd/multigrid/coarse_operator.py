@@ -13,8 +13,8 @@ from lqcd.multigrid.block_matrix import BlockMatrix
 from lqcd.multigrid.coarse_halos import Neighbours
 from lqcd.multigrid.coarse_level import CoarseLevel
 from lqcd.multigrid.coarse_space import CoarseSpace, Join
-from solvers.spaces import Operator
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Vector
 
 SITE_BITS = 16
 """Of whatever contains a site term, whose entries differ much in size."""

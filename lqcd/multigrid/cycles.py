@@ -9,10 +9,10 @@ from lqcd.multigrid.dense_inverse import DenseInverse
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.stencil import Stencil
+from solvers.algebra import fused
 from solvers.cycle import Cycle
 from solvers.polynomial import Richardson
-from solvers.spaces import Operator, Space
-from solvers.steps import Vector, fused
+from solvers.spaces import Operator, Space, Vector
 
 _MOST_DOUBLINGS = 2
 

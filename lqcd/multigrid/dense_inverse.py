@@ -8,8 +8,8 @@ from lqcd.device.backend import Array
 from lqcd.multigrid.block_matrix import BlockMatrix
 from lqcd.multigrid.coarse_operator import SITE_BITS, CoarseSchur
 from lqcd.multigrid.coarse_space import CoarseSpace
-from solvers.spaces import Operator
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Vector
 
 _COPIES = 6  # of the dense matrix, while it is being inverted
 

@@ -14,8 +14,8 @@ from lqcd.multigrid.aggregates import Aggregates, Table
 from lqcd.multigrid.block_matrix import Octets
 from lqcd.multigrid.coarse_space import CoarseSpace
 from lqcd.wilson.operators import Schur
-from solvers.spaces import Space
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Space, Vector
 
 COMPONENTS = 6
 """Of one chirality of a spinor."""

@@ -9,7 +9,7 @@ import numpy as np
 from lqcd.device.backend import Array, Task
 from lqcd.fields.batch import Batch
 from lqcd.multigrid.coarse_space import NUMBER_BYTES, CoarseSpace, move_sites
-from solvers.steps import Vector
+from solvers.spaces import Vector
 
 
 class Gathering:

@@ -8,9 +8,10 @@ from lqcd.multigrid.cycles import Cycles, Effort
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.wilson.operators import Normal, Schur
 from lqcd.wilson.stencil import Stencil
+from solvers.algebra import combination, dot, overlaps
 from solvers.lanczos import chebyshev, largest_eigenvalue
 from solvers.solver import SetupProgress
-from solvers.steps import Vector, combination, dot, overlaps
+from solvers.spaces import Vector
 
 _FILTER_STRENGTH = 5.0  # the filter is about cosh(2 x this) at zero, as low modes are that rare in noise
 ACTIVITY = "near-null vectors"

@@ -18,12 +18,12 @@ from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Schur
 from solvers import checks
+from solvers.algebra import dot
 from solvers.gcr import GCR
 from solvers.krylov import Iterates, Restarted
 from solvers.result import Result
 from solvers.solver import Inverse, SetupProgress, Solver, silent
-from solvers.spaces import PRECISIONS, Operator
-from solvers.steps import Vector, dot
+from solvers.spaces import PRECISIONS, Operator, Vector
 
 _RANGES = {
     "restart": (1, 200),

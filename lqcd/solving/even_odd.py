@@ -10,12 +10,12 @@ import numpy as np
 
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
+from solvers.algebra import dot, fused, ratio
 from solvers.krylov import residual_of
 from solvers.request import Request
 from solvers.result import History, Outcome, Report
 from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot, fused, ratio
+from solvers.spaces import Operator, Scalar, Vector
 
 SYSTEMS = ("qpqm", "full")
 

@@ -10,7 +10,7 @@ from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Normal, Schur
 from lqcd.wilson.user_arrays import as_spinors
 from solvers.projection import chronological_guess
-from solvers.steps import Vector
+from solvers.spaces import Vector
 
 
 class EarlierSolutions:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lqcd.errors import InputError
-from solvers.steps import WORKING_EXPONENT, Scalar, Vector, dot, fused
+from solvers.algebra import WORKING_EXPONENT, dot, fused
+from solvers.spaces import Scalar, Vector
 
 _PROBE = 2.0**600  # one of |b| times this, |b| and |b| over this has a square that a double can hold
 

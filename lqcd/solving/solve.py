@@ -22,10 +22,11 @@ from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.user_arrays import as_spinors, in_kind
 from solvers import checks
+from solvers.algebra import ratio
 from solvers.request import Request
 from solvers.result import NotConverged, Report
 from solvers.solver import Progress, Solver
-from solvers.steps import Scalar, ratio
+from solvers.spaces import Scalar
 
 _PARITIES = {"qpqm": (ODD,), "full": (EVEN, ODD)}
 

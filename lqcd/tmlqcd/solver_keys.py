@@ -10,8 +10,9 @@ from lqcd.tmlqcd.multigrid_keys import read_multigrid
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section
 from lqcd.tmlqcd.settings import Solver
 from solvers import CG
-from solvers.cg.solver import UPDATES
-from solvers.plugins import file_of, installed, recurrence_names
+from solvers.cg.options import UPDATES
+from solvers.cg.variants import recurrence_names
+from solvers.plugins import file_of, installed
 from solvers.solver import Solver as Method
 
 T = TypeVar("T")

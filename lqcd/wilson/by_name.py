@@ -8,7 +8,8 @@ from lqcd.device.backend import Array
 from lqcd.fields.domain import EVEN, ODD
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.user_arrays import in_kind
-from solvers.steps import Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Vector
 
 FULL_KINDS = ("full", "full_dagger")
 

@@ -6,8 +6,8 @@ from typing import Any
 from lqcd.fields.domain import EVEN, ODD
 from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Hop, Stencil
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, fused
+from solvers.algebra import fused
+from solvers.spaces import Operator, Scalar, Vector
 
 
 @fused

@@ -1,8 +1,8 @@
 """Classic CG, with two reductions per iteration (Hestenes and Stiefel, J. Res. NBS 49, 409, 1952)."""
 
+from solvers.algebra import dot, ratio
 from solvers.cg.recurrence import Recurrence, Step
 from solvers.spaces import Operator
-from solvers.steps import dot, ratio
 from solvers.system import State
 
 

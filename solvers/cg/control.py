@@ -1,20 +1,17 @@
 """When to recompute the residual in double, and when to stop.
 
-These formulas run wherever the vectors are, so they follow the rules of `solvers.steps`.
+These formulas run wherever the vectors are, so they follow the rules of `solvers.algebra`.
 Only a true residual can end a solve as converged.
 """
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from solvers.algebra import dot, maximum, ratio, where
+from solvers.cg.options import CGOptions
 from solvers.cg.recurrence import OwnNames, Recurrence, Step
-from solvers.spaces import ROUNDING, Operator
-from solvers.steps import Scalar, Vector, dot, maximum, ratio, where
+from solvers.spaces import ROUNDING, Operator, Scalar, Vector
 from solvers.system import PERIOD, State, Status
-
-if TYPE_CHECKING:
-    from solvers.cg.solver import CG
 
 # The estimated error of the residual, over its norm, at which an update falls due: at the end of a cycle,
 # and at once. Double waits longest, since any early update there only disturbs plain CG.
@@ -36,7 +33,7 @@ SCALARS = (
 )
 
 
-def first_scalars(options: "CG", storage: str, error_growth: float = 1.0) -> dict[str, float]:
+def first_scalars(options: CGOptions, storage: str, error_growth: float = 1.0) -> dict[str, float]:
     delta2 = (options.delta or 0.0) ** 2
     adaptive = options.updates == "adaptive"
     error = ROUNDING[storage] * error_growth

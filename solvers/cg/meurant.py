@@ -4,9 +4,9 @@ It predicts |r'|^2 on the assumption that (r, Ap) = (p, Ap). Rounding to 16 bits
 solves then take over twice the iterations. It is here to be studied; `stable` is the cure.
 """
 
+from solvers.algebra import dot, ratio, where
 from solvers.cg.recurrence import Recurrence, Step
 from solvers.spaces import Operator
-from solvers.steps import dot, ratio, where
 from solvers.system import State
 
 

@@ -7,19 +7,16 @@ that misses its tolerance is refined by CG from its own solution, in higher prec
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from solvers.algebra import dot, ratio, where
 from solvers.cg import classic, control
+from solvers.cg.options import CGOptions
 from solvers.cg.run import run_cg, watch
 from solvers.checks import InputError
 from solvers.result import History, Outcome, Report
 from solvers.solver import Progress
-from solvers.spaces import PRECISIONS, Operator
-from solvers.steps import Scalar, dot, ratio, where
+from solvers.spaces import PRECISIONS, Operator, Scalar
 from solvers.system import State, Status, System
-
-if TYPE_CHECKING:
-    from solvers.cg.solver import CG
 
 # Below this the true residuals of the shifted systems no longer follow the iterated ones.
 PASS_FLOOR = {"double": 1e-16, "single": 3e-9}
@@ -91,14 +88,14 @@ class MultiShift:
         s.r = residual
 
 
-def pass_storage(options: "CG") -> str:
+def pass_storage(options: CGOptions) -> str:
     """Never half: the shifted systems have no reliable updates of their own."""
     return "double" if options.precision == "double" else "single"
 
 
 def run_multishift(
     system: System,
-    options: "CG",
+    options: CGOptions,
     shifts: Sequence[float],
     tolerances: Sequence[float],
     progress: Progress | None = None,
@@ -137,7 +134,7 @@ class _Refinement:
     total: int
     progress: Progress | None
 
-    def refine(self, options: "CG", k: int, shift: float, tol: float) -> Outcome:
+    def refine(self, options: CGOptions, k: int, shift: float, tol: float) -> Outcome:
         """CG starts from the true residual, so a shift that is good already takes no iteration."""
         ladder = list(PRECISIONS)[: list(PRECISIONS).index(options.precision) + 1]
         ladder = ladder if abs(shift) < _LARGEST_SINGLE_SHIFT else ["double"]

@@ -4,9 +4,9 @@ Ghysels and Vanroose, Parallel Comput. 40, 224 (2014), algorithm 3, with residua
 It carries w = Ar, s = Ap and z = As by recurrences of their own, which amplify rounding errors.
 """
 
+from solvers.algebra import dot, ratio, where
 from solvers.cg.recurrence import Recurrence, Step
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot, ratio, where
+from solvers.spaces import Operator, Scalar, Vector
 from solvers.system import State
 
 

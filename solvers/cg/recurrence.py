@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from solvers.spaces import Operator
-from solvers.steps import Scalar, Vector, dot, ratio
+from solvers.algebra import dot, ratio
+from solvers.spaces import Operator, Scalar, Vector
 from solvers.system import State
 
 

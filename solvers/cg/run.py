@@ -6,21 +6,18 @@ After a failure x is the last iterate.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from solvers.cg.control import Reliable, first_scalars
+from solvers.cg.options import CGOptions
 from solvers.result import History, Outcome, Report
 from solvers.solver import Progress
 from solvers.spaces import PRECISIONS
 from solvers.system import LOG_LENGTH, Snapshot, Status, System
 
-if TYPE_CHECKING:
-    from solvers.cg.solver import CG
-
 
 def run_cg(
     system: System,
-    options: "CG",
+    options: CGOptions,
     tolerances: Sequence[float],
     progress: Progress | None = None,
     shift: float = 0.0,

@@ -4,9 +4,9 @@ It measures (r, Ap) and expands |r - alpha Ap|^2 exactly: predict-and-recompute 
 SIAM J. Sci. Comput. 42, A3084, 2020), with the Polak-Ribiere beta.
 """
 
+from solvers.algebra import dot, ratio
 from solvers.cg.recurrence import Recurrence, Step
 from solvers.spaces import Operator
-from solvers.steps import dot, ratio
 from solvers.system import State
 
 

@@ -12,7 +12,7 @@ from tmlqcd import LIGHT, operator
 
 import lqcd
 import solvers
-from solvers.plugins import recurrence_names
+from solvers.cg.variants import recurrence_names
 
 PCG, GEAR = example_file("methods.md", "pcg.py"), example_file("recurrence.md", "gear.py")
 WITH_GEAR = ("--pipeline", 1, "--precision", "double-single", "--recurrence")

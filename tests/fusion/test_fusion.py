@@ -11,7 +11,7 @@ from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
 from solvers.cg.control import Reliable
 from solvers.cg.multishift import MultiShift
-from solvers.plugins import find_recurrence, recurrence_names
+from solvers.cg.variants import find_recurrence, recurrence_names
 
 
 def plan_of(method, shifted=False):

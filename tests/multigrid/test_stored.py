@@ -9,7 +9,7 @@ from tmlqcd import LIGHT, gauge, operator
 
 import lqcd
 from lqcd.wilson.operators import Schur
-from solvers.steps import dot
+from solvers.algebra import dot
 
 FORMAT_1 = Path(__file__).with_name("setup-format-1.lime")
 OPTIONS = {"blocks": "2x3x2x5", "vectors": 2}

@@ -13,8 +13,8 @@ from lqcd.problems.problem import Problem
 from lqcd.track.search import suite
 from lqcd.track.search.bisect import bisect
 from lqcd.track.search.check import Checker, baseline_path
-from solvers.cg.solver import UPDATES
-from solvers.plugins import recurrence_names
+from solvers.cg.options import UPDATES
+from solvers.cg.variants import recurrence_names
 from solvers.spaces import PRECISIONS
 
 SUITE = """format = 1

@@ -9,7 +9,7 @@ from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings
 from lqcd.tmlqcd.operator_keys import read_quarks
 from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Quarks, Thetas
-from solvers.cg.solver import MAX_SHIFTS
+from solvers.cg.options import MAX_SHIFTS
 
 _RATIONALS = ("RAT", "CLOVERRAT", "NDRAT", "NDCLOVERRAT")
 TYPES = (

@@ -6,79 +6,19 @@ cannot branch on a scalar with `if`; it chooses with `where`.
 """
 
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from solvers.spaces import Space
-
-Scalar = Any
-"""Real or complex. It has + - * /, `real`, `imag` and `conjugate()`; a real one compares, with & and |."""
+from solvers.spaces import Scalar, Vector
 
 WORKING_EXPONENT = 16
 """Sources are scaled to about 2 to this power, so that a float holds the square of 1e-17 |b|."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Vector(ABC):
-    """It never changes: every operation makes a new one. A sum has the higher storage of its terms."""
-
-    space: "Space"
-    storage: str
-    """double, single or half."""
-    count: int
-    """The right-hand sides in the stack."""
-
-    is_symbol = False
-    """It only stands for a vector, while a function is being compiled."""
-
-    __array_ufunc__ = None  # so that NumPy leaves `scalar * vector` to the vector
-
-    @abstractmethod
-    def __add__(self, other: Self, /) -> Self: ...
-
-    @abstractmethod
-    def __sub__(self, other: Self, /) -> Self: ...
-
-    @abstractmethod
-    def __rmul__(self, factor: Scalar, /) -> Self: ...
-
-    def __mul__(self, factor: Scalar, /) -> Self:
-        return self.__rmul__(factor)
-
-    def __truediv__(self, divisor: Scalar, /) -> Self:
-        return self.__rmul__(1 / divisor)
-
-    def __neg__(self) -> Self:
-        return self.__rmul__(-1.0)
-
-    @abstractmethod
-    def at(self, storage: str) -> Self:
-        """Rounded or widened to another storage."""
-
-    @abstractmethod
-    def dot(self, other: Self, /) -> Scalar: ...
-
-    @abstractmethod
-    def inner(self, other: Self, /) -> Scalar: ...
-
-    def overlaps(self, basis: Sequence[Self]) -> Sequence[Scalar]:
-        return [vector.inner(self) for vector in basis]
-
-    def combined(self, weights: Sequence[Scalar], basis: Sequence[Self], added: bool) -> Self:
-        """sum_k weight_k basis_k, shaped like this vector, and if `added` on top of it."""
-        first, *others = [self] * added + [w * vector for w, vector in zip(weights, basis, strict=True)]
-        return sum(others, first)
-
-    def run(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
-        """Call a fused function, among whose arguments this is the first vector."""
-        return function(*arguments)
 
 
 def fused(function: Callable[P, T]) -> Callable[P, T]:

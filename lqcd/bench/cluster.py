@@ -91,7 +91,7 @@ def _cost(row: dict[str, Any]) -> float:
 
 def iteration_microseconds(operator: Dirac, **settings: Any) -> float:
     """Of CG, as the difference between a long and a short solve."""
-    backend = operator._stencil.domain.backend
+    backend = operator.space.domain.backend
     source, more = backend.to_device(noise(operator)), PERIOD * (15 if backend.asynchronous else 3)
     short, long = (
         min(attempt(operator, source, maxiter=limit, **settings).seconds for _ in range(3))

@@ -47,7 +47,7 @@ def time_multigrid(
     setup_seconds, settings = time.perf_counter() - start, {"system": "full", "solver": solver}
     solution, times = time_solves(operator, source, settings, 5)
     result = describe_timing(name, gauge, solution, times) | {"setup_seconds": setup_seconds}
-    cycles = operator._binding[1].inverses("full")[0].M
+    cycles = operator.last_setup[1].inverses("full")[0].M
     cycles.hierarchy.adopt(cycles.hierarchy.vectors)
     result["refresh_seconds"] = device_seconds(backend, cycles.follow)
     result["levels"] = list(_levels(operator, cycles, solution.applications))

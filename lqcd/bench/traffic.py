@@ -4,7 +4,7 @@ from lqcd.device.kernels import site_bytes
 from lqcd.fusion.loop import RING_DEPTH, plan_method
 from lqcd.wilson.coefficients import CLOVER_NUMBERS, link_bytes
 from lqcd.wilson.dirac import WilsonOperator
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from lqcd.wilson.stencil import Hop
 from solvers.cg.control import Reliable
 from solvers.cg.multishift import MultiShift, pass_storage
@@ -41,7 +41,7 @@ def schur_bytes(operator: WilsonOperator, storage: str) -> float:
 
 def _step_bytes(operator: WilsonOperator, method: Method, storage: str, shifted: bool, sources: int) -> float:
     total = 0.0
-    for sweep in plan_method(method, Normal(Schur(operator._stencil)), storage, 1, shifted).step.sweeps:
+    for sweep in plan_method(method, Normal(operator.schur), storage, 1, shifted).step.sweeps:
         total += operator.flavours * site_bytes(storage) * (len(sweep.fields) + len(sweep.inputs))
         if isinstance(sweep.stencil, Hop):
             total += _coefficient_bytes(operator, sweep.stencil.kind, storage, sources)
@@ -50,7 +50,7 @@ def _step_bytes(operator: WilsonOperator, method: Method, storage: str, shifted:
 
 def _coefficient_bytes(operator: WilsonOperator, kind: str, storage: str, sources: int) -> float:
     """Of a hop at a site, for one of the sources that share the links and matrices."""
-    stencil, coefficients = operator._stencil, operator._stencil.coefficients
+    stencil, coefficients = operator.schur.stencil, operator.coefficients
     if kind == "site":
         matrix = site_bytes(storage, CLOVER_NUMBERS) * bool(stencil.couplings.csw)
     elif stencil.space.batch(sources).is_staged(storage):

@@ -56,7 +56,7 @@ class Cycles(Operator):
 
     def __init__(self, hierarchy: Hierarchy, S: Schur, effort: Effort) -> None:
         self.hierarchy, self.fine, self._effort, self._version = hierarchy, S, effort, -1
-        sign, couplings, levels = -1 if S.mirrored else 1, S.stencil.couplings, hierarchy.levels
+        sign, couplings, levels = -1 if S.has_negated_mu else 1, S.stencil.couplings, hierarchy.levels
         is_dense = levels[-1].odd.size <= effort.dense and not levels[-1].lattice.split_directions
         heavier = max(abs(couplings.twist), 0 if is_dense else 2 * couplings.kappa * effort.coarsest_mu)
         twists = [*[couplings.twist] * (len(levels) - 1), math.copysign(heavier, couplings.twist)]

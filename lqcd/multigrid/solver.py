@@ -139,7 +139,7 @@ class Multigrid(Solver):
 
     def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
         """Improve the vectors of a prepared solver on this operator's field, when it has moved far."""
-        S, hierarchy = _one_flavour(Schur(operator._stencil)), self._prepared_hierarchy()
+        S, hierarchy = _one_flavour(operator.schur), self._prepared_hierarchy()
         hierarchy.vectors.space.require_same(S.space)
         with S.space.lock, hierarchy.lock:
             setup.improve_vectors(

@@ -10,7 +10,7 @@ from lqcd.errors import InputError
 from lqcd.geometry.lattice import parse_extents
 from lqcd.problems.settings import MASSES, OPTION, SOLVER_FLAGS, Settings, solver_inputs
 from lqcd.solving.preparing import METHODS
-from lqcd.wilson.couplings import Couplings
+from lqcd.wilson.couplings import FIELD_COUPLINGS, Couplings
 from solvers.solver import Solver
 
 BUILT_IN_GAUGE = Path(__file__).parents[1] / "data" / "wilson_b5.80_8x8x8x16.f64.lime"
@@ -125,10 +125,11 @@ class Problem:
         """At the lightest mass, which is that of the solver's set-up."""
         twist: Any = min(self.masses, key=abs) if self.masses else self.two_kappa_mubar or self.two_kappa_mu
         return Couplings(
-            *(self.kappa, self.csw, self.theta_t, 1 + self.doublet, twist or 0.0),
+            **{name: getattr(self, name) for name in FIELD_COUPLINGS},
+            flavours=1 + self.doublet,
+            twist=twist or 0.0,
             epsilon=self.two_kappa_epsbar or 0.0,
             rho=self.rho or 0.0,
-            theta_space=(self.theta_x, self.theta_y, self.theta_z),
         )
 
     @property

@@ -16,7 +16,7 @@ from lqcd.io.npy import write_spinor
 from lqcd.problems.inputs import build_operator, read_gauge
 from lqcd.problems.problem import Problem
 from lqcd.problems.sizing import require_room
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from lqcd.wilson.room import require_memory
 from lqcd.wilson.user_arrays import as_spinors
 from solvers.lanczos import lowest_eigenpairs, vectors_needed
@@ -34,7 +34,7 @@ class Spectrum:
         gauge = read_gauge(problem, world)
         self._operator = build_operator(problem, gauge, backend)
         self._problem = replace(problem, backend=backend.name, gauge_fingerprint=gauge.fingerprint)
-        A = Normal(Schur(self._operator._stencil))
+        A = Normal(self._operator.schur)
         needed = vectors_needed(A, count) * A.space.source_bytes("double")
         require_memory(needed, gauge.lattice, backend, "; ask for fewer eigenpairs")
         self.pairs = lowest_eigenpairs(A, count, problem.tol, progress=progress)
@@ -57,5 +57,5 @@ class Spectrum:
         require_host_memory(operator.lattice, 16 * len(vectors) * math.prod(operator.shape), "eigenvectors")
         spinors = np.zeros((len(vectors), *operator.shape), np.complex128)
         for vector, spinor in zip(vectors, spinors, strict=True):
-            operator._stencil.space.save(vector, as_spinors(spinor, operator.shape), ODD)
+            operator.space.save(vector, as_spinors(spinor, operator.shape), ODD)
         write_spinor(path, spinors, operator.lattice)

@@ -46,7 +46,7 @@ class Binding:
                 inverse.refresh()
         needed = [first_operator(S.stencil, self.solver)]
         if system == "qpqm" and not self.solver.needs_hermitian:
-            needed.append(S.mirror)
+            needed.append(S.negated_mu)
         for A in needed:
             if A not in self._inverses:
                 self._inverses[A] = self.solver.bind(A)
@@ -108,7 +108,7 @@ class _Full:
     def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
         S = self._S
         if self._inverse.hermitian:
-            odd = S.q.mirror @ budget.solve(
+            odd = S.q.negated_mu @ budget.solve(
                 self._inverse, S.q.odd_source(*r), aim * S.stencil.couplings.scale
             )
         else:
@@ -123,7 +123,7 @@ def _full_residual(S: Schur, b_even: Vector, b_odd: Vector, *x: Vector) -> tuple
 
 
 class _TwoSolves:
-    """Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' is the mirrored S."""
+    """Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' has the negated mu."""
 
     _NORM_OF_S = 2.0  # about; the second solve's residual is multiplied by S
 

@@ -7,7 +7,7 @@ import numpy as np
 from lqcd.device.backend import Array
 from lqcd.fields.domain import ODD
 from lqcd.wilson.dirac import WilsonOperator
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from lqcd.wilson.user_arrays import as_spinors
 from solvers.projection import chronological_guess
 from solvers.spaces import Vector
@@ -18,11 +18,11 @@ class EarlierSolutions:
         self._newest_first: deque[Vector] = deque(maxlen=length)
 
     def add(self, operator: WilsonOperator, solution: Array) -> None:
-        self._newest_first.appendleft(operator._stencil.space.load(as_spinors(solution, operator.shape), ODD))
+        self._newest_first.appendleft(operator.space.load(as_spinors(solution, operator.shape), ODD))
 
     def guess(self, operator: WilsonOperator, source: Array) -> Array:
         """On the operator's device, or None while there is nothing to go by."""
-        A = Normal(Schur(operator._stencil))
+        A = Normal(operator.schur)
         best = chronological_guess(
             A, A.space.load(as_spinors(source, operator.shape), ODD), self._newest_first
         )

@@ -30,7 +30,7 @@ def prepare(
     request = Request.checked(METHODS, solver, None, settings)
     if type(request.solver) is CG:
         return request.solver
-    with operator._stencil.space.lock:
+    with operator.space.lock:
         system = "qpqm" if request.solver.needs_hermitian else "full"
         prepared = Preparation(operator, request, system, 1, False, progress).binding.solver
     return replace(prepared, tol=request.solver.tol, maxiter=request.solver.maxiter)
@@ -65,7 +65,7 @@ class Preparation:
         has_guess: bool,
         progress: SetupProgress = silent,
     ) -> None:
-        self._stencil = stencil = operator._stencil
+        self._stencil = stencil = operator.schur.stencil
         self._backend, solver = stencil.domain.backend, _without_limits(request.solver)
         exact = stencil.coefficients.links("double").reals == 12
         self._job = Job(
@@ -90,13 +90,16 @@ class Preparation:
         )
 
     def _bind(self, operator: WilsonOperator, solver: Solver, progress: SetupProgress) -> Binding:
-        if operator._binding is None or solver not in (operator._binding[0], operator._binding[1].solver):
-            operator._binding = None
+        if operator.last_setup is None or solver not in (
+            operator.last_setup[0],
+            operator.last_setup[1].solver,
+        ):
+            operator.last_setup = None
             self._stencil.space.release()
             if solver == solver.unprepared() and not self._is_ample(1):
                 require_room_for(self._job, self._backend, self._job.footprint().operator)
-            operator._binding = solver, Binding(self._stencil, solver, progress)
-        return operator._binding[1]
+            operator.last_setup = solver, Binding(self._stencil, solver, progress)
+        return operator.last_setup[1]
 
     def _is_ample(self, count: int) -> bool:
         vector = self._stencil.space.source_bytes("double")

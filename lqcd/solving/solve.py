@@ -67,7 +67,7 @@ def solve(
     _check_system(operator, system, request, stacked)
     if guesses is not None and guesses.shape != sources.shape:
         raise InputError(f"the guess must have the source's shape, {list(np.shape(source))}")
-    space = operator._stencil.space
+    space = operator.space
     with space.lock:
         start = time.perf_counter()
         ready = Preparation(operator, request, system, len(sources), guess is not None)
@@ -112,7 +112,7 @@ def _check_system(operator: WilsonOperator, system: str, request: Request, stack
     checks.choice("system", system, SYSTEMS)
     if request.shifts is not None and (system == "full" or stacked):
         raise InputError("shifts apply only to the system qpqm with a single source")
-    if system == "full" and operator._stencil.couplings.rho:
+    if system == "full" and operator.couplings.rho:
         raise InputError("rho applies only to the system qpqm: the full operator does not contain it")
 
 

@@ -15,9 +15,9 @@ FULL_KINDS = ("full", "full_dagger")
 
 
 def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
-    """`kind` is full, schur, completed or normal; all but the last may end in _dagger.
+    """`kind` is full, schur, with_even_sites or normal; all but the last may end in _dagger.
 
-    `completed` keeps the odd sites of v and puts B_ee^-1 H_eo v on the even ones, as forces need.
+    `with_even_sites` keeps the odd sites of v and puts B_ee^-1 H_eo v on the even ones, as forces need.
     """
     space = S.space
     with space.lock:
@@ -34,13 +34,13 @@ def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
 @fused
 def _applied(S: Schur, kind: str, odd: Vector, even: Any) -> tuple[Vector, ...]:
     """Its odd sites, and its even ones unless they are zero."""
-    side = S.mirror if kind.endswith("_dagger") else S
+    side = S.negated_mu if kind.endswith("_dagger") else S
     parts: tuple[Vector, ...]
     if kind == "full":
         parts = S.full(even, odd)[::-1]
     elif kind == "full_dagger":
         parts = tuple(map(gamma_5, side.full(gamma_5(even), gamma_5(odd))))[::-1]
-    elif kind.startswith("completed"):
+    elif kind.startswith("with_even_sites"):
         parts = odd, side.even_part(odd)
     else:
         parts = ((Normal(S) if kind == "normal" else side.q) @ odd,)

@@ -42,13 +42,7 @@ class Coefficients:
     def __init__(self, domain: Domain, gauge: GaugeField, couplings: Couplings) -> None:
         self.domain, self._couplings = domain, couplings
         self.link_count = domain.padded + max(domain.face_sites)
-        self.field = (
-            gauge.identity,
-            couplings.kappa,
-            couplings.csw,
-            couplings.theta_space,
-            couplings.theta_t,
-        )
+        self.field = (gauge.identity, *couplings.field_couplings().values())
         """Equal for operators that differ only in their masses."""
         source = {"gauge": domain.extended_links(gauge), "margins": domain.lattice.margins(1)}
         self._clover: dict[tuple[str, int], Array] = {}

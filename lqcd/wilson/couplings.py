@@ -2,24 +2,47 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 from lqcd.geometry.lattice import Extents
 
 
-@dataclass(frozen=True)
-class Couplings:
-    """M = A + i twist gamma_5 tau_3 - epsilon tau_1 - H, and Q with rho on the odd sites, times `scale`."""
+@dataclass(frozen=True, kw_only=True)
+class FieldCouplings:
+    """What all the quark masses on one gauge field share, and with it the links and the clover term.
+
+    A quark gains the phase exp(i pi theta) across the lattice, so theta = 1 is antiperiodic.
+    """
 
     kappa: float
-    csw: float
-    theta_t: float
-    flavours: int
-    twist: float
+    csw: float = 0.0
+    theta_x: float = 0.0
+    theta_y: float = 0.0
+    theta_z: float = 0.0
+    theta_t: float = 1.0
+
+    @property
+    def thetas(self) -> tuple[float, ...]:
+        return self.theta_x, self.theta_y, self.theta_z, self.theta_t
+
+    def field_couplings(self) -> dict[str, Any]:
+        """As keywords, without whatever a subclass adds."""
+        return {name: getattr(self, name) for name in FIELD_COUPLINGS}
+
+
+FIELD_COUPLINGS = tuple(each.name for each in fields(FieldCouplings))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Couplings(FieldCouplings):
+    """M = A + i twist gamma_5 tau_3 - epsilon tau_1 - H, and Q with rho on the odd sites, times `scale`."""
+
+    flavours: int = 1
+    twist: float = 0.0
     epsilon: float = 0.0
     rho: float = 0.0
     scale: float = 1.0
-    theta_space: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     @property
     def twist_root(self) -> complex:
@@ -28,6 +51,5 @@ class Couplings:
 
     def phases(self, dims: Extents) -> dict[str, tuple[float, ...]]:
         """Those of a hop along x, y, z and t, as a kernel's arguments."""
-        thetas = (*self.theta_space, self.theta_t)
-        angles = [theta * math.pi / extent for theta, extent in zip(thetas, dims, strict=True)]
+        angles = [theta * math.pi / extent for theta, extent in zip(self.thetas, dims, strict=True)]
         return {"phase_re": tuple(map(math.cos, angles)), "phase_im": tuple(map(math.sin, angles))}

@@ -5,7 +5,8 @@ import time
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from lqcd.fields.domain import domain_of
 from lqcd.fields.gauge import GaugeField
 from lqcd.wilson.by_name import FULL_KINDS, apply_by_name
 from lqcd.wilson.coefficients import Coefficients
-from lqcd.wilson.couplings import Couplings
+from lqcd.wilson.couplings import FIELD_COUPLINGS, Couplings, FieldCouplings
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.room import require_room_to_build
 from lqcd.wilson.stencil import Stencil
@@ -31,6 +32,8 @@ class WilsonOperator:
     """What `Dirac` and `Doublet` share. It keeps its own copy of the links, on the device."""
 
     _NAMES: ClassVar[Mapping[str, str]]
+    kappa: float
+    """This and the other `FieldCouplings` are attributes that can only be read."""
 
     def __init__(
         self, gauge: GaugeField, couplings: Couplings, backend: str | Backend, transport: str
@@ -49,15 +52,17 @@ class WilsonOperator:
         """The time that building it took."""
 
     def _adopt(self, coefficients: Coefficients, couplings: Couplings) -> Self:
-        self._stencil = Stencil(coefficients, couplings)
-        self._binding: Any = None
-        """The set-up of the last solver that had one."""
-        weakref.finalize(self, self._stencil.space.release).atexit = False
+        self.schur = Schur(Stencil(coefficients, couplings))
+        """The even-odd operator on device vectors, which is what solvers are given."""
+        self.couplings, self.coefficients, self.space = couplings, coefficients, self.schur.space
+        self.last_setup: Any = None
+        """What `lqcd.solve` keeps of the last solver that had a set-up."""
+        weakref.finalize(self, self.space.release).atexit = False
         return self
 
     def __copy__(self) -> Self:
         """It shares the coefficients, and has fields of its own to solve with."""
-        return self._like(self._stencil.coefficients, self._stencil.couplings)
+        return self._like(self.coefficients, self.couplings)
 
     def _like(self, coefficients: Coefficients, couplings: Couplings) -> Self:
         other = object.__new__(type(self))
@@ -67,29 +72,22 @@ class WilsonOperator:
     @property
     def backend(self) -> str:
         """Where it runs: gpu or cpu."""
-        return self._stencil.domain.backend.name
+        return self.space.domain.backend.name
 
     @property
     def transport(self) -> str | None:
         """How its halos travel, or None on a single rank."""
-        transport = self._stencil.domain.transport
+        transport = self.space.domain.transport
         return None if transport is None else transport.name
 
     @property
     def flavours(self) -> int:
-        return self._stencil.couplings.flavours
+        return self.couplings.flavours
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of this rank's part of a spinor: [t, z, y, x, spin, colour]. The doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
-
-    kappa = property(lambda self: self._stencil.couplings.kappa)
-    csw = property(lambda self: self._stencil.couplings.csw)
-    theta_x = property(lambda self: self._stencil.couplings.theta_space[0])
-    theta_y = property(lambda self: self._stencil.couplings.theta_space[1])
-    theta_z = property(lambda self: self._stencil.couplings.theta_space[2])
-    theta_t = property(lambda self: self._stencil.couplings.theta_t)
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
         """Apply an operator by name to a NumPy or CuPy array, with fields stored in double, single or half.
@@ -125,11 +123,16 @@ class WilsonOperator:
         )
 
 
+for _name in FIELD_COUPLINGS:
+    setattr(WilsonOperator, _name, property(attrgetter(f"couplings.{_name}")))
+
+
 class Dirac(WilsonOperator):
     """One flavour: M = A + i m gamma_5 - H and its adjoint Mdag, and the odd-site Qp, Qm and QpQm.
 
     Give the twisted mass as `mu` (a mu) or as `two_kappa_mu` (m). `rho` adds to m on the odd sites of Qp
-    and Qm. `theta_t` = 1 makes time antiperiodic. `transport` says how halos travel between GPUs.
+    and Qm. The other couplings are `kappa`, `csw`, and `theta_x` to `theta_t`, of which the last is 1 by
+    default and makes time antiperiodic. `transport` says how halos travel between GPUs.
     """
 
     _NAMES: ClassVar = {
@@ -144,45 +147,39 @@ class Dirac(WilsonOperator):
         self,
         gauge: GaugeField,
         *,
-        kappa: float,
-        csw: float = 0.0,
         mu: float | None = None,
         two_kappa_mu: float | None = None,
         rho: float = 0.0,
-        theta_x: float = 0.0,
-        theta_y: float = 0.0,
-        theta_z: float = 0.0,
-        theta_t: float = 1.0,
         backend: str | Backend = "auto",
         transport: str = "auto",
+        **field_couplings: float,
     ) -> None:
-        common = _common(kappa, csw, theta_x, theta_y, theta_z, theta_t)
-        twist = _mass("mu", mu, two_kappa_mu, kappa)
+        common = _checked(field_couplings)
+        twist = _mass("mu", mu, two_kappa_mu, common.kappa)
         super().__init__(
             gauge, replace(common, twist=twist, rho=checked_coupling("rho", rho)), backend, transport
         )
 
-    two_kappa_mu = property(lambda self: self._stencil.couplings.twist)
+    two_kappa_mu = property(lambda self: self.couplings.twist)
     mu = property(lambda self: self.two_kappa_mu / (2 * self.kappa))
-    rho = property(lambda self: self._stencil.couplings.rho)
+    rho = property(lambda self: self.couplings.rho)
 
     def with_rho(self, rho: float) -> Self:
         """The same operator at another rho. The two share their links and clover term."""
-        return self._like(
-            self._stencil.coefficients, replace(self._stencil.couplings, rho=checked_coupling("rho", rho))
-        )
+        return self._like(self.coefficients, replace(self.couplings, rho=checked_coupling("rho", rho)))
 
     def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
         """The same at another twisted mass, with which it also shares them."""
-        couplings = replace(self._stencil.couplings, twist=_mass("mu", mu, two_kappa_mu, self.kappa))
-        with self._stencil.domain.backend.lock:
-            return self._like(self._stencil.coefficients.at_mass(couplings), couplings)
+        couplings = replace(self.couplings, twist=_mass("mu", mu, two_kappa_mu, self.kappa))
+        with self.space.domain.backend.lock:
+            return self._like(self.coefficients.at_mass(couplings), couplings)
 
 
 class Doublet(WilsonOperator):
     """Two flavours: M = A + i mb gamma_5 tau_3 - eb tau_1 - H and Mdag, and the odd-site Q, Qdag and QQdag.
 
     Give each mass as a mass (`mubar`, `epsbar`) or times 2 kappa. Q is divided by sqrt(`stilde_max`).
+    The other couplings are those of `Dirac`.
     """
 
     _NAMES: ClassVar = {
@@ -197,38 +194,34 @@ class Doublet(WilsonOperator):
         self,
         gauge: GaugeField,
         *,
-        kappa: float,
-        csw: float = 0.0,
         mubar: float | None = None,
         epsbar: float | None = None,
         two_kappa_mubar: float | None = None,
         two_kappa_epsbar: float | None = None,
         stilde_max: float = 1.0,
-        theta_x: float = 0.0,
-        theta_y: float = 0.0,
-        theta_z: float = 0.0,
-        theta_t: float = 1.0,
         backend: str | Backend = "auto",
         transport: str = "auto",
+        **field_couplings: float,
     ) -> None:
+        common = _checked(field_couplings)
         self.stilde_max = positive_coupling("stilde_max", stilde_max)
         couplings = replace(
-            _common(kappa, csw, theta_x, theta_y, theta_z, theta_t),
+            common,
             flavours=2,
-            twist=_mass("mubar", mubar, two_kappa_mubar, kappa),
-            epsilon=_mass("epsbar", epsbar, two_kappa_epsbar, kappa),
+            twist=_mass("mubar", mubar, two_kappa_mubar, common.kappa),
+            epsilon=_mass("epsbar", epsbar, two_kappa_epsbar, common.kappa),
             scale=1 / math.sqrt(stilde_max),
         )
         super().__init__(gauge, couplings, backend, transport)
 
-    two_kappa_mubar = property(lambda self: self._stencil.couplings.twist)
-    two_kappa_epsbar = property(lambda self: self._stencil.couplings.epsilon)
+    two_kappa_mubar = property(lambda self: self.couplings.twist)
+    two_kappa_epsbar = property(lambda self: self.couplings.epsilon)
     mubar = property(lambda self: self.two_kappa_mubar / (2 * self.kappa))
     epsbar = property(lambda self: self.two_kappa_epsbar / (2 * self.kappa))
 
 
 def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:
-    result = apply_by_name(Schur(operator._stencil, storage), kind, as_spinors(spinor, operator.shape))
+    result = apply_by_name(operator.schur.at(storage), kind, as_spinors(spinor, operator.shape))
     return result.reshape(operator.shape)
 
 
@@ -242,18 +235,10 @@ def positive_coupling(name: str, value: Any) -> float:
     return float(value)
 
 
-def _common(kappa: float, csw: float, *thetas: float) -> Couplings:
-    *space, time = (
-        checked_coupling(f"theta_{axis}", theta) for axis, theta in zip("xyzt", thetas, strict=True)
-    )
-    return Couplings(
-        positive_coupling("kappa", kappa),
-        checked_coupling("csw", csw),
-        time,
-        1,
-        0.0,
-        theta_space=tuple(space),
-    )
+def _checked(field_couplings: Mapping[str, float]) -> Couplings:
+    given = FieldCouplings(**field_couplings).field_couplings()
+    positive_coupling("kappa", given["kappa"])
+    return Couplings(**{name: cast(Any, checked_coupling(name, value)) for name, value in given.items()})
 
 
 def _mass(name: str, plain: float | None, doubled: float | None, kappa: float) -> float:

@@ -21,10 +21,10 @@ class Schur(Operator):
 
     stencil: Stencil
     storage: str = "double"
-    mirrored: bool = False
+    has_negated_mu: bool = False
     """With the opposite twist and rho, which makes it gamma_5 S^dagger gamma_5."""
     as_q: bool = False
-    """Times gamma_5 and the doublet's scale. That is Q, or if mirrored, Q^dagger."""
+    """Times gamma_5 and the doublet's scale. That is Q, or with the negated mu, Q^dagger."""
 
     @property
     def space(self) -> SpinorSpace:
@@ -34,8 +34,8 @@ class Schur(Operator):
         return replace(self, storage=storage)
 
     @property
-    def mirror(self) -> "Schur":
-        return replace(self, mirrored=not self.mirrored)
+    def negated_mu(self) -> "Schur":
+        return replace(self, has_negated_mu=not self.has_negated_mu)
 
     @property
     def q(self) -> "Schur":
@@ -43,7 +43,7 @@ class Schur(Operator):
 
     @property
     def adjoint(self) -> Operator:
-        return self.mirror if self.as_q else _SchurAdjoint(self)
+        return self.negated_mu if self.as_q else _SchurAdjoint(self)
 
     @fused
     def __matmul__(self, v: Any, /) -> Vector:
@@ -68,7 +68,7 @@ class Schur(Operator):
         return self._hop("site", EVEN, odd, even), self._hop("site", ODD, even, odd)
 
     def _hop(self, kind: Any, parity: int, neighbours: Any, own: Vector | None, **form: bool) -> Vector:
-        hop = Hop(self.stencil, kind, parity, self.storage, self.mirrored, **form)
+        hop = Hop(self.stencil, kind, parity, self.storage, self.has_negated_mu, **form)
         return neighbours.trace.hop(hop, neighbours, own)
 
 
@@ -85,7 +85,7 @@ class _SchurAdjoint(Operator):
 
     @fused
     def __matmul__(self, v: Vector, /) -> Vector:
-        return gamma_5(self.adjoint.mirror @ gamma_5(v))
+        return gamma_5(self.adjoint.negated_mu @ gamma_5(v))
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Normal(Operator):
     def __matmul__(self, v: Any, /) -> Vector:
         # (v, A v) is the norm of the half-way result, so CG has that sum two hops early.
         v = v.at(self.schur.storage)
-        halfway = self.schur.q.mirror @ v
+        halfway = self.schur.q.negated_mu @ v
         norm = halfway.dot(halfway)
         if self.shift is not None:
             norm += self.shift * v.dot(v)

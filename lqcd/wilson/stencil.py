@@ -37,7 +37,7 @@ class Hop:
     """B^-1 (o + H n), where o is optional; B o - H n; or o + H n."""
     parity: int
     storage: str
-    mirrored: bool = False
+    has_negated_mu: bool = False
     """With the opposite twist."""
     with_rho: bool = False
     as_q: bool = False
@@ -129,7 +129,7 @@ class Stencil:
         domain, links = self.domain, self.coefficients.links(storage)
         constants = {name: kernel.constants[name] for name in _CONSTANTS_OF_HOPPING}
         constants |= {"LINK_REALS": links.reals, "ON_BOUNDARY": halos is not None}
-        constants["SPATIAL_PHASES"] = any(self.couplings.theta_space)
+        constants["SPATIAL_PHASES"] = any(self.couplings.thetas[:3])
         arguments = {
             **domain.geometry[hop.parity],
             "padded": domain.padded,
@@ -148,7 +148,7 @@ class Stencil:
         return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
 
     def _site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
-        couplings, sign = self.couplings, -1.0 if hop.mirrored else 1.0
+        couplings, sign = self.couplings, -1.0 if hop.has_negated_mu else 1.0
         arguments = {
             "kappa": couplings.kappa,
             "twist": sign * (couplings.twist + (couplings.rho if hop.with_rho else 0.0)),
@@ -159,7 +159,7 @@ class Stencil:
         }
         if hop.kind == "inverse":
             inverse = (
-                self.coefficients.whole_inverse(storage, hop.mirrored)
+                self.coefficients.whole_inverse(storage, hop.has_negated_mu)
                 if staged
                 else self.coefficients.inverse(storage)
             )

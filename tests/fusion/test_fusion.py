@@ -6,7 +6,7 @@ import pytest
 import lqcd
 from lqcd.fusion.loop import plan_method
 from lqcd.fusion.scalars import TraceError
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from solvers import Recurrence, Step, dot
 from solvers.cg.classic import CLASSIC
 from solvers.cg.control import Reliable
@@ -16,7 +16,7 @@ from solvers.cg.variants import find_recurrence, recurrence_names
 
 def plan_of(method, shifted=False):
     unit = lqcd.GaugeField(np.broadcast_to(np.eye(3), (2, 2, 2, 2, 4, 3, 3)))
-    A = Normal(Schur(lqcd.Dirac(unit, kappa=0.1, backend="cpu")._stencil))
+    A = Normal(lqcd.Dirac(unit, kappa=0.1, backend="cpu").schur)
     return plan_method(method, A, "half", shifted=shifted).step
 
 

@@ -10,7 +10,7 @@ from tmlqcd import LIGHT, distance, operator, reference, tiny_gauge
 
 from lqcd.fields.domain import ODD
 from lqcd.fusion.scalars import TraceError
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from solvers import dot, fused, inner, quotient, ratio, where
 from solvers.array_space import ArraySpace, ArrayVector, Matrix
 from solvers.system import Status
@@ -96,7 +96,7 @@ class BothWays:
 
     def __init__(self, backend):
         self._dirac = operator(LIGHT, backend, FIELD)
-        compiled = Normal(Schur(self._dirac._stencil))
+        compiled = Normal(self._dirac.schur)
         self.compiled = compiled, [compiled.space.noise(seed, 2) for seed in range(3)]
         matrix = LinearOperator((SIZE, SIZE), self._product, dtype=complex)
         plain = Matrix(matrix, ArraySpace(SIZE, matrix.dtype))

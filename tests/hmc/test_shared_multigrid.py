@@ -45,7 +45,7 @@ def set_ups(monkeypatch):
     found = []
 
     def noting(operator, *arguments, **options):
-        found.append(operator._stencil.couplings.rho)
+        found.append(operator.couplings.rho)
         return lqcd.prepare(operator, *arguments, **options)
 
     monkeypatch.setattr(multigrid, "prepare", noting)

@@ -6,7 +6,6 @@ from tmlqcd import LIGHT, distance, operator, reference
 
 import lqcd
 from lqcd.multigrid import galerkin
-from lqcd.wilson.operators import Schur
 
 COUPLINGS = LIGHT | {"theta_x": 0.4}
 
@@ -14,7 +13,7 @@ COUPLINGS = LIGHT | {"theta_x": 0.4}
 def prolongators(hierarchy, dirac):
     """Each level's P as a function of [site, component], from the pieces that the hierarchy keeps."""
     backend = hierarchy.domain.backend
-    fine = hierarchy.transfer.cut(Schur(dirac._stencil), hierarchy.vectors)
+    fine = hierarchy.transfer.cut(dirac.schur, hierarchy.vectors)
     galerkin.orthonormalise(backend.xp, fine)
     for pieces, level in zip([fine, *hierarchy.prolongators], hierarchy.levels, strict=True):
         yield backend.to_host(pieces)[:, :, : level.vectors].astype(complex), level.aggregates.members
@@ -49,7 +48,7 @@ def apply_coarse(level, x):
 def test_every_level_is_the_projection_of_the_fine_operator(blocks, backend):
     dirac = operator(COUPLINGS, backend)
     hierarchy = lqcd.prepare(dirac, "mg", blocks=blocks, vectors="6,4", rounds=0)._hierarchy
-    hierarchy.follow(Schur(dirac._stencil))
+    hierarchy.follow(dirac.schur)
     chain, random = [], np.random.default_rng(0)
     for P, level in zip(prolongators(hierarchy, dirac), hierarchy.levels, strict=True):
         chain.append(P)

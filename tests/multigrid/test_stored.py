@@ -8,7 +8,6 @@ from support import BENCHMARK
 from tmlqcd import LIGHT, gauge, operator
 
 import lqcd
-from lqcd.wilson.operators import Schur
 from solvers.algebra import dot
 
 FORMAT_1 = Path(__file__).with_name("setup-format-1.lime")
@@ -32,7 +31,7 @@ def test_format_1_opens_whole():
     assert (loaded.blocks, loaded.vectors) == ("2x3x2x5", "2")
     vectors = loaded._hierarchy.vectors
     for v in vectors.space.split(vectors):  # of unit length, and nearly null: noise would give over 0.5
-        image = Schur(dirac._stencil) @ v.at("double")
+        image = dirac.schur @ v.at("double")
         assert dot(v, v) == pytest.approx(1, abs=1e-4)
         assert dot(image, image) < 0.2
 

@@ -78,9 +78,9 @@ def test_a_batch_that_does_not_fit_is_split(backend, monkeypatch):
     sources = mixed_sources(dirac)
     whole = lqcd.solve(operator(LIGHT, backend), sources, system="full")
     request = Request.checked(METHODS, "cg", None, {})
-    room = Job(dirac.lattice, dirac._stencil.couplings, backend, request, "full", 3).footprint().solving
+    room = Job(dirac.lattice, dirac.couplings, backend, request, "full", 3).footprint().solving
     monkeypatch.setattr(type(choose_backend(backend)), "free_bytes", lambda self: room)
-    space, sizes = dirac._stencil.space, []
+    space, sizes = dirac.space, []
     system = space.system
     monkeypatch.setattr(space, "system", lambda A, b, *rest: sizes.append(b.count) or system(A, b, *rest))
     split = lqcd.solve(dirac, sources, system="full")

@@ -116,7 +116,7 @@ def test_every_operator_and_dagger_with_all_couplings_distinct(case, precision, 
 
 def test_the_inverse_is_abridged_only_where_that_is_exact_to_the_precision():
     def forms(couplings):
-        coefficients = operator(couplings)._stencil.coefficients
+        coefficients = operator(couplings).coefficients
         return [coefficients.inverse(storage).form for storage in BOUNDS]
 
     assert forms(LIGHT) == [InverseForm.BOTH, InverseForm.BOTH, InverseForm.SQUARED]
@@ -129,7 +129,7 @@ def test_the_inverse_is_abridged_only_where_that_is_exact_to_the_precision():
 def test_single_precision_takes_the_series_only_where_it_is_exact(epsbar, form, compressing):
     couplings = CLOVER | {"two_kappa_mubar": 0.0264, "two_kappa_epsbar": epsbar}
     dirac = operator(couplings, compressing)
-    assert dirac._stencil.coefficients.inverse("single").form == form
+    assert dirac.coefficients.inverse("single").form == form
     b = lqcd.noise(dirac)
     assert distance(dirac.apply("Q", b, "single"), reference(couplings).Q(b)) < BOUNDS["single"] / 3
 
@@ -154,7 +154,7 @@ def test_links_are_compressed_only_where_that_is_exact(field, reals, compressing
     field = field()
     dirac = operator(LIGHT, compressing, field)
     b = lqcd.noise(dirac)
-    assert [dirac._stencil.coefficients.links(storage).reals for storage in BOUNDS] == reals
+    assert [dirac.coefficients.links(storage).reals for storage in BOUNDS] == reals
     for precision, bound in BOUNDS.items():
         assert distance(dirac.apply("M", b, precision), reference(LIGHT, field).M(b)) < bound
 

@@ -10,7 +10,7 @@ from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.coefficients import Coefficients
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator, apply_chain
-from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.operators import Normal
 from solvers import lanczos
 
 _SPECTRUM_ACCURACY = 0.02
@@ -43,7 +43,7 @@ class Family:
         if self._head is None:
             given = {name: value for name, value in asdict(self._quarks).items() if value is not None}
             self._head = (Doublet if self._quarks.doublet else Dirac)(gauge, backend=self._backend, **given)
-        elif not self._head._stencil.coefficients.renew(gauge):
+        elif not self._head.coefficients.renew(gauge):
             self._members.clear()
         self._gauge = gauge
 
@@ -60,14 +60,14 @@ class Fermion:
 
     def anew(self, gauge: GaugeField) -> WilsonOperator:
         """The same, without the set-up that it has kept of a solver."""
-        (operator := self.on(gauge))._binding = None
+        (operator := self.on(gauge)).last_setup = None
         return operator
 
     def couplings(self, gauge: GaugeField) -> Couplings:
-        return self.on(gauge)._stencil.couplings
+        return self.on(gauge).couplings
 
     def coefficients(self, gauge: GaugeField) -> Coefficients:
-        return self.on(gauge)._stencil.coefficients
+        return self.on(gauge).coefficients
 
     def q(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
         return apply_chain(self.on(gauge), "schur_dagger" if dagger else "schur", v)
@@ -77,13 +77,13 @@ class Fermion:
 
     def spectral_range(self, gauge: GaugeField, seed: int) -> tuple[float, float]:
         """Of Q Q^dagger before its division by StildeMax. Both ends lie inside the true range."""
-        A, scale = Normal(Schur(self.on(gauge)._stencil)), self.quarks.stilde_max or 1.0
+        A, scale = Normal(self.on(gauge).schur), self.quarks.stilde_max or 1.0
         with A.space.lock:
             least, most = lanczos.spectral_range(A, A.space.noise(seed), _SPECTRUM_ACCURACY)
         return least * scale, most * scale
 
     def completed(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
-        return apply_chain(self.on(gauge), "completed_dagger" if dagger else "completed", v)
+        return apply_chain(self.on(gauge), "with_even_sites_dagger" if dagger else "with_even_sites", v)
 
 
 class Fermions:

@@ -60,7 +60,11 @@ def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
 def _couplings(quarks: Quarks) -> Couplings:
     twist = quarks.two_kappa_mubar or quarks.two_kappa_mu or 0.0
     return Couplings(
-        quarks.kappa, quarks.csw, quarks.theta_t, 1 + quarks.doublet, twist, quarks.two_kappa_epsbar or 0.0
+        kappa=quarks.kappa,
+        csw=quarks.csw,
+        flavours=1 + quarks.doublet,
+        twist=twist,
+        epsilon=quarks.two_kappa_epsbar or 0.0,
     )
 
 

@@ -40,6 +40,9 @@ class DeflatedCG(CG):
         modes = lowest_eigenpairs(
             A, self.vectors, _MODE_TOLERANCE, "single", relative=True, progress=progress
         )
+        return self.with_modes(modes)
+
+    def with_modes(self, modes: Eigenpairs) -> Self:
         return replace(self, _modes=modes)
 
     def smaller(self) -> Iterator[dict[str, Any]]:
@@ -81,7 +84,7 @@ class _Deflated(Inverse):
                 length *= 2  # the modes do not help, so let it become plain CG
             x, total = stage.x, total.followed_by(stage) if total else stage
             left -= stage.longest
-            if left <= 0 or self.space.rehearsal or all(o.stop_reason != "maxiter" for o in stage.outcomes):
+            if left <= 0 or all(o.stop_reason != "maxiter" for o in stage.outcomes):
                 return total
 
     def _improved(self, A: Operator, b: Vector, x: Vector, target: Scalar) -> Vector:

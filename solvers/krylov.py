@@ -151,15 +151,11 @@ class Restarted(Inverse):
         """Returns a correction, and the right-hand sides that are to take it."""
         assert self.solver.delta is not None
         watch.aim = np.maximum(_MARGIN**2 * watch.target, self.solver.delta**2 * watch.true_rr)
-        most = self.solver.restart or (3 if self.space.rehearsal else None)
         with np.errstate(all="ignore"):  # a right-hand side that has ended may divide by zero
-            for x, rr in itertools.islice(self._iterates(r), most):  # noqa: B007
+            for x, rr in itertools.islice(self._iterates(r), self.solver.restart):  # noqa: B007
                 if not watch.iterates_on(rr):
                     break
-        usable = watch.active
-        if self.space.rehearsal:
-            watch.maxiter = watch.iterations.max() + (watch.restarts < 2) * (most or 0)
-        return x() if callable(x) else x, usable
+        return x() if callable(x) else x, watch.active
 
 
 class _Watch:

@@ -63,7 +63,7 @@ def _quadratures(A: Operator, start: Vector) -> Iterator[_Quadrature]:
         w, alpha, ww = _plain_step(A, v, before, beside[-1])
         diagonal.append(float(alpha[0]))
         beside.append(math.sqrt(ww[0]))
-        is_last = beside[-1] <= 1e-14 * abs(diagonal[0]) or steps == _MOST_PLAIN_STEPS or A.space.rehearsal
+        is_last = beside[-1] <= 1e-14 * abs(diagonal[0]) or steps == _MOST_PLAIN_STEPS
         if steps == next_look or is_last:
             values, vectors = eigh_tridiagonal(diagonal, beside[1:-1])
             yield _Quadrature(values, vectors[0] ** 2, beside[-1] * abs(vectors[-1]))
@@ -108,7 +108,7 @@ def chebyshev(A: Operator, v: Vector, low: float, high: float, degree: int) -> V
     """A polynomial of A that stays within 1 from `low` to `high`, and grows as fast as any below `low`."""
     scale, shift = 2 / (high - low), (high + low) / (high - low)
     before, v = v, _chebyshev_step(A, v, v, scale, shift + 1)
-    for _ in range(min(degree, 3) - 1 if A.space.rehearsal else degree - 1):
+    for _ in range(degree - 1):
         before, v = v, _chebyshev_step(A, v, before, 2 * scale, 2 * shift)
     return v
 
@@ -158,9 +158,6 @@ class _Search:
         """None if the polynomial leaves out some of the wanted eigenvalues."""
         settled, aim = np.zeros(count), max(tol / (2 * largest), 4 * ROUNDING[self._basis[0].storage])
         for restart in range(_MOST_RESTARTS):
-            if self._A.space.rehearsal:
-                self._rehearse(count)
-                break
             beta = self._fill()
             thetas, rotation = np.linalg.eigh(self._matrix[:-1, :-1], "U")
             thetas, rotation = thetas[::-1], rotation[:, ::-1]
@@ -180,13 +177,6 @@ class _Search:
         order, residuals = np.argsort(values), np.sqrt(residuals)
         vectors = [self._basis[k] for k in order]
         return Eigenpairs(values[order], vectors, residuals[order], largest, bool((residuals <= tol).all()))
-
-    def _rehearse(self, count: int) -> None:
-        """Only the last step, which holds the most memory."""
-        space, storage = self._A.space, self._basis[0].storage
-        self._basis += [space.zeros(1, storage) for _ in range(self._size - 1)]
-        self._fill()
-        self._restart(np.zeros(count), np.zeros((self._size, count)), count)
 
     def _fill(self) -> float:
         """Returns how strongly the full basis is coupled to its last vector."""

@@ -87,8 +87,6 @@ def _harmonic_ritz_values(A: Operator, M: Operator, count: int, storage: str) ->
         if norm[0] < 1e-5 * abs(hessenberg).max():  # the space has no more dimensions
             hessenberg = hessenberg[: k + 2, : k + 1]
             break
-    if A.space.rehearsal:
-        return [2 + 1j] * count
     if not np.isfinite(hessenberg).all():  # which a solve then reports as a breakdown
         return [np.nan]
     values = np.linalg.eigvals(np.linalg.solve(hessenberg[:-1].conj().T, hessenberg.conj().T @ hessenberg))

@@ -13,10 +13,7 @@ class Projection(Operator):
 
     def __init__(self, A: Operator, basis: Sequence[Vector]) -> None:
         self._space, self._basis, self.hermitian = A.space, basis, A.hermitian
-        if A.space.rehearsal:
-            self._inverse = np.eye(len(basis))
-        else:
-            self._inverse = np.linalg.pinv(np.transpose([np.ravel(overlaps(basis, A @ v)) for v in basis]))
+        self._inverse = np.linalg.pinv(np.transpose([np.ravel(overlaps(basis, A @ v)) for v in basis]))
 
     @property
     def space(self) -> Space:

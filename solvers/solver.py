@@ -67,6 +67,11 @@ class Solver(ABC):
     def needs_hermitian(self) -> bool:
         return self.hermitian or any(inner.needs_hermitian for inner in self.nested.values())
 
+    def fitted(self, A: Operator) -> Self:
+        """Itself, with the options that it chooses for this operator's lattice. That takes no work."""
+        changes: dict[str, Any] = {name: inner.fitted(A) for name, inner in self.nested.items()}
+        return replace(self, **changes)
+
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
         """Itself, carrying the part of its set-up that also serves other masses, such as low modes."""
         return self

@@ -86,9 +86,6 @@ class Vector(ABC):
 class Space(ABC):
     dimension: int
 
-    rehearsal = False
-    """It only counts memory and computes nothing, so a loop should end once it has allocated all."""
-
     def __init__(self) -> None:
         self.applications: Counter[int] = Counter()
         """How often each level's operator has been applied to a right-hand side. Level 0 is the finest."""

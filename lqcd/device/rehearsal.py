@@ -24,7 +24,10 @@ class _Idle(Launch):
 
 
 class Rehearsal(Backend):
-    """It makes the choices of a GPU or of a CPU. Every number that comes back from it is 1."""
+    """It makes the choices of a GPU or of a CPU. The numbers that come back from it are arbitrary.
+
+    They lie between 1 and 2, so no residual falls, and no small matrix that is made of them is singular.
+    """
 
     xp = np
     rehearsal = True
@@ -36,6 +39,7 @@ class Rehearsal(Backend):
         self.asynchronous = self.compresses_links = self.stages_batches = like == "gpu"
         self.team = TILE if like == "gpu" else 1
         self.held = self.peak = 0
+        self._random = np.random.default_rng(0)
 
     def allocate(self, count: int) -> Array:
         """Pages that can only be read take no memory, however many they are."""
@@ -55,11 +59,11 @@ class Rehearsal(Backend):
         return self.empty(array.shape, array.dtype)
 
     def to_host(self, array: Array) -> NDArray[Any]:
-        return np.ones(array.nbytes // 8).view(array.dtype)
+        return self._random.uniform(1, 2, array.nbytes // 8).view(array.dtype)
 
     def copy(self, to: Array, source: Array) -> None:
         if to.flags.writeable:
-            to.fill(1)
+            to[...] = self._random.uniform(1, 2, to.shape)
 
     def zero(self, buffer: Array) -> None: ...
 

@@ -79,7 +79,6 @@ class DeviceSpace(FieldSpace):
 
     def __init__(self, sites: Sites, flavours: int, dimension: int) -> None:
         super().__init__(sites, flavours, dimension)
-        self.rehearsal = sites.backend.rehearsal
         shares_device = sites.is_split or self.backend.asynchronous
         self.lock = self.backend.lock if shares_device else Lock()
         """Held for a solve. On a GPU or under MPI, operators share a queue or messages, and so the lock."""

@@ -37,7 +37,7 @@ class CoarseSpace(DeviceSpace):
         return "single"
 
     def noise(self, seed: int, count: int = 1) -> DeviceVector:
-        if self.rehearsal:
+        if self.backend.rehearsal:
             return self.empty(count)
         random = np.random.default_rng([seed, self.lattice.world.rank])
         return self.from_array(random.standard_normal((count, 2 * self.size), np.float32).view(np.complex64))

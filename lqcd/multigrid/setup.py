@@ -30,7 +30,7 @@ def improve_vectors(
     hierarchy: Hierarchy, S: Schur, effort: Effort, rounds: int, progress: SetupProgress
 ) -> None:
     S = replace(S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings))  # its code is to be dropped
-    for done in range(min(rounds, 1) if S.space.rehearsal else rounds):
+    for done in range(rounds):
         progress(ACTIVITY, (1 + done) / (1 + rounds))
         improved = Cycles(hierarchy, S, effort) @ hierarchy.vectors
         if np.isfinite(dot(improved, improved)).all():  # a polynomial can overflow where M is nearly singular

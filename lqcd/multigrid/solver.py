@@ -105,17 +105,20 @@ class Multigrid(Solver):
             load=None if self.load is None else os.path.abspath(self.load),
         )
 
-    def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
-        S = _one_flavour(A)
-        if (old := self._hierarchy) is not None:
-            old.vectors.space.require_same(S.space)
-        shape = self._layout(S.space.domain.lattice)
-        resolved = replace(
+    def fitted(self, A: Operator) -> Self:
+        shape = self._layout(_one_flavour(A).space.domain.lattice)
+        return replace(
             self,
             blocks=layout.as_text(shape.blocks),
             vectors=layout.as_text(shape.vectors),
             coarsest_degree=self.coarsest_degree or COARSEST_DEGREES[len(shape.blocks)],
         )
+
+    def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
+        S = _one_flavour(A)
+        if (old := self._hierarchy) is not None:
+            old.vectors.space.require_same(S.space)
+        shape, resolved = self._layout(S.space.domain.lattice), self.fitted(A)
         if old is not None and old.layout == shape:
             return resolved
         hierarchy = Hierarchy(S.space.domain, shape)
@@ -188,7 +191,7 @@ class _Outer(GCR):
             if (
                 count == self.restart
                 and (rr > _STALLED ** (2 * count) * first).any()
-                and not A.space.rehearsal
+                and not A.space.backend.rehearsal  # type: ignore[attr-defined]
             ):
                 M.try_harder()
             yield x, rr

@@ -64,7 +64,7 @@ def read_vectors(path: Path, space: SpinorSpace, count: int) -> Any:
         records = lime.list_records(file)[1:]
         if (stored := len(records) // 2) < count:
             raise InputError(f"it has {stored} vectors of the {count} that are needed: it may be truncated")
-        if space.rehearsal:
+        if space.backend.rehearsal:
             return space.empty(count, "half")
         half, spinor, vectors = _odd_half(lattice), np.zeros((*lattice.shape, 4, 3), np.complex128), []
         values = np.empty((*half.shape, 4, 3), np.complex128)

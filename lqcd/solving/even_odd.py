@@ -22,8 +22,6 @@ SYSTEMS = ("qpqm", "full")
 Parts = Sequence[Vector]
 """A vector's odd sites, or its even and its odd ones."""
 
-_ATTEMPTS = 3
-
 
 def first_operator(stencil: Stencil, solver: Solver) -> Operator:
     return Normal(Schur(stencil)) if solver.needs_hermitian else Schur(stencil)
@@ -53,7 +51,13 @@ class Binding:
         return [self._inverses[A] for A in needed]
 
     def solve(
-        self, system: str, request: Request, b: Parts, guess: Parts | None, progress: Progress | None
+        self,
+        system: str,
+        request: Request,
+        b: Parts,
+        guess: Parts | None,
+        progress: Progress | None,
+        attempts: int = 3,
     ) -> tuple[list[Parts], Report]:
         """The solution, or one for each shift."""
         inverses = self.inverses(system)
@@ -61,7 +65,7 @@ class Binding:
             solutions, report = request.run(inverses[0], b[0], guess[0] if guess else None, progress)
             return [[x] for x in solutions], report
         steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
-        x, report = _solve_and_check(steps, request.solver, b, guess, progress)
+        x, report = _solve_and_check(steps, request.solver, b, guess, progress, attempts)
         return [x], report
 
 
@@ -142,12 +146,17 @@ class _TwoSolves:
 
 
 def _solve_and_check(
-    steps: _Full | _TwoSolves, solver: Solver, b: Parts, x: Parts | None, progress: Progress | None
+    steps: _Full | _TwoSolves,
+    solver: Solver,
+    b: Parts,
+    x: Parts | None,
+    progress: Progress | None,
+    attempts: int,
 ) -> tuple[Parts, Report]:
     bb: Scalar = sum(dot(part, part) for part in b)
     aim, budget = solver.tol * np.sqrt(bb), _Budget(solver.maxiter, progress)
     r, rr = (b, bb) if x is None else steps.residual(b, x)
-    for attempt in range(1 if b[0].space.rehearsal else _ATTEMPTS):
+    for attempt in range(attempts):
         if x is not None and (budget.failed or (np.sqrt(rr) <= aim).all()):
             break
         correction = steps.correction(r, aim / 2**attempt, budget)

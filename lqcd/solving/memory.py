@@ -2,15 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
 
 from lqcd.device.rehearsal import Rehearsal
 from lqcd.geometry.lattice import Lattice
-from lqcd.solving.even_odd import Binding
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.even_odd import Binding, first_operator
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.room import rehearse_coefficients
 from lqcd.wilson.stencil import Stencil
+from solvers.deflation import DeflatedCG
+from solvers.krylov import Krylov
+from solvers.lanczos import Eigenpairs, vectors_needed
+from solvers.polynomial import Polynomial
 from solvers.request import Request
 from solvers.solver import Solver
+from solvers.spaces import Operator
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,9 @@ def _rehearse(job: Job) -> Footprint:
     coefficients = rehearse_coefficients(job.lattice, job.couplings, job.backend, job.exactly_unitary)
     stencil, counter = Stencil(coefficients, job.couplings), coefficients.domain.backend
     assert isinstance(counter, Rehearsal)
-    operator, binding = counter.held, Binding(stencil, job.request.solver)
+    operator, A = counter.held, first_operator(stencil, job.request.solver)
+    solver = job.request.solver.fitted(A)
+    binding = Binding(stencil, _abridged(solver, A))
     binding.inverses(job.system)
     prepared, setup_peak = counter.held, counter.peak
     counter.peak = prepared
@@ -67,6 +78,24 @@ def _rehearse(job: Job) -> Footprint:
         [stencil.space.empty(job.sources) for _ in range(n * (1 + (job.system == "full")))]
         for n in (1, job.has_guess)
     )
-    binding.solve(job.system, job.request, b, guess or None, None)
+    binding.solve(job.system, replace(job.request, solver=binding.solver), b, guess or None, None, attempts=1)
     stencil.space.release()
-    return Footprint(operator, prepared, setup_peak, counter.peak - prepared, binding.solver.unprepared())
+    return Footprint(operator, prepared, setup_peak, counter.peak - prepared, solver)
+
+
+def _abridged(solver: Solver, A: Operator) -> Solver:
+    """A solver that takes the same memory in a few steps, since nothing converges in a rehearsal."""
+    changes: dict[str, Any] = {name: _abridged(inner, A) for name, inner in solver.nested.items()}
+    if isinstance(solver, Krylov):
+        changes["restart"] = solver.restart or 3
+    elif isinstance(solver, Polynomial):
+        changes["maxiter"] = 3
+    elif isinstance(solver, Multigrid):
+        changes |= {"filter": min(solver.filter, 3), "rounds": min(solver.rounds, 1)}
+    elif isinstance(solver, DeflatedCG):
+        basis = [
+            A.at("single") @ A.space.zeros(1, "single") for _ in range(vectors_needed(A, solver.vectors))
+        ]
+        ones = np.ones(solver.vectors)
+        solver = solver.with_modes(Eigenpairs(ones, basis[: solver.vectors], ones, 1.0, converged=True))
+    return replace(solver, **changes)

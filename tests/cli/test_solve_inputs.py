@@ -57,7 +57,7 @@ def test_low_modes_serve_every_source_and_mass(solve_small, monkeypatch, backend
     searches, search = [], solvers.deflation.lowest_eigenpairs
 
     def counted(A, *arguments, **options):
-        searches.extend([A] * (not A.space.rehearsal))
+        searches.extend([A] * (not A.space.backend.rehearsal))
         return search(A, *arguments, **options)
 
     monkeypatch.setattr(solvers.deflation, "lowest_eigenpairs", counted)

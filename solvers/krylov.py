@@ -145,7 +145,11 @@ class Restarted(Inverse):
             x = self.space.select(usable, (x + correction).at(b.storage), x)
             del r, correction
             r, rr = residual_of(A, b, x, self._storage)
-        return watch.result(x, solver.precision)
+        result = watch.result(x, solver.precision)
+        if solver.restart and result.stop_reason in ("stagnated", "maxiter") and watch.restarts > 2:
+            advice = f"it started again every {solver.restart} iterations, so a larger restart may help"
+            return replace(result, notes=(advice,))
+        return result
 
     def _correct(self, r: Vector, watch: "_Watch") -> tuple[Vector, Scalar]:
         """Returns a correction, and the right-hand sides that are to take it."""

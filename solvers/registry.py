@@ -23,7 +23,6 @@ from solvers.mr import MR
 from solvers.polynomial import Polynomial
 from solvers.solver import Solver
 
-_NESTED_TOL = 0.1  # a preconditioner that is only named need not be exact
 _WORDS = {int: "an integer", float: "a number", bool: "true or false", type(None): "none"}
 
 
@@ -132,7 +131,7 @@ class Registry:
             chosen = default
         if isinstance(chosen, Solver):
             return self._build(type(chosen), vars(chosen), own, inherited, path)
-        return self._build(self.find(chosen), {"tol": _NESTED_TOL}, own, inherited, path)
+        return self._build(self.find(chosen), {}, own, inherited, path)
 
     def options_of(self, solver: Solver, path: str = "", usual: Solver | None = None) -> dict[str, Any]:
         """Flat and resolved. One that does not apply is None, and one that was switched off is "none".
@@ -149,6 +148,8 @@ class Registry:
             elif isinstance(value, Solver):
                 flat[path + name] = self.name_of(value)
                 flat |= self.options_of(value, f"{path}{name}.", default)
+            elif isinstance(value, float):
+                flat[path + name] = float(value)
             else:
                 flat[path + name] = "none" if value is None and default is not None else value
         return flat
@@ -160,8 +161,9 @@ class Registry:
     def _plugin_files(self, solver: Solver) -> Iterator[Path]:
         if type(solver) not in self.built_in.values():
             yield _source_of(type(solver))
-        if isinstance(solver, CG) and not solver.variant.step.__module__.startswith("solvers.cg."):
-            yield _source_of(solver.variant.step)
+        for function in (solver.variant.step, solver.variant.resume) if isinstance(solver, CG) else ():
+            if not function.__module__.startswith("solvers.cg."):
+                yield _source_of(function)
         for inner in solver.nested.values():
             yield from self._plugin_files(inner)
 

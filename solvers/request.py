@@ -1,16 +1,19 @@
 """What a caller of `solve` asks for, checked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from solvers import checks
+from solvers.algebra import dot, fused
 from solvers.cg.solver import CG, CGInverse
 from solvers.checks import InputError
 from solvers.registry import Registry
 from solvers.result import Report
 from solvers.solver import Inverse, Progress, Solver
-from solvers.spaces import Vector
+from solvers.spaces import Operator, Scalar, Vector
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Request:
     shifts: tuple[float, ...] | None
     tolerances: tuple[float, ...]
     """One for each shift, or just one."""
+    has_plugin: bool = False
+    """Whether code from outside takes part, whose word on the true residual is not taken."""
 
     @classmethod
     def checked(
@@ -39,16 +44,39 @@ class Request:
             tolerances = (built.tol,) * count
         if values is not None and type(built) is not CG:
             raise InputError("shifts need the solver cg, which solves for all of them at once")
-        return cls(built, values, tolerances)
+        return cls(built, values, tolerances, bool(methods.plugin_files(built)))
 
     def run(
         self, inverse: Inverse, b: Vector, guess: Vector | None, progress: Progress | None
     ) -> tuple[list[Vector], Report]:
         """The solution, or one for each shift."""
+        report: Report
         if self.shifts is None:
-            result = inverse.solve(b, guess, self.solver.tol, self.solver.maxiter, progress)
-            return [result.x], result
-        if guess is not None:
+            report = result = inverse.solve(b, guess, self.solver.tol, self.solver.maxiter, progress)
+            solutions = [result.x]
+        elif guess is not None:
             raise InputError("a guess does not apply to shifts, which share one Krylov space")
-        assert isinstance(self.solver, CG)
-        return CGInverse(self.solver, inverse.A).solve_shifted(b, self.shifts, self.tolerances, progress)
+        else:
+            assert isinstance(self.solver, CG)
+            shifted = CGInverse(self.solver, inverse.A)
+            solutions, report = shifted.solve_shifted(b, self.shifts, self.tolerances, progress)
+        return solutions, self._verified(inverse.A, b, solutions, report) if self.has_plugin else report
+
+    def _verified(self, A: Operator, b: Vector, solutions: list[Vector], report: Report) -> Report:
+        """The report by true residuals that are computed here. That work is not counted as the method's."""
+        counted, outcomes = A.space.applications.copy(), iter(report.outcomes)
+        if len(report.outcomes) != len(solutions) * b.count:
+            raise TypeError("a solve must return one outcome for each right-hand side")
+        judged = []
+        for x, shift, tol in zip(solutions, self.shifts or [0.0], self.tolerances, strict=True):
+            squares, sizes = _squared_residual(A.at("double"), b, x, shift), dot(b, b)
+            residuals = np.sqrt(squares / np.where(sizes > 0, sizes, 1))
+            judged += [next(outcomes).judged(each, tol) for each in residuals.tolist()]
+        A.space.applications = counted
+        return replace(report, outcomes=tuple(judged))
+
+
+@fused
+def _squared_residual(A: Operator, b: Vector, x: Vector, shift: Scalar) -> Scalar:
+    r = b - A @ x - shift * x
+    return dot(r, r)

@@ -61,6 +61,8 @@ class Report:
     """The total. A multi-shift pass counts once, and each refinement adds to it."""
     history: History = field(repr=False)
     """Of the first right-hand side, or of the pass and then each refinement."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it went, in sentences."""
 
     @property
     def converged(self) -> bool:
@@ -90,11 +92,15 @@ class Report:
         history.extend(later.history, self.outcomes[0].iterations)
         pairs = zip(self.outcomes, later.outcomes, strict=True)
         outcomes = tuple(
-            replace(last, iterations=first.iterations + last.iterations) for first, last in pairs
+            replace(
+                last,
+                iterations=first.iterations + last.iterations,
+                refinement_iterations=first.refinement_iterations + last.refinement_iterations,
+            )
+            for first, last in pairs
         )
-        return replace(
-            later, outcomes=outcomes, iterations=self.iterations + later.iterations, history=history
-        )
+        notes, iterations = tuple(dict.fromkeys(self.notes + later.notes)), self.iterations + later.iterations
+        return replace(later, outcomes=outcomes, iterations=iterations, history=history, notes=notes)
 
     def continuing(
         self, progress: Callable[[int, float], None] | None
@@ -116,7 +122,7 @@ class NotConverged(RuntimeError):
     def __init__(self, solution: Report) -> None:
         super().__init__(
             f"not converged: the true residual is {solution.true_residual:.3g} after {solution.iterations} "
-            f"iterations; {ADVICE[solution.stop_reason]}"
+            f"iterations; {'; '.join([ADVICE[solution.stop_reason], *solution.notes])}"
         )
         self.solution = solution
 

@@ -21,11 +21,19 @@ def silent(activity: str, done: float) -> None:
     """The SetupProgress that tells nobody."""
 
 
+class _Unset(float):
+    """The tolerance of a solver that was given none."""
+
+
+NESTED_TOL = 0.1
+"""That of a solver within another one, unless it was given its own. A preconditioner need not be exact."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Solver(ABC):
     """Its fields are its options, but for those that begin with an underscore. They may be solvers too."""
 
-    tol: float = 1e-10
+    tol: float = _Unset(1e-10)
     """The true relative residual to reach, not squared."""
     maxiter: int = 100_000
 
@@ -42,7 +50,12 @@ class Solver(ABC):
                     f"{type(self).__name__} sets {option.name} to no effect: give that a type, "
                     "and the class @dataclass(frozen=True, kw_only=True)"
                 )
-        self.settle(tol=checks.fraction("tol", self.tol), maxiter=checks.integer("maxiter", self.maxiter))
+        self.settle(maxiter=checks.integer("maxiter", self.maxiter))
+        if not isinstance(self.tol, _Unset):
+            self.settle(tol=checks.fraction("tol", self.tol))
+        for name, inner in self.nested.items():
+            if isinstance(inner.tol, _Unset):
+                self.settle(**{name: replace(inner, tol=NESTED_TOL)})
 
     def settle(self, **options: Any) -> None:
         """While it is being built, replace options by their checked or resolved values."""

@@ -6,7 +6,7 @@ second solve of the same kind would not repeat: the solver's set-up, compiling, 
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,7 @@ def solve(
         outcomes=tuple(outcome for report in reports for outcome in report.outcomes),
         iterations=sum(report.iterations for report in reports),
         history=reports[0].history,
+        notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
         x=x,
         seconds=time.perf_counter() - planned - compiled,
         setup_seconds=planned - start + compiled,
@@ -162,7 +163,7 @@ def _solve_batch(
             for k, x in enumerate(space.split(part)[: len(sources)]):
                 space.save(x, result.array()[row + k :], parity, undoing[k:])
     outcomes = report.outcomes[: len(request.shifts or sources)]
-    return Report(outcomes=outcomes, iterations=report.iterations, history=report.history)
+    return replace(Report(**report.summary()), outcomes=outcomes)
 
 
 def _load(space: SpinorSpace, spinors: Array, system: str, factors: Scalar = None) -> tuple[Parts, Scalar]:

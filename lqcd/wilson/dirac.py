@@ -90,8 +90,9 @@ class WilsonOperator:
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
-        """Apply an operator by name to a NumPy or CuPy array, with fields stored in double, single or half.
+        """Apply an operator by name to a spinor or a stack of them, as a NumPy or CuPy array.
 
+        The fields are stored in double, single or half.
         The even-odd operators read the odd sites, and their result is zero on the even ones.
         """
         kind = self._NAMES[checks.choice("the operator", name, self._NAMES)]
@@ -221,8 +222,8 @@ class Doublet(WilsonOperator):
 
 
 def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:
-    result = apply_by_name(operator.schur.at(storage), kind, as_spinors(spinor, operator.shape))
-    return result.reshape(operator.shape)
+    spinors = as_spinors(spinor, operator.shape, may_stack=True)
+    return apply_by_name(operator.schur.at(storage), kind, spinors).reshape(np.shape(spinor))
 
 
 def checked_coupling(name: str, value: Any) -> float:

@@ -1,14 +1,21 @@
 """Solvers as objects: their options, their nesting, and what each is for."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from scipy import sparse
-from tmlqcd import distance
+from tmlqcd import LIGHT, distance, operator, residual
 
+import lqcd
 import solvers
 from solvers import GCR, MR, BiCGstab, DeflatedCG, Polynomial
+from solvers.cg.classic import advance
+from solvers.cg.recurrence import keep_direction
 from solvers.checks import InputError
 from solvers.registry import METHODS
+from solvers.result import History, Outcome, Result
+from solvers.solver import Inverse
 
 UNSYMMETRIC = 4 * np.eye(40) + 0.3 * np.random.default_rng(0).normal(size=(40, 40))
 ONES = np.ones(40)
@@ -87,3 +94,49 @@ def test_a_complex_guess_for_a_real_system():
 def test_bad_requests_are_refused(b, settings, words):
     with pytest.raises(InputError, match=words):
         solvers.solve(UNSYMMETRIC, b, **settings)
+
+
+def test_a_preconditioner_stops_at_a_tenth_however_it_is_given():
+    assert GCR(preconditioner=BiCGstab()) == METHODS.build("gcr", {"preconditioner": "bicgstab"})
+    assert METHODS.build("gcr", {"preconditioner": BiCGstab()}).preconditioner.tol == 0.1
+    assert GCR(preconditioner=BiCGstab()).preconditioner.tol == 0.1
+    assert GCR(preconditioner=BiCGstab(tol=1e-10)).preconditioner.tol == 1e-10
+
+
+def test_a_restarted_gcr_that_stagnates_advises_a_larger_restart():
+    cyclic_shift, first = np.roll(np.eye(8), 1, axis=0), np.eye(8)[0]
+    with pytest.raises(solvers.NotConverged, match="every 4 iterations, so a larger restart"):
+        solvers.solve(cyclic_shift, first, solver="gcr", restart=4)
+
+
+class Boastful(Inverse):
+    def solve(self, b, guess=None, tol=None, maxiter=None, progress=None):
+        outcome = Outcome(stop_reason="converged", iterations=1, true_residual=1e-12)
+        return Result(x=0.5 * b, outcomes=(outcome,), iterations=1, history=History([(0, 1.0)]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Halving(solvers.Solver):
+    hermitian = True
+
+    def bind(self, A):
+        return Boastful(self, A)
+
+
+def test_a_plug_in_cannot_claim_convergence():
+    with pytest.raises(solvers.NotConverged) as failure:
+        solvers.solve(np.eye(40), ONES, solver=Halving())
+    assert failure.value.solution.true_residual == pytest.approx(0.5)
+    dirac = operator(LIGHT)
+    with pytest.raises(solvers.NotConverged) as failure:
+        lqcd.solve(dirac, b := lqcd.noise(dirac), solver=Halving())
+    assert failure.value.solution.true_residual == pytest.approx(residual(LIGHT, b / 2, b))
+
+
+def test_nor_can_a_recurrence_that_spoils_the_solution_afterwards():
+    def spoil(A, s, residual, keep):
+        keep_direction(A, s, residual, keep)
+        s.x = s.x + solvers.where(s.rr < 1e-6, 1e-3, 0.0) * s.b
+
+    with pytest.raises(solvers.NotConverged):
+        solvers.solve(np.eye(40), ONES, pipeline=1, recurrence=solvers.Recurrence(advance, spoil))

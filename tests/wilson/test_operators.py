@@ -250,3 +250,10 @@ def test_a_linear_operator_is_the_named_one_with_its_adjoint(couplings, backend)
 def test_bad_couplings_are_refused(couplings, words):
     with pytest.raises(lqcd.InputError, match=words):
         operator(couplings)
+
+
+@pytest.mark.parametrize("couplings", [LIGHT, DOUBLET], ids=["one flavour", "doublet"])
+def test_an_operator_applies_to_a_stack(couplings, backend):
+    dirac = operator(couplings, backend)
+    stack = np.stack([lqcd.noise(dirac, seed) for seed in range(3)])
+    assert distance(dirac.apply("M", stack), np.stack([dirac.apply("M", each) for each in stack])) < 1e-14

@@ -24,7 +24,8 @@ from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import World
 from lqcd.hmc.actions.inverter import Entry
 from lqcd.hmc.chain.experiment import run_experiment
-from lqcd.hmc.chain.markov import Listener, is_legacy, open_chain
+from lqcd.hmc.chain.markov import Listener, open_chain
+from lqcd.hmc.chain.migration import migrate_input
 from lqcd.hmc.chain.summary_text import describe_run
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Trajectory
@@ -122,14 +123,14 @@ def cli(
     """Run Hybrid Monte Carlo from a tmLQCD input file, on a GPU if there is one."""
     if samples and not tries:
         raise InputError("--samples applies only with --try")
-    file = read_input(input_path)
-    settings = read_settings(file, seed, is_legacy(out, world))
+    file, kept = migrate_input(read_input(input_path), out, world)
+    settings = read_settings(file, seed)
     variants = read_variants(file, settings, tries) if tries else []
     extents = None if grid is None else parse_extents(grid, "--grid")
     with progress_bar(world, desc="preparing", unit="traj", miniters=0, smoothing=0) as bar:
         progress = _Progress(bar, world)
         with open_chain(settings, out, progress, world, backend, extents) as chain:
-            for note in settings.notes:
+            for note in (*kept, *settings.notes):
                 progress.warn(note)
             if trajectories is None:
                 trajectories = 0 if tries else chain.length_by_input

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
@@ -68,8 +70,7 @@ class Trajectory:
         return sum(e["iterations"] for e in self.solves if e["monomial"] == monomial and e["phase"] in phases)
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Spectrum(Struct, frozen=True):
     monomial: str
     least: float
     most: float

@@ -71,8 +71,6 @@ class Integrator:
 @dataclass(frozen=True)
 class Settings:
     input_path: Path
-    legacy: bool
-    """Whether the keys were given the meanings of a chain of format 1."""
     dims: tuple[int, ...]
     seed: int
     start: str | Path

@@ -20,12 +20,10 @@ _LONGEST_QUOTE = 60
 
 
 class Section:
-    """A default of None makes a key required. `legacy` asks for the meanings of a chain of format 1."""
+    """A default of None makes a key required."""
 
-    def __init__(
-        self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int, legacy: bool
-    ) -> None:
-        self.title, self.line, self.legacy = title, line, legacy
+    def __init__(self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int) -> None:
+        self.title, self.line = title, line
         self.values: dict[str, Any] = {}
         """All that was asked for, defaults included, by lower-case key."""
         self.unused: list[Entry] = []
@@ -47,22 +45,6 @@ class Section:
         """Warn the user."""
         if (text := self._about(key, remark)) not in self.notes:
             self.notes.append(text)
-
-    def revised(self, key: str, what: str, now: T, in_format_1: T) -> T:
-        """Choose a value in which chains of format 1 differ from tmLQCD, and warn if it matters here."""
-        if now != in_format_1:
-            self.note(
-                key,
-                f"keeps {what} at {in_format_1} in this chain, which began so; "
-                f"a new chain would take {now}, as tmLQCD does"
-                if self.legacy
-                else f"makes {what} {now}, as in tmLQCD; earlier versions of lqcd took {in_format_1}",
-            )
-        return in_format_1 if self.legacy else now
-
-    def obeys_new(self, key: str) -> bool:
-        """For a key that a chain of format 1 leaves unused, unless an experiment asks for it."""
-        return not self.legacy or self.line_of(key) == OVERRIDE_LINE
 
     def number(
         self, key: str, default: float | None = None, above: float = -math.inf, below: float = math.inf
@@ -153,9 +135,9 @@ class Section:
 class Sections:
     """Hands out the sections of a file, and keeps them, to account for every key in the end."""
 
-    def __init__(self, file: InputFile, legacy: bool) -> None:
-        self.file, self._legacy = file, legacy
-        self.top = Section(file, file.globals, "the global settings", 1, legacy)
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        self.top = Section(file, file.globals, "the global settings", 1)
         self.taken = [self.top]
         self._lines: set[int] = set()
 
@@ -166,7 +148,7 @@ class Sections:
         """One section of all these blocks."""
         entries = {key: entry for block in blocks for key, entry in block.entries.items()}
         self._lines |= {block.line for block in blocks}
-        self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1, self._legacy))
+        self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1))
         return self.taken[-1]
 
     def blocks_left(self) -> list[Block]:

@@ -35,8 +35,8 @@ _PRECISIONS = {
     **dict.fromkeys(("single", "float", "yes"), "double-single"),
     "half": "double-half",
 }
-_DOUBLE_CG = ("cg", "cgmms", "cgmmsnd")
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
+CG_NAMES = ("cg", "cgmms", "cgmmsnd", *_MIXED_CG)
 _REPLACED_BY_CG = ("cgs", "cr", "mcr", "pcg", "increigcg")
 _NEAREST = {
     **dict.fromkeys(("ddalphaamg", "dflgcr", "dflfgmres"), "mg"),
@@ -95,7 +95,7 @@ class SolveKeys:
     def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
         section, name = self.section, self._method()
         maxiter = self._by_hb_solver("MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1))
-        if name in (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG):
+        if name in (*CG_NAMES, *_REPLACED_BY_CG):
             method = self._cg(name, defaults, maxiter)
         else:
             options = (
@@ -115,11 +115,11 @@ class SolveKeys:
     def _method(self) -> str:
         """Only CG takes shifts."""
         section, key = self.section, self._key("Solver")
-        names = (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
+        names = (*CG_NAMES, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
         if not file_of(name := section.text(key, "cg")):
             name = section.choice(key, {each: each for each in names} | _NEAREST, "cg")
-        is_other = name not in _REPLACED_BY_CG and not self.shifted and section.obeys_new(key)
-        if name in (*_DOUBLE_CG, *_MIXED_CG) or is_other:
+        is_other = name not in _REPLACED_BY_CG and not self.shifted
+        if name in CG_NAMES or is_other:
             self._used("Solver")
             return name
         return "cg"
@@ -154,12 +154,12 @@ class SolveKeys:
         section, own = self.section, f"HB_{name}"
         if not self.heatbath or self.shifted or section.line_of(own) == OVERRIDE_LINE:
             return read(self._used(name))
-        if section.has("HB_Solver"):
-            key, what = own, "it"
-        else:
-            key, what = name, f"the heatbath's {name} (there is no HB_Solver)"
-        self.effective.add(self._key(name) if section.legacy else key)
-        return section.revised(own, what, read(key), in_format_1=read(self._key(name)))
+        key = own if section.has("HB_Solver") else name
+        self.effective.add(key)
+        if (value := read(key)) != read(self._key(name)):
+            rule = "with HB_Solver it takes the default" if key == own else "there is no HB_Solver"
+            section.note(own, f"gives the heatbath {value}, as in tmLQCD, since {rule}")
+        return value
 
     def _precision(self, method: str) -> str:
         section = self.section
@@ -175,4 +175,6 @@ class SolveKeys:
             return refinement
         if method in _MIXED_CG:  # tmLQCD's own mixed solvers have no refinement
             return sloppy
-        return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
+        if sloppy != "double":
+            section.note(key, "keeps its solves in double precision, as in tmLQCD")
+        return "double"

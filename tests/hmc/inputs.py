@@ -14,7 +14,8 @@ from lqcd.device import choose_backend
 from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.world import ALONE
-from lqcd.hmc.chain.markov import Listener, is_legacy, open_chain
+from lqcd.hmc.chain.markov import Listener, open_chain
+from lqcd.hmc.chain.migration import migrate_input
 from lqcd.hmc.dynamics import Dynamics
 from lqcd.hmc.input.reader import read_settings
 from lqcd.tmlqcd.syntax import read_input
@@ -78,9 +79,13 @@ def write(folder, content, name="hmc.input"):
     return path
 
 
-def settings_of(content, **overrides):
+def file_of(content):
     with tempfile.TemporaryDirectory() as folder:
-        return read_settings(read_input(write(folder, content)), **overrides)
+        return read_input(write(folder, content))
+
+
+def settings_of(content, **overrides):
+    return read_settings(file_of(content), **overrides)
 
 
 def fields_of(dims, backend="cpu", world=ALONE, grid=None):
@@ -144,8 +149,9 @@ class Heard(Listener):
 
 def run_chain(content, folder, length, backend="cpu", **overrides):
     """The summary, with the warnings. A length of None leaves it to the input."""
-    heard, settings = Heard(), settings_of(content, legacy=is_legacy(folder), **overrides)
+    file, kept = migrate_input(file_of(content), folder)
+    heard, settings = Heard(), read_settings(file, **overrides)
     with open_chain(settings, folder, heard, backend=backend) as chain:
         return chain.extend(chain.length_by_input if length is None else length) | {
-            "warnings": heard.warnings
+            "warnings": kept + heard.warnings
         }

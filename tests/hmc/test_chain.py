@@ -30,7 +30,6 @@ from lqcd.hmc.chain.summary_text import describe_run
 from lqcd.hmc.input.reader import read_settings
 from lqcd.tmlqcd.syntax import read_input
 
-FIXTURE = Path(__file__).parent / "format-1"
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}
 
 
@@ -212,26 +211,6 @@ def test_a_configuration_from_elsewhere_is_never_overwritten(tmp_path, resumed):
     with pytest.raises(InputError, match=r"overwrite .*conf\.0002"):
         run_chain(content, tmp_path, 3)
     assert foreign.read_bytes() == support.SMALL.read_bytes()
-
-
-def test_a_folder_of_format_1_resumes_and_its_chain_is_still_the_same(tmp_path):
-    content = (FIXTURE / "hmc.input").read_text()
-    old = shutil.copytree(FIXTURE, tmp_path / "old")
-    assert run_chain(content, old, 3)["trajectories_run"] == 1
-    run_chain(content.replace("beta =", "Timescale = 0\nbeta ="), tmp_path / "new", 3)
-    resumed, fresh = (np.loadtxt(tmp_path / name / "output.data")[:, :3] for name in ("old", "new"))
-    np.testing.assert_allclose(resumed, fresh, atol=1e-9)
-
-
-def test_a_chain_of_format_1_keeps_its_resolved_values_and_its_names(tmp_path):
-    old = shutil.copytree(FIXTURE.with_name("format-1-defaults"), tmp_path / "old")
-    content, stored = (old / "hmc.input").read_text(), json.loads((old / "run.json").read_text())["inputs"]
-    kept, new = (settings_of(content, legacy=legacy) for legacy in (True, False))
-    assert kept.physics | kept.tuning | {"backend": "cpu", "grid": "1x1x1x1"} == stored
-    assert sum("a new chain would take" in note for note in kept.notes) == 6
-    assert sum("earlier versions of lqcd took" in note for note in new.notes) == 6
-    assert (kept.store_counter, new.store_counter) == (None, 7)
-    assert run_chain(content, old, None)["trajectories_run"] == 0
 
 
 def test_starts_cold_hot_and_from_a_file(tmp_path, backend):

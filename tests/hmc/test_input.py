@@ -28,6 +28,7 @@ def test_the_defaults_are_those_of_tmlqcd():
     )
     assert (settings.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
     assert settings.integrator == Integrator(1, (Timescale("2MN", 3, 0.1938),), False)
+    assert settings_of(text(wilson={"Timescale": None})).physics["wilson.timescale"] == 1
     (monomial,) = settings.monomials
     quarks, force, acceptance = monomial.action.quarks, *monomial.solvers.values()
     assert (quarks.theta_t, quarks.rho, quarks.two_kappa_mu, quarks.csw) == (0, 0, 0, 0)
@@ -193,7 +194,7 @@ def test_what_is_unsupported_or_wrong_is_refused_with_its_line(content, line, wo
 @pytest.mark.parametrize(
     ("keys", "c1", "warned"),
     [
-        ("Type = user, UseRectangleStaples = yes, c1 = -0.25", -0.25, False),
+        ("Type = user, UseRectangleStaples = yes, RectangleCoefficient = -0.25", -0.25, False),
         ("RectangleCoefficient = -0.25, UseRectangleStaples = yes", -0.25, False),
         ("RectangleCoefficient = -0.25", 0, True),
         ("Type = Iwasaki, RectangleCoefficient = -0.25", -0.25, False),
@@ -213,11 +214,14 @@ def test_the_keys_of_the_gauge_action_act_in_order(keys, c1, warned):
     [
         (text(heavy={"CSW": None}), "heavy.csw", 0, "tmLQCD would take -1"),
         (text(heavy={"Timescale": 5}), "heavy.timescale", 1, "tmLQCD would drop"),
-        (text(wilson={"Timescale": None}), "wilson.timescale", 1, "took 0"),
         (text(["doublet"], doublet={"Cmax": 11}), "doublet.cmax", 2, "tmLQCD would fail"),
         (text(["doublet"], doublet={"Cmax": None}), "doublet.cmax", 2, "tmLQCD would fail"),
-        (text(["rat"], rat={"Cmax": None, "DegreeOfRational": 14}), "rat.cmax", 11, "took 13"),
-        (text(["doublet"], doublet={"UseSloppyPrecision": "half"}), "doublet.precision", "double", "took"),
+        (
+            text(["doublet"], doublet={"UseSloppyPrecision": "half"}),
+            "doublet.precision",
+            "double",
+            "in double",
+        ),
         (text(["strange"], strange={"Solver": None}), "strange.precision", "double", "tmLQCD would abort"),
         (text(["strange"], strange={"2KappaMu": 0.1}), "strange.2kappamu", None, "unused"),
         (
@@ -230,7 +234,7 @@ def test_the_keys_of_the_gauge_action_act_in_order(keys, c1, warned):
             text(light={"HB_Solver": "cg", "UseSloppyPrecision": "half"}),
             "light.hb_precision",
             "double",
-            "took",
+            "takes the default",
         ),
         (text(integrator={"Type1": "2MNFG"}), "integrator.lambda1", 1 / 6, "tmLQCD would take 0.1938"),
         (text(integrator={"Type1": "2MNFG", "Lambda1": 0.2}), "integrator.lambda1", 0.2, "second order"),

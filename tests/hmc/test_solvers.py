@@ -6,10 +6,6 @@ import pytest
 import support
 from hmc.inputs import dynamics_of, rough_gauge, text, write
 
-from lqcd.hmc.input.reader import read_settings
-from lqcd.hmc.input.variants import read_variants
-from lqcd.tmlqcd.syntax import read_input
-
 
 def trajectory(backend, **light):
     dynamics = dynamics_of(text(dims=(4, 2, 2, 4), light=light), backend)
@@ -50,11 +46,3 @@ def test_monitoring_the_forces_leaves_the_history_alone(backend):
         return dynamics.trajectory(rough_gauge(dynamics.fields), 0).dh
 
     assert dh("yes") == dh("no")
-
-
-def test_a_chain_of_format_1_stays_with_cg_but_may_try_more(tmp_path):
-    file = read_input(write(tmp_path, text(light={"Solver": "mg", "CSGHistory": 2})))
-    variants = read_variants(file, read_settings(file, legacy=True), ["light.Solver=mg,light.CSGHistory=3"])
-    given, tried = (variant.settings.tuning for variant in variants)
-    assert dict(tried.items() - given.items()).items() >= {("light.solver", "mg"), ("light.csghistory", 3)}
-    assert not {"light.solver", "light.csghistory"} & given.keys()

@@ -10,11 +10,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
@@ -23,7 +24,7 @@ from lqcd.geometry.world import World
 from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
 from lqcd.hmc.chain.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
 from lqcd.io import open_gauge, save_gauge
-from lqcd.records import require_format, require_layout
+from lqcd.records import Count, checked, require_format
 from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
 from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
@@ -43,33 +44,22 @@ _DESCRIPTION = "run.json"
 _SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
 
 _MARK = "lqcd-hmc checkpoint = "
-_LAYOUT = {
-    "trajectories": int,
-    "lines": dict.fromkeys((OUTPUT, SOLVES, REVERSALS), int),
-    "physics": dict,
-    "tuning": dict,
-    "changes": list,
-    "first?": int,
-    "store?": int,
-    "is_stored?": bool,
-}
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Struct, frozen=True, kw_only=True):
     """It travels in the header of the gauge field that it belongs to."""
 
-    trajectories: int
-    lines: dict[str, int]
+    format: int = FORMAT
+    trajectories: Count
+    lines: dict[str, Count]
     """Of each log."""
     physics: dict[str, Any]
     tuning: dict[str, Any]
     changes: list[dict[str, Any]]
     """Where along the chain solver settings changed, and how."""
-    format: int = FORMAT
-    first: int = 0
+    first: Count = 0
     """The chain has the trajectories from this one up to, but without, the one numbered `trajectories`."""
-    store: int | None = None
+    store: Count | None = None
     """tmLQCD's store counter, if the chain has that numbering."""
     is_stored: bool = False
     """Whether this field went into a conf.NNNN."""
@@ -124,12 +114,10 @@ class Folder:
         except json.JSONDecodeError:
             raise InputError(f"{path} is a gauge file, but not a checkpoint of lqcd-hmc") from None
         require_format(document, str(path), "checkpoint", FORMAT)
-        require_layout(document, _LAYOUT, f"{path} is damaged")
-        keys = ("format", *(key.removesuffix("?") for key in _LAYOUT))
-        return Checkpoint(**{key: document[key] for key in keys if document.get(key) is not None})
+        return checked(document, Checkpoint, f"{path} is damaged")
 
     def write_checkpoint(self, gauge: GaugeField, checkpoint: Checkpoint, header: str) -> None:
-        text = strict_json({"format": checkpoint.format, **asdict(checkpoint)}, indent=None)
+        text = strict_json(asdict(checkpoint), indent=None)
         save_gauge(self.checkpoint_path, gauge, info=f"{header}\n {_MARK}{text}")
 
     def configuration(self, number: int) -> Path:

@@ -4,9 +4,10 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import asdict, replace
 
 from lqcd.device import choose_backend
 from lqcd.errors import InputError
@@ -39,12 +40,6 @@ class Listener:
     def solved(self, entry: Entry) -> None: ...
 
     def finished(self, trajectory: Trajectory, times: Times) -> None: ...
-
-
-def is_legacy(path: Path, world: World = ALONE) -> bool:
-    """Whether the folder holds a chain of format 1, whose settings must be read with `legacy`."""
-    checkpoint = Folder(path, world).read_checkpoint()
-    return checkpoint is not None and checkpoint.format == 1 and checkpoint.trajectories > 0
 
 
 @contextmanager
@@ -119,7 +114,7 @@ class Chain:
             "next_trajectory": self.next_trajectory,
             "plaquette": self.fields.loops(self.gauge.links).plaquette,
             **tally.summary(),
-            "spectra": [vars(each) | {"covered": each.is_covered} for each in self._spectra.values()],
+            "spectra": [asdict(each) | {"covered": each.is_covered} for each in self._spectra.values()],
             "failure": failure,
             "failed_measurements": self._failed_measurements,
         }
@@ -153,7 +148,13 @@ class Chain:
             folder.rewind(abandoned, 0, abandoned.trajectories)
         first, lines = origin.trajectory, folder.adopt(origin.trajectory)
         checkpoint = Checkpoint(
-            first, lines, settings.physics, settings.tuning, [], first=first, store=origin.store
+            trajectories=first,
+            lines=lines,
+            physics=settings.physics,
+            tuning=settings.tuning,
+            changes=[],
+            first=first,
+            store=origin.store,
         )
         header = gauge_header(settings, max(0, checkpoint.label))
         folder.write_checkpoint(self.fields.for_saving(gauge.links), checkpoint, header)

@@ -28,7 +28,7 @@ _SPECTRUM_INTERVAL = 10
 _TMLQCD_CMAX = 11
 
 
-def read_timescale(section: Section, kind: str, timescales: int) -> int:
+def read_timescale(section: Section, timescales: int) -> int:
     asked, outermost = section.integer("Timescale", 1, 0), timescales - 1
     if asked > outermost:
         section.note(
@@ -36,10 +36,7 @@ def read_timescale(section: Section, kind: str, timescales: int) -> int:
             f"puts it on timescale {outermost}, the outermost; "
             f"tmLQCD would drop the monomial, since there is no timescale {asked}",
         )
-    timescale = min(asked, outermost)
-    if kind == "GAUGE" and not section.has("Timescale"):
-        timescale = section.revised("Timescale", "it", timescale, in_format_1=0)
-    return section.keep("Timescale", timescale)
+    return section.keep("Timescale", min(asked, outermost))
 
 
 def read_action(section: Section, kind: str, thetas: Thetas) -> Action:
@@ -51,8 +48,7 @@ def read_action(section: Section, kind: str, thetas: Thetas) -> Action:
 
 def _rectangle_coefficient(section: Section) -> float:
     """tmLQCD obeys these keys in their order, and leaves the rectangles out if the staples end up off."""
-    key = max(("RectangleCoefficient", "c1"), key=section.line_of)
-    section.leave_unused(*({"RectangleCoefficient", "c1"} - {key}))
+    key = "RectangleCoefficient"
     of_type = section.choice("Type", _C1, "user")
     wanted = section.flag("UseRectangleStaples", False)
     given = section.number(key, None if wanted and of_type is None else 0.0)
@@ -65,8 +61,8 @@ def _rectangle_coefficient(section: Section) -> float:
         elif of_type is not None:
             c1, staples = of_type, of_type != 0
     if of_type and not staples:
-        c1 = section.revised("UseRectangleStaples", "the rectangle coefficient", 0.0, in_format_1=of_type)
-    elif not staples:
+        section.note("UseRectangleStaples", "switches off the rectangles of its Type, here as in tmLQCD")
+    if not staples:
         c1 = 0.0
     if section.has(key) and c1 != given:
         cause = "a later Type replaces it" if staples else "the rectangle staples are off"
@@ -126,8 +122,6 @@ def _factors(section: Section, degree: int) -> range:
             "Cmax", f"ends the factors at {degree - 1}, the last one; tmLQCD would fail on a Cmax of {last}"
         )
         last = degree - 1
-    elif not section.has("Cmax"):
-        last = section.revised("Cmax", "it", last, in_format_1=degree - 1)
     return range(first, section.keep("Cmax", last) + 1)
 
 

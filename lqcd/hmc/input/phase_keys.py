@@ -26,7 +26,7 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
     for phase in phases:
         precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
         solvers[phase] = SolveKeys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
-    if not shifted and section.obeys_new("CSGHistory"):
+    if not shifted:
         effective.add("CSGHistory")
         solvers[DERIVATIVE] = replace(
             solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)

@@ -25,9 +25,9 @@ from lqcd.tmlqcd.syntax import Block, InputFile
 MAX_MONOMIALS = 100
 
 
-def read_settings(file: InputFile, seed: int | None = None, legacy: bool = False) -> Settings:
-    """`seed` takes the place of the file's. `legacy` is for resuming a chain of format 1."""
-    return _Reader(file, legacy).settings(seed)
+def read_settings(file: InputFile, seed: int | None = None) -> Settings:
+    """`seed` takes the place of the file's."""
+    return _Reader(file).settings(seed)
 
 
 def monomial_names(file: InputFile) -> dict[int, str]:
@@ -43,8 +43,8 @@ def monomial_names(file: InputFile) -> dict[int, str]:
 
 
 class _Reader:
-    def __init__(self, file: InputFile, legacy: bool) -> None:
-        self._file, self._sections = file, Sections(file, legacy)
+    def __init__(self, file: InputFile) -> None:
+        self._file, self._sections = file, Sections(file)
         self._top = self._sections.top
         blocks = [block for block in self._sections.blocks("externalinverter") if block.type == "QUDA"]
         self._quda = self._sections.take(blocks, "the QUDA block")
@@ -72,7 +72,6 @@ class _Reader:
         checks = top.integer("ReversibilityCheckIntervall", 100, 1) * top.flag("ReversibilityCheck", False)
         return Settings(
             input_path=self._file.path,
-            legacy=top.legacy,
             dims=dims,
             seed=seed,
             start=start,
@@ -124,7 +123,7 @@ class _Reader:
 
     def _store_counter(self) -> tuple[int | str | None, bool]:
         top, key = self._top, "InitialStoreCounter"
-        if top.legacy or not top.has(key):
+        if not top.has(key):
             top.leave_unused(key, "WriteCheckpoints")
             return None, True
         counter = READ_IN if top.text(key, "").lower() == READ_IN else top.integer(key, None, 0)
@@ -153,7 +152,7 @@ class _Reader:
             )
             raise self._file.error(block.line, f"the monomial type {kind} is not supported: {advice}")
         section = self._sections.take([block], f"the {kind} monomial" + f" {name}" * (name != kind))
-        timescale, action = read_timescale(section, kind, timescales), read_action(section, kind, thetas)
+        timescale, action = read_timescale(section, timescales), read_action(section, kind, thetas)
         own = {"monomial": kind.lower(), **section.values}
         self._physics |= {f"{name.lower()}.{key}": value for key, value in own.items()}
         solvers = {}

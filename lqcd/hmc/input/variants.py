@@ -34,7 +34,7 @@ def read_variants(file: InputFile, settings: Settings, labels: Sequence[str]) ->
             changed = file
             for assignment in label.split(","):
                 changed = _assigned(changed, assignment)
-            varied = read_settings(changed, settings.seed, settings.legacy)
+            varied = read_settings(changed, settings.seed)
         except InputError as error:
             raise InputError(f"--try {label}: {error}") from None
         variants.append(Variant(label, varied, tuple(_notes(settings, varied))))

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from lqcd.bench.cases import COMMON, LIGHT
 from lqcd.bench.measure import device_seconds
 from lqcd.device.backend import Backend, Together
-from lqcd.device.transport import TRANSPORTS, choose_transport
+from lqcd.device.transport import TRANSPORTS, choose_transport, mpi_offers_device_memory
 from lqcd.device.transport.base import PHASES, Transport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField, tiled
@@ -133,6 +133,9 @@ def _check_transports(world: World, backend: Backend) -> Iterator[dict[str, Any]
     alone = solution(Lattice(lattice.dims), "auto")[lattice.block]
     for name in TRANSPORTS[1:]:
         try:
+            if name == "cuda-aware" and backend.name == "gpu" and not mpi_offers_device_memory(world):
+                # An MPI that cannot read device memory crashes on it, which would end the whole survey.
+                raise InputError("this MPI library does not say that it takes device memory")
             choose_transport(lattice, backend, name)
         except InputError as error:
             yield {"name": name, "verdict": "unavailable", "problem": str(error)}

@@ -8,7 +8,7 @@ from typing import Any
 
 from lqcd.device import choose_backend
 from lqcd.device.backend import cache_folder
-from lqcd.device.transport.by_mpi import mpi_takes_device_memory
+from lqcd.device.transport.support import mpi_takes_device_memory
 from lqcd.errors import InputError
 from lqcd.geometry.world import World
 from lqcd.problems import provenance

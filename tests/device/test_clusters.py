@@ -4,13 +4,14 @@ import ctypes
 import os
 import subprocess
 import sys
+import tomllib
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 from support import ROOT, SMALL, assert_refused, command
 
-from lqcd.device.transport.by_mpi import mpi_takes_device_memory
+from lqcd.device.transport.support import mpi_takes_device_memory
 from lqcd.errors import InputError
 from lqcd.geometry import world
 
@@ -65,27 +66,62 @@ def test_a_serial_command_in_any_task_of_a_slurm_step():
     assert_refused(command("gauge", "info", "absent", env=alone), "absent")
 
 
-@pytest.mark.parametrize(
-    ("is_hip", "answers", "variables", "expected"),
-    [
-        (True, {"cuda": 0, "hip": 1}, {}, True),
-        (True, {"cuda": 0, "rocm": 1}, {}, True),
-        (True, {"cuda": 1, "hip": 0}, {}, False),
-        (True, {"cuda": 1}, {"MV2_USE_CUDA": "1"}, None),
-        (True, {}, {"MV2_USE_ROCM": "1"}, True),
-        (False, {"cuda": 1, "hip": 0}, {}, True),
-        (False, {"cuda": 0, "hip": 1}, {}, False),
-        (False, {"cuda": 1}, {"MPICH_GPU_SUPPORT_ENABLED": "0"}, False),
-    ],
-    ids=str,
+CRAY, MPICH, OPEN_MPI = (
+    "MPI VERSION    : CRAY MPICH version 8.1.25.17",
+    "MPICH Version: 3.4.3",
+    "Open MPI v5.0",
 )
-def test_mpi_is_asked_about_the_kind_of_gpu_in_use(is_hip, answers, variables, expected, monkeypatch):
-    queries = {f"MPIX_Query_{kind}_support": Mock(return_value=answer) for kind, answer in answers.items()}
-    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(**queries))
+CRAYS_SWITCH = {"MPICH_GPU_SUPPORT_ENABLED": "1"}
+
+
+def mpich(*kinds, error=0):
+    """Its functions. The kinds of GPU are 0 for CUDA and 2 for HIP."""
+
+    def query(kind, answer):
+        answer.contents.value = kind in kinds
+        return error
+
+    return {"MPIX_GPU_query_support": query, "MPIX_Query_cuda_support": lambda: pytest.fail("it would abort")}
+
+
+def open_mpi(**answers):
+    return {f"MPIX_Query_{kind}_support": Mock(return_value=answer) for kind, answer in answers.items()}
+
+
+@pytest.mark.parametrize(
+    ("is_hip", "version", "functions", "variables", "expected"),
+    [
+        (False, MPICH, mpich(0), {}, True),
+        (True, MPICH, mpich(0), {}, False),
+        (True, MPICH, mpich(2), {}, True),
+        (False, MPICH, mpich(0, error=12), {}, False),
+        (False, MPICH, mpich(), CRAYS_SWITCH, False),
+        (True, CRAY, mpich(2), {}, False),
+        (True, CRAY, mpich(), CRAYS_SWITCH, True),
+        (False, CRAY, mpich(0), {"MPICH_GPU_SUPPORT_ENABLED": "0"}, False),
+        (True, OPEN_MPI, open_mpi(cuda=0, rocm=1), {}, True),
+        (False, OPEN_MPI, open_mpi(cuda=0, rocm=1), {"MV2_USE_CUDA": "1"}, False),
+        (False, OPEN_MPI, open_mpi(cuda=1, rocm=0), {}, True),
+        (True, OPEN_MPI, open_mpi(cuda=1), {}, None),
+        (True, "MVAPICH2 Version: 2.3.7", {}, {"MV2_USE_CUDA": "1"}, False),
+        (True, "MVAPICH2 Version: 2.3.7", {}, {"MV2_USE_ROCM": "1"}, True),
+    ],
+)
+def test_mpi_is_asked_about_the_kind_of_gpu_in_use(
+    is_hip, version, functions, variables, expected, monkeypatch
+):
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(**functions))
     monkeypatch.setattr(os, "environ", variables | {"PYTEST_CURRENT_TEST": ""})
-    monkeypatch.setitem(sys.modules, "mpi4py", mpi4py())
+    monkeypatch.setitem(sys.modules, "mpi4py", library := mpi4py())
+    library.MPI.Get_library_version.return_value = version
     monkeypatch.setitem(sys.modules, "cupy", Mock(**{"cuda.runtime.is_hip": is_hip}))
     assert mpi_takes_device_memory() is expected
+
+
+@pytest.mark.parametrize("cuda", [12, 13])
+def test_the_install_for_a_gpu_brings_nccl(cuda):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert any(package.startswith(f"nvidia-nccl-cu{cuda}") for package in extras[f"cuda{cuda}"])
 
 
 def bash(script, *arguments, **variables):

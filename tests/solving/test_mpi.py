@@ -136,8 +136,8 @@ def test_a_transport_that_damages_halos_is_caught_at_start_up(backend, monkeypat
 
     monkeypatch.setattr(SignalTransport, "_new_exchange", crossed)
     lattice, gpu = looped(3).lattice, choose_backend("gpu")
-    with pytest.warns(UserWarning, match="host memory"):
-        assert choose_transport(lattice, gpu, "auto").name == "host"
+    with pytest.warns(UserWarning, match="ipc does not work here"):
+        assert choose_transport(lattice, gpu, "auto").name in ("nccl", "host")
     with pytest.raises(lqcd.InputError, match="other bytes"):
         choose_transport(lattice, gpu, "ipc")
 

@@ -6,8 +6,7 @@ using Flag = volatile unsigned;
 
 LQCD_FN unsigned next_meeting(const Args& a) { return *(Flag*)a.meetings + 1; }
 
-// All that this rank has written is visible to a peer that has left the meeting.
-LQCD_FN void meet(const Args& a, unsigned number) {
+LQCD_FN void announce(const Args& a, unsigned number) {
   __syncthreads();
   for (int peer = threadIdx.x; peer < a.peers; peer += blockDim.x) {
     Flag* there = ((Flag**)a.flags_there)[peer];
@@ -15,6 +14,12 @@ LQCD_FN void meet(const Args& a, unsigned number) {
     *there = number;
   }
   if (is_leader()) *(Flag*)a.meetings = number;
+}
+
+// All that this rank has written is visible to a peer that has left the meeting. The wait has no limit, since a
+// peer's host may be busy for any time before it launches its kernel.
+LQCD_FN void meet(const Args& a, unsigned number) {
+  announce(a, number);
   for (int peer = threadIdx.x; peer < a.peers; peer += blockDim.x) {
     const Flag* here = ((Flag**)a.flags_here)[peer];
     while (int(*here - number) < 0) {}

@@ -7,6 +7,7 @@ nccl        NCCL carries device memory
 """
 
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -14,11 +15,13 @@ import numpy as np
 
 from lqcd.device.backend import Array, Backend, run
 from lqcd.device.transport.base import HALOS, PHASES, Transport, Unavailable
-from lqcd.device.transport.by_mpi import MpiTransport, mpi_takes_device_memory
+from lqcd.device.transport.by_mpi import MpiTransport
 from lqcd.device.transport.by_nccl import NcclTransport
 from lqcd.device.transport.by_signals import SignalTransport
+from lqcd.device.transport.support import gpu_is_amd, mpi_takes_device_memory
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
+from lqcd.geometry.world import World
 
 TRANSPORTS = ("auto", "host", "ipc", "cuda-aware", "nccl")
 
@@ -58,25 +61,34 @@ def choose_transport(lattice: Lattice, backend: Backend, wanted: str) -> Transpo
     return chosen
 
 
-def _candidates(lattice: Lattice, backend: Backend) -> list[str]:
+def _candidates(lattice: Lattice, backend: Backend) -> Iterator[str]:
+    """What `auto` tries, best first. MPI is asked about device memory only once NCCL has failed."""
     world = lattice.world
     if max(world.gather(backend.sharers)) > 1:  # a kernel that waits would hold up the rank that it waits for
-        return []
-    if world.is_one_node:
-        return ["ipc"]
-    return ["nccl", "cuda-aware" if world.broadcast(mpi_takes_device_memory()) else "ipc"]
+        return
+    if _kernels_can_signal(world):
+        yield from ("ipc", "nccl")
+        return
+    yield "nccl"
+    yield "cuda-aware" if mpi_offers_device_memory(world) else "ipc"
+
+
+def _kernels_can_signal(world: World) -> bool:
+    """HIP shows a running kernel another GPU's writes only in fine-grained memory, which CuPy lacks."""
+    return world.is_one_node and not gpu_is_amd()
+
+
+def mpi_offers_device_memory(world: World) -> bool | None:
+    """Rank 0's `mpi_takes_device_memory`, so that all ranks decide alike. Collective."""
+    return world.broadcast(world.comm is not None and mpi_takes_device_memory())
 
 
 def _build(name: str, lattice: Lattice, backend: Backend) -> Transport:
-    world = lattice.world
     if name == "nccl":
         return NcclTransport(name, lattice, backend)
-    if name == "ipc" and world.is_one_node:
+    if name == "ipc" and _kernels_can_signal(lattice.world):
         return SignalTransport(name, lattice, backend)
-    if (
-        name == "cuda-aware"
-        and world.broadcast(world.comm is not None and mpi_takes_device_memory()) is False
-    ):
+    if name == "cuda-aware" and mpi_offers_device_memory(lattice.world) is False:
         raise Unavailable("it needs an MPI library that takes device memory, and this one does not")
     return MpiTransport(name, lattice, backend)
 

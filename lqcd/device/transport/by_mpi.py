@@ -4,9 +4,6 @@ With `ipc` on several nodes, MPI carries only the news of a face that has been w
 """
 
 import atexit
-import ctypes
-import os
-import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -16,12 +13,6 @@ import numpy as np
 from lqcd.device.backend import Backend
 from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
 from lqcd.device.transport.mapping import map_memory
-
-# For each kind of GPU: MVAPICH's switch, and the functions by which MPICH and Open MPI answer.
-_DEVICE_MEMORY = {
-    "cuda": ("MV2_USE_CUDA", ("MPIX_Query_cuda_support",)),
-    "hip": ("MV2_USE_ROCM", ("MPIX_Query_hip_support", "MPIX_Query_rocm_support")),
-}
 
 
 class MpiTransport(Transport):
@@ -38,9 +29,13 @@ class MpiTransport(Transport):
             requests = []
             for halo in sizes if world.comm is not None else ():
                 to, source = self._partners(halo)
+                # A face in mapped memory is overwritten two exchanges later, so its reader must have reached
+                # the exchange in between. The reader's own face shows that, or else a synchronous send does.
+                must_wait = to in mapped and halo ^ 1 not in sizes
+                send = world.comm.Ssend_init if must_wait else world.comm.Send_init
                 requests += [
                     world.comm.Recv_init(nothing if source in mapped else incoming[halo], source, halo),
-                    world.comm.Send_init(nothing if to in mapped else outgoing[halo], to, halo),
+                    send(nothing if to in mapped else outgoing[halo], to, halo),
                 ]
             for request in requests:
                 atexit.register(request.Free)  # MPICH complains of requests that outlive the program
@@ -78,16 +73,3 @@ class _Allgather:
     def wait(self) -> None:
         self.send()
         self._request.Wait()
-
-
-def mpi_takes_device_memory() -> bool | None:
-    """What the MPI library says of itself, or None if it does not say."""
-    from mpi4py import MPI
-
-    cupy = sys.modules.get("cupy")
-    switch, queries = _DEVICE_MEMORY["hip" if cupy is not None and cupy.cuda.runtime.is_hip else "cuda"]
-    if setting := os.environ.get("MPICH_GPU_SUPPORT_ENABLED") or os.environ.get(switch):
-        return setting == "1"
-    library = ctypes.CDLL(MPI.__file__)
-    answers = [getattr(library, name)() for name in queries if hasattr(library, name)]
-    return any(answers) if answers else None

@@ -4,9 +4,17 @@ import ctypes
 from collections.abc import Mapping
 from functools import partial
 
-from lqcd.device.backend import Backend
+from lqcd.device.backend import Backend, run
 from lqcd.device.kernels import address
-from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport, give_up_together
+from lqcd.device.transport.base import (
+    HALOS,
+    PHASES,
+    Exchange,
+    Gather,
+    Transport,
+    Unavailable,
+    give_up_together,
+)
 from lqcd.geometry.lattice import Lattice
 
 
@@ -22,7 +30,9 @@ class NcclTransport(Transport):
 
             token = nccl.get_unique_id()
         except (ImportError, AttributeError, RuntimeError):
-            problem = "CuPy finds no NCCL; install nvidia-nccl-cu12 or nvidia-nccl-cu13, or RCCL"
+            problem = (
+                "CuPy finds no NCCL; install lqcd with its cuda12 or cuda13 extra, or on AMD install RCCL"
+            )
         give_up_together(world, problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
         try:
             self._nccl, self._comm = (
@@ -34,7 +44,24 @@ class NcclTransport(Transport):
         except RuntimeError as error:
             problem = str(error)
         give_up_together(world, problem)
+        self._connect()
         backend.keeps_priorities = True
+
+    def _connect(self) -> None:
+        """NCCL connects two ranks at their first message, which can fail if each sees only its own GPU."""
+        halos, problem = [halo for halo in HALOS if halo // 2 in self.lattice.split_directions], None
+        exchange, gather = self.exchange(dict.fromkeys(halos, 8)), self.gather(8)
+        for first_message in (partial(self.deliver, exchange), partial(run, gather.start)):
+            try:
+                first_message()
+            except RuntimeError as error:
+                problem = str(error)
+            try:
+                give_up_together(self.lattice.world, problem)
+            except Unavailable:
+                self._comm.abort()  # this ends the kernels that wait for a rank that failed
+                raise
+        self.backend.synchronise()  # before the gather's buffers are freed
 
     def _new_exchange(self, sizes: Mapping[int, int]) -> Exchange:
         exchange, messages = Exchange(), []

@@ -7,11 +7,12 @@ import numpy as np
 
 from lqcd.device import kernels
 from lqcd.device.backend import Array, Backend, Task
-from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport
+from lqcd.device.transport.base import PHASES, Exchange, Gather, Transport, give_up_together
 from lqcd.device.transport.mapping import GRANULE, map_memory
 from lqcd.geometry.lattice import Lattice
 
 _FLAG_BYTES = 128  # a cache line for each
+_MOST_POLLS = 1 << 26  # of a flag at start-up, which take a GPU some ten seconds
 
 
 class SignalTransport(Transport):
@@ -21,9 +22,21 @@ class SignalTransport(Transport):
     def __init__(self, name: str, lattice: Lattice, backend: Backend) -> None:
         super().__init__(name, lattice, backend)
         self._with_everyone = self._meetings(range(self.ranks))
+        self._require_flags_to_arrive()
         self._meet = backend.scalar_kernel(kernels.read("meet.cu"), self._meetings(lattice.neighbours), 1, 1)
         self._meet.prepare()
         self._mailboxes: dict[int, Array] = {}
+
+    def _require_flags_to_arrive(self) -> None:
+        backend, world = self.backend, self.lattice.world
+        timed_out = backend.to_device(np.zeros(1, np.int32))
+        arguments = self._with_everyone | {"most_polls": _MOST_POLLS, "timed_out": timed_out}
+        trial = backend.scalar_kernel(kernels.read("try_meetings.cu"), arguments, 1, 1)
+        trial.prepare()
+        world.barrier()
+        trial()
+        problem = "the GPUs do not see each other's signals" if backend.to_host(timed_out)[0] else None
+        give_up_together(world, problem)
 
     def _meetings(self, peers: Iterable[int]) -> dict[str, Any]:
         """The arguments of meeting.h."""

@@ -12,15 +12,16 @@ from lqcd.cli.common import (
     BAD_ANSWER,
     SETTINGS,
     emit,
+    force_option,
     json_option,
     printable,
     progress_bar,
     run_command,
     warn,
 )
-from lqcd.device import BACKENDS
+from lqcd.cli.operator_flags import machine_flags
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import parse_extents
+from lqcd.geometry.lattice import Lattice, parse_extents
 from lqcd.geometry.world import World
 from lqcd.hmc.actions.inverter import Entry
 from lqcd.hmc.chain.experiment import run_experiment
@@ -41,7 +42,7 @@ Examples:
   lqcd-hmc hmc.input --out chain --try heavy.rho=0.2,light.rho2=0.2 --try IntegrationSteps1=8
   mpiexec -n 4 lqcd-hmc hmc.input --out chain --grid 1x1x2x2
 
-Exit codes: 0 done, 1 a solve failed, 2 bad input or set-up."""
+Exit codes: 0 done, 1 a solve or a measurement failed or a spectrum strayed, 2 bad input or set-up."""
 
 
 class _Progress(Listener):
@@ -103,8 +104,8 @@ class _Progress(Listener):
     metavar="N",
     help="With --try: so many trajectories for each setting, to estimate its acceptance.  [default: 1]",
 )
-@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
-@click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@machine_flags
+@force_option
 @json_option
 @click.version_option(__version__)
 @click.pass_obj
@@ -116,20 +117,22 @@ def cli(
     seed: int | None,
     tries: tuple[str, ...],
     samples: int | None,
-    backend: str,
+    backend: str | None,
     grid: str | None,
+    transport: str | None,
+    force: bool,
     as_json: bool,
 ) -> int:
     """Run Hybrid Monte Carlo from a tmLQCD input file, on a GPU if there is one."""
     if samples and not tries:
         raise InputError("--samples applies only with --try")
     file, kept = migrate_input(read_input(input_path), out, world)
-    settings = read_settings(file, seed)
-    variants = read_variants(file, settings, tries) if tries else []
     extents = None if grid is None else parse_extents(grid, "--grid")
+    settings = read_settings(file, seed, lambda dims: Lattice.split(dims, world, extents))
+    variants = read_variants(file, settings, tries) if tries else []
     with progress_bar(world, desc="preparing", unit="traj", miniters=0, smoothing=0) as bar:
         progress = _Progress(bar, world)
-        with open_chain(settings, out, progress, world, backend, extents) as chain:
+        with open_chain(settings, out, progress, backend or "auto", transport or "auto", force) as chain:
             for note in (*kept, *settings.notes):
                 progress.warn(note)
             if trajectories is None:

@@ -10,6 +10,7 @@ import numpy as np
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import Word64
 from lqcd.device.transport import choose_transport
+from lqcd.device.transport.base import Transport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.geometry.lattice import Lattice
@@ -59,6 +60,12 @@ class GaugeAlgebra:
 
     lattice: Lattice
     backend: Backend
+    wanted_transport: str = "auto"
+
+    @cached_property
+    def transport(self) -> Transport | None:
+        """It carries faces to the neighbouring ranks. There is none if the lattice is not split."""
+        return choose_transport(self.lattice, self.backend, self.wanted_transport)
 
     @cached_property
     def sites(self) -> int:
@@ -73,9 +80,8 @@ class GaugeAlgebra:
         return self._geometries[depth]
 
     def extended(self, field: Array, depth: int) -> Array:
-        transport = choose_transport(self.lattice, self.backend, "auto")
         return self.backend.to_device(
-            self.lattice.extend(field, transport.pass_on, depth) if transport else field
+            self.lattice.extend(field, self.transport.pass_on, depth) if self.transport else field
         )
 
     def random(self, stream: Stream) -> dict[str, Any]:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from msgspec import Struct
-
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
@@ -15,11 +13,10 @@ from lqcd.hmc.actions.fermion import Fermions
 from lqcd.hmc.actions.inverter import Entry, Inverter
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.actions.monomials import DeterminantMonomial, GaugeMonomial, Monomial, RatioMonomial, Tools
-from lqcd.hmc.actions.rational import CorrectionMonomial, RationalMonomial, RootMonomial
+from lqcd.hmc.actions.rational import CorrectionMonomial, RationalMonomial
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.integrators import schedule
 from lqcd.hmc.settings import MONITOR, REVERSIBILITY, Determinant, GaugeAction, MonomialSettings, Settings
-from lqcd.tmlqcd.settings import Quarks
 
 
 @dataclass(frozen=True)
@@ -70,18 +67,6 @@ class Trajectory:
         return sum(e["iterations"] for e in self.solves if e["monomial"] == monomial and e["phase"] in phases)
 
 
-class Spectrum(Struct, frozen=True):
-    monomial: str
-    least: float
-    most: float
-    stilde_min: float
-    stilde_max: float
-
-    @property
-    def is_covered(self) -> bool:
-        return self.stilde_min <= self.least and self.most <= self.stilde_max
-
-
 class Dynamics:
     """A trajectory depends on the settings, its number and its gauge field, and on nothing else."""
 
@@ -89,7 +74,7 @@ class Dynamics:
         self.settings, self.fields = settings, fields
         self.clock = Clock(fields.backend)
         self.inverter = Inverter(fields, self.clock)
-        tools = Tools(fields, Fermions(fields.backend, self.clock), self.inverter)
+        tools = Tools(fields, Fermions(fields, self.clock), self.inverter)
         self.monomials = [_build(monomial, tools) for monomial in settings.monomials]
 
     def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
@@ -113,20 +98,6 @@ class Dynamics:
         kept = proposal if accepted else gauge
         loops = fields.loops(kept.links, settings.has_rectangles)
         return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves, seconds)
-
-    def spectra(self, gauge: GaugeField, number: int, always: bool = False) -> list[Spectrum]:
-        """Of the rational monomials whose check is due before this trajectory."""
-        found: dict[tuple[Quarks, float, float], Spectrum] = {}
-        for monomial in self.monomials:
-            if not isinstance(monomial, RootMonomial):
-                continue
-            rational = monomial.rational
-            key = rational.quarks, rational.stilde_min, rational.stilde_max
-            if key not in found and (always or number % rational.spectrum_interval == 0):
-                with self.clock.timing("spectrum"):
-                    ends = monomial.fermion.spectral_range(gauge, seed=number)
-                found[key] = Spectrum(monomial.settings.name, *ends, rational.stilde_min, rational.stilde_max)
-        return list(found.values())
 
     def _evolve(self, gauge: GaugeField, momenta: Array, length: float) -> GaugeField:
         """The momenta change in place."""

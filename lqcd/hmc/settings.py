@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lqcd.geometry.lattice import Lattice
 from lqcd.tmlqcd.settings import Measurement, Quarks, Solver
 
 HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY = "heatbath", "derivative", "acc", "reversibility"
@@ -39,6 +40,11 @@ class Rational:
     trace_log: bool
     spectrum_interval: int
 
+    @property
+    def approximated(self) -> tuple[Quarks, float, float, int]:
+        """This is equal for the monomials that share one rational approximation."""
+        return self.quarks, self.stilde_min, self.stilde_max, self.degree
+
 
 Action = GaugeAction | Determinant | Rational
 
@@ -71,7 +77,7 @@ class Integrator:
 @dataclass(frozen=True)
 class Settings:
     input_path: Path
-    dims: tuple[int, ...]
+    lattice: Lattice
     seed: int
     start: str | Path
     """hot, cold or a gauge file."""
@@ -96,6 +102,8 @@ class Settings:
     """Likewise, the solvers' settings."""
     notes: tuple[str, ...]
     """What the user must be told about the input."""
+    objections: tuple[str, ...]
+    """Why the chain would not be the one that the input seems to ask for. They rule out a new chain."""
 
     @property
     def fermion_names(self) -> list[str]:

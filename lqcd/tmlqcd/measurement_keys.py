@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lqcd.measure.flow import MAX_STEP, MAX_STEPS
-from lqcd.tmlqcd.operator_keys import read_quarks
+from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
 from lqcd.tmlqcd.sections import Section, Sections
 from lqcd.tmlqcd.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
 from lqcd.tmlqcd.solver_keys import Defaults, read_operator_solver
@@ -44,7 +44,9 @@ def _operator(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Q
         return None
     section = sections.take(blocks, f"the {kind} operator")
     quarks = read_quarks(section, kind, thetas)
-    quarks = replace(quarks, two_kappa_mu=0.0 if kind == "WILSON" else section.number("2KappaMu", 0.0))
+    quarks = replace(
+        quarks, two_kappa_mu=0.0 if kind == "WILSON" else read_twisted_mass(section, sections.top)
+    )
     relative = section.flag("SolverRelativePrecision", defaults.relative)
     solver = read_operator_solver(section, replace(defaults, relative=relative))
     section.leave_unused_from("")

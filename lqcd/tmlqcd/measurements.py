@@ -59,7 +59,10 @@ def _add_correlators(
     number: int,
 ) -> None:
     couplings = {name: value for name, value in asdict(measurement.quarks).items() if value is not None}
-    dirac, extent = Dirac(gauge, backend=fields.backend, **couplings), fields.lattice.dims[3]
+    dirac, extent = (
+        Dirac(gauge, backend=fields.backend, transport=fields.wanted_transport, **couplings),
+        fields.lattice.dims[3],
+    )
     tol = relative_tolerance(measurement.solver, (12 * fields.lattice.volume / extent) ** 0.5)
     options = replace(measurement.solver.options, tol=tol)
     for sample in range(measurement.samples):

@@ -29,5 +29,19 @@ def read_quarks(section: Section, kind: str, thetas: Thetas) -> Quarks:
         section.require("CSW", 0.0, f"{kind} has no clover term")
         return Quarks(kappa, 0.0, *thetas)
     if not section.has("CSW"):
-        section.note("CSW", "makes it 0, whatever the global CSW; tmLQCD would take -1")
+        section.object_to(
+            "CSW",
+            "leaves it without a clover term: give it a CSW of its own, since the global one does not apply",
+        )
     return Quarks(kappa, section.number("CSW", 0.0), *thetas)
+
+
+def read_twisted_mass(section: Section, top: Section) -> float:
+    """2 kappa a mu. `top` holds the global keys."""
+    if top.is_nonzero("2KappaMu") and not section.has("2KappaMu"):
+        section.object_to(
+            "2KappaMu",
+            "leaves it without a twisted mass: give it a 2KappaMu of its own, since the global one does "
+            "not apply",
+        )
+    return section.number("2KappaMu", 0.0)

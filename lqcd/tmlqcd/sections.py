@@ -2,7 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,14 @@ OVERRIDE_LINE = 0
 """The line of an entry that comes from the command line."""
 
 _LONGEST_QUOTE = 60
+_MISSPELT = 0.85  # the likeness from which on a key is taken for a misspelling of another
+
+
+def nearest_key(typed: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known key that is most like the typed one, whatever their case. A likeness of 1 is equality."""
+    spellings = {key.lower(): key for key in known}
+    close = difflib.get_close_matches(typed.lower(), spellings, 1, likeness)
+    return spellings[close[0]] if close else None
 
 
 class Section:
@@ -28,6 +37,8 @@ class Section:
         """All that was asked for, defaults included, by lower-case key."""
         self.unused: list[Entry] = []
         self.notes: list[str] = []
+        self.objections: list[str] = []
+        """Why a run would compute something other than the input seems to ask for."""
         self._file, self._entries = file, entries
         self._asked: dict[str, str] = {}
 
@@ -46,6 +57,13 @@ class Section:
         if (text := self._about(key, remark)) not in self.notes:
             self.notes.append(text)
 
+    def object_to(self, key: str, complaint: str) -> None:
+        """Note an objection. It is not raised here, because a stored chain must still be able to go on."""
+        self.objections.append(self._about(key, complaint))
+
+    def is_nonzero(self, key: str) -> bool:
+        return self.has(key) and self._entries[key.lower()].value != 0
+
     def number(
         self, key: str, default: float | None = None, above: float = -math.inf, below: float = math.inf
     ) -> float:
@@ -60,11 +78,11 @@ class Section:
             value = int(value)
         return self.keep(key, self._checked(checks.integer, key, value, least, most))
 
-    def integers(self, key: str, most: int) -> list[int]:
+    def integers(self, key: str, least: int, most: int) -> list[int]:
         """With commas between them. There are none if the key is left out."""
         value = self._value(key, ())
         whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in np.ravel(value).tolist())
-        return self.keep(key, [self._checked(checks.integer, key, n, 1, most) for n in whole])
+        return self.keep(key, [self._checked(checks.integer, key, n, least, most) for n in whole])
 
     def flag(self, key: str, default: bool) -> bool:
         return self.keep(key, self.choice(key, {"yes": True, "no": False}, "yes" if default else "no"))
@@ -98,23 +116,34 @@ class Section:
                 self.unused.append(self._entries[key])
 
     def leave_unused_from(self, *prefixes: str) -> None:
-        self.leave_unused(
-            *(key for key in self._entries if key.startswith(prefixes) and key not in self._asked)
-        )
+        """Leave unused all other keys that begin like this, and object to those that look misspelt."""
+        others = [key for key in self._entries if key.startswith(prefixes) and key not in self._asked]
+        for key in others:
+            if meant := nearest_key(key, self._asked.values(), _MISSPELT):
+                self.object_to(key, f"is not supported in {self.title}; did you mean {meant}?")
+        self.leave_unused(*(self._entries[key].key for key in others))
 
     def finish(self) -> None:
         """Refuse whatever nobody asked for."""
-        for key, entry in self._entries.items():
+        for key in self._entries:
             if key not in self._asked:
-                close = difflib.get_close_matches(key, self._asked, 1, 0.8)
-                hint = f"; did you mean {self._asked[close[0]]}?" if close else ""
-                raise self.error(entry.key, f"is not supported in {self.title}{hint}")
+                meant = nearest_key(key, self._asked.values())
+                hint = f"; did you mean {meant}?" if meant else ""
+                raise self.error(key, f"is not supported in {self.title}{hint}")
 
     def _value(self, key: str, default: Any) -> Any:
         self._asked[key.lower()] = key
         if not self.has(key) and default is None:
-            raise self._file.error(self.line, f"{key} of {self.title} is missing")
+            raise self._missing(key)
         return self._entries[key.lower()].value if self.has(key) else default
+
+    def _missing(self, key: str) -> InputError:
+        """A key that differs only in its final number, as kappa2 from kappa, is not a misspelling."""
+        stem = key.lower().rstrip(string.digits)
+        others = (each for each in self._entries.keys() - self._asked if each.rstrip(string.digits) != stem)
+        if typed := nearest_key(key, others, _MISSPELT):
+            return self.error(typed, f"is there, but {key} of {self.title} is missing; did you mean {key}?")
+        return self._file.error(self.line, f"{key} of {self.title} is missing")
 
     def _checked(self, check: Callable[..., T], key: str, value: Any, *limits: Any, **named: Any) -> T:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.multigrid_keys import read_multigrid
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section
@@ -56,21 +57,21 @@ class Defaults:
     relative: bool
     quda: Section
     """Its multigrid keys are read only if something solves by multigrid."""
-    dims: tuple[int, ...]
+    lattice: Lattice
 
 
 def read_recurrence(section: Section, key: str, default: str) -> str:
     return section.choice(key, {name: name for name in recurrence_names()}, default)
 
 
-def read_defaults(top: Section, quda: Section, dims: tuple[int, ...], theta_t: float) -> Defaults:
+def read_defaults(top: Section, quda: Section, lattice: Lattice, theta_t: float) -> Defaults:
     pipeline, recurrence = 0, "stable"
     for section in (top, quda):
         pipeline = section.integer("Pipeline", pipeline, 0)
         recurrence = read_recurrence(section, "Recurrence", recurrence)
     if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
         raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
-    return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, dims)
+    return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, lattice)
 
 
 def read_operator_solver(section: Section, defaults: Defaults) -> Solver:
@@ -99,7 +100,7 @@ class SolveKeys:
             method = self._cg(name, defaults, maxiter)
         else:
             options = (
-                read_multigrid(defaults.quda, defaults.dims)
+                read_multigrid(defaults.quda, defaults.lattice)
                 if name == "mg"
                 else {"precision": self._precision(name)}
             )

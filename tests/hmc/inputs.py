@@ -94,7 +94,7 @@ def fields_of(dims, backend="cpu", world=ALONE, grid=None):
 
 def dynamics_of(content, backend="cpu", **ranks):
     settings = settings_of(content)
-    return Dynamics(settings, fields_of(settings.dims, backend, **ranks))
+    return Dynamics(settings, fields_of(settings.lattice.dims, backend, **ranks))
 
 
 def block(kind, name, **keys):
@@ -147,11 +147,11 @@ class Heard(Listener):
         self.warnings.append(message)
 
 
-def run_chain(content, folder, length, backend="cpu", **overrides):
+def run_chain(content, folder, length, backend="cpu", force=False, **overrides):
     """The summary, with the warnings. A length of None leaves it to the input."""
     file, kept = migrate_input(file_of(content), folder)
     heard, settings = Heard(), read_settings(file, **overrides)
-    with open_chain(settings, folder, heard, backend=backend) as chain:
+    with open_chain(settings, folder, heard, backend=backend, force=force) as chain:
         return chain.extend(chain.length_by_input if length is None else length) | {
             "warnings": kept + heard.warnings
         }

@@ -211,6 +211,32 @@ def test_a_configuration_from_elsewhere_is_never_overwritten(tmp_path, resumed):
     with pytest.raises(InputError, match=r"overwrite .*conf\.0002"):
         run_chain(content, tmp_path, 3)
     assert foreign.read_bytes() == support.SMALL.read_bytes()
+    run_chain(content, tmp_path, 3, force=True)
+    assert lqcd.load_gauge(foreign).lattice.dims == (2, 2, 2, 2)
+
+
+@pytest.mark.parametrize("name", ["checkpoint.lime", "conf.0001"])
+def test_the_field_to_start_from_is_not_replaced_even_by_force(tmp_path, name):
+    run_chain(text(["wilson"]), tmp_path, 0)
+    shutil.copyfile(tmp_path / "checkpoint.lime", tmp_path / "conf.0001")
+    before = (tmp_path / name).read_bytes()
+    top = {"StartCondition": "restart", "GaugeConfigInputFile": tmp_path / name, "NSave": 1}
+    with pytest.raises(InputError, match=f"{name}, which this command reads"):
+        run_chain(text(["wilson"], top=top), tmp_path, 1, force=True)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_log_is_never_appended_to_a_gauge_field(tmp_path):
+    run_chain(text(["wilson"]), tmp_path, 1)
+    shutil.copyfile(support.SMALL, tmp_path / "forces.jsonl")
+    with pytest.raises(InputError, match=r"forces\.jsonl would overwrite a gauge field"):
+        run_chain(text(["wilson"]), tmp_path, 2)
+
+
+def test_a_second_failure_of_a_trajectory_keeps_the_first(tmp_path):
+    starved = text(["det"], det={"MaxSolverIterations": 2})
+    first, second = (Path(run_chain(starved, tmp_path, 1)["failure"]["record"]) for _ in range(2))
+    assert (first.parent.name, second.parent.name, first.exists()) == ("failed-0000", "failed-0000-2", True)
 
 
 def test_starts_cold_hot_and_from_a_file(tmp_path, backend):
@@ -241,17 +267,3 @@ def test_an_unsuitable_start_or_size_is_refused(tmp_path):
             )
     with pytest.raises(InputError, match="does not fit in memory"):
         run_chain(text(dims=(128, 128, 128, 256)), tmp_path / "huge", 1)
-
-
-@pytest.mark.parametrize("narrow", [{"StildeMin": 0.9}, {"StildeMax": 1.2}])
-def test_a_spectrum_that_leaves_its_range_is_reported(tmp_path, narrow):
-    assert run_chain(text(["doublet"]), tmp_path / "wide", 1)["warnings"] == []
-    summary = run_chain(text(["doublet"], doublet=narrow), tmp_path / "narrow", 1)
-    assert "spectrum of doublet" in summary["warnings"][0]
-    assert summary["spectra"][0]["covered"] is False
-
-
-def test_a_correction_that_cannot_converge_stops_the_run(tmp_path):
-    failure = run_chain(text(["clovercor"], clovercor={"StildeMax": 0.03}), tmp_path, 1)["failure"]
-    assert (failure["monomial"], failure["record"]) == ("clovercor", None)
-    assert "StildeMax" in failure["message"]

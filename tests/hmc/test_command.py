@@ -12,7 +12,8 @@ from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, TWISTED, block, run_chain, text
 
 import lqcd
 from lqcd import InputError
-from lqcd.hmc.chain.experiment import _totals
+from lqcd.hmc.chain.experiment import _totals, run_experiment
+from lqcd.hmc.chain.markov import Listener, open_chain
 from lqcd.hmc.chain.summary_text import describe_run
 from lqcd.hmc.input.reader import read_settings
 from lqcd.hmc.input.variants import read_variants
@@ -112,6 +113,7 @@ def test_the_experiment_repeats_the_chains_next_trajectory_and_the_tracker_reads
     ("label", "words"),
     [
         ("kappa=0.1", "cannot be varied"),
+        ("Pipline=1", "did you mean Pipeline"),
         ("rho=0.1", "whose rho"),
         ("wilson.rho=0.1", "not supported in the GAUGE"),
         ("light.Tau=1", "belongs to the integrator"),
@@ -144,6 +146,38 @@ def test_the_experiment_varies_the_ladder_and_the_integrator_and_prices_them(tmp
     run_chain(text(**changed), tmp_path / "typed", 1)
     assert rows(tmp_path / "typed") == rows(tmp_path / "out/try-1")[:1]
     assert json.loads((tmp_path / "out/try-1/run.json").read_text())["inputs"]["heavy.rho"] == 0.3
+
+
+def test_an_experiment_leaves_no_folder_of_an_earlier_one_and_keeps_the_users_files(tmp_path):
+    file = read_input(write(tmp_path, text(["det"])))
+    settings, out = read_settings(file), tmp_path / "out"
+
+    def experiment(*labels):
+        with open_chain(settings, out, Listener(), backend="cpu") as chain:
+            run_experiment(chain, read_variants(file, settings, labels))
+        return sorted(str(path.relative_to(out)) for path in out.glob("try-*/*"))
+
+    assert "try-1/failed-0000" in experiment("MaxSolverIterations=2", "Tau=0.1", "MaxSolverIterations=3")
+    (out / "try-2/notes.txt").write_text("mine")
+    run_chain(text(["wilson"]), out / "try-7", 1)
+    left = experiment("Tau=0.1")
+    assert [name for name in left if name.startswith(("try-2", "try-3"))] == ["try-2/notes.txt"]
+    assert "try-1/failed-0000" not in left
+    assert "try-7/output.data" in left
+    assert not (out / "try-3").exists()
+
+
+def test_the_transport_reaches_every_exchange(tmp_path):
+    content = text(["wilson", "det"], (2, 2, 2, 4)) + block("Operator", "WILSON", kappa=0.1)
+    path = write(tmp_path, content + block("Measurement", "CORRELATORS"))
+    support.assert_refused(hmc(path, tmp_path / "out", "--transport", "host"), "split over several ranks")
+    assert not (tmp_path / "out").exists()
+    without_auto = (
+        "import lqcd.device.transport as t; t.TRANSPORTS = ('host',); import lqcd.cli.hmc as c; c.main()"
+    )
+    words = (path, "--out", tmp_path / "out", "--backend", "cpu", "--transport", "host", "--json")
+    summary = support.document(support.python("-c", without_auto, *words, ranks=2))
+    assert (summary["trajectories"], summary["failed_measurements"]) == (1, [])
 
 
 @pytest.mark.parametrize("width", [0.3, 1, 3])

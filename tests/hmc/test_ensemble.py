@@ -95,6 +95,14 @@ def test_readin_starts_from_the_counter_file_and_leaves_its_folder_alone(ensembl
     assert files_of(ensemble) == before
 
 
+@pytest.mark.parametrize("condition", [None, "cold", "hot"])
+def test_a_fresh_field_never_joins_an_ensemble(ensemble, condition):
+    before = {path: path.read_bytes() for path in ensemble.iterdir()}
+    with pytest.raises(InputError, match=r"at trajectory 20, but from a .* StartCondition = continue"):
+        run_chain(quenched(**READ_IN | {"StartCondition": condition}), ensemble, 1)
+    assert {path: path.read_bytes() for path in ensemble.iterdir()} == before
+
+
 def test_readin_without_a_counter_file_starts_at_zero(ensemble, tmp_path):
     (ensemble / "nstore_counter").unlink()
     summary = run_chain(quenched(**READ_IN, GaugeConfigInputFile="conf.0002"), tmp_path / "out", 1)
@@ -124,7 +132,7 @@ def test_going_on_in_place_loses_nothing_wherever_the_run_is_killed(ensemble):
         ("gradflow.000021", "theirs", r"overwrite .*gradflow\.000021"),
         ("conf.save.before-lqcd", "theirs", r"overwrite .*conf\.save,"),
         ("output.data", THEIR_ROWS + "\n00000020 0.5 0.1 0.9 1 1.0\n", "row for trajectory 20"),
-        ("run.json", "{}", r"holds run\.json"),
+        ("run.json", "{}", r"run\.json would overwrite"),
         ("nstore_counter", "3 conf.save", "must be one line like"),
         ("nstore_counter", "3 20 conf.0009", r"conf\.0009, does not exist"),
     ],

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lqcd import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.hmc.input.reader import read_settings
 from lqcd.hmc.settings import Integrator, Timescale
 from lqcd.multigrid.solver import Multigrid
@@ -26,7 +27,7 @@ def test_the_defaults_are_those_of_tmlqcd():
         "BeginMonomial CLOVERDET\nkappa = 0.1\nEndMonomial\n"
         "BeginIntegrator\nIntegrationSteps0 = 3\nEndIntegrator"
     )
-    assert (settings.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
+    assert (settings.lattice.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
     assert settings.integrator == Integrator(1, (Timescale("2MN", 3, 0.1938),), False)
     assert settings_of(text(wilson={"Timescale": None})).physics["wilson.timescale"] == 1
     (monomial,) = settings.monomials
@@ -105,6 +106,8 @@ def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
         ("MGNumberOfVectors = 16, 32", "4x4x2x4", "16"),
         ("MGNumberOfLevels = 3; MGNumberOfVectors = 16, 32, 32", "4x4x2x4,2x2x2x4", "16,32"),
         ("MGNumberOfLevels = 3; MGBlockSizesY = 3, 2; MGBlockSizesT = 4, 2", "4x3x2x4,2x2x2x2", "24,24"),
+        ("MGNumberOfLevels = 3; MGBlockSizesY = 0, 3; MGBlockSizesT = 8", "4x4x2x8,2x3x2x2", "24,24"),
+        ("MGNumberOfLevels = 3; MGNumberOfVectors = 8", "4x4x2x4,2x2x2x4", "8,24"),
     ],
 )
 def test_the_multigrid_keys_shape_the_hierarchy(keys, blocks, vectors):
@@ -115,6 +118,13 @@ def test_the_multigrid_keys_shape_the_hierarchy(keys, blocks, vectors):
     assert options.restart == (12 if "gcr" in keys else Multigrid.restart)
     (note,) = settings.notes
     assert re.findall(r"(\w+) \(line", note) == ["MGSmootherType", "MGResetSetupMDUThreshold"]
+
+
+def test_default_blocks_follow_the_extents_of_a_rank():
+    content = QUDA.format("MGNumberOfLevels = 3") + text(dims=(64, 64, 64, 128), light=MG)
+    settings = settings_of(content, split=lambda dims: Lattice(dims, (1, 1, 8, 4)))
+    options = settings.monomials[2].solvers["derivative"].options
+    assert options.blocks == "4x4x2x4,4x4x2x2"
 
 
 def test_the_physical_input_solves_its_light_end_by_multigrid():
@@ -142,17 +152,16 @@ def test_shifts_are_solved_by_cg_whatever_the_input_asks():
         (text(heavy={"CSGHistory": -1}), "CSGHistory", "from 0"),
         (QUDA.format("MGBlockSizesT = 4") + text(heavy=MG), "  MGBlock", "does not divide the extent 2"),
         (QUDA.format("MGNumberOfLevels = 1") + text(heavy=MG), "  MGNumber", "from 2"),
-        (
-            QUDA.format("MGNumberOfVectors = 8\nMGNumberOfLevels = 3") + text(heavy=MG),
-            "  MGNumber",
-            "needs 2 values",
-        ),
         (text() + block("Measurement", "GRADIENTFLOW", StepSize=0.5), "StepSize", "below 0.157"),
         (text(top={"BCType": "SF"}), "BCType", "not supported"),
         (text(top={"StartCondition": "warm"}), "StartCondition", "cold, hot"),
         (text(top={"T": 5}), "T = 5", "odd"),
         (text(top={"LX": 10**6}), "LX", "4096"),
         (text(heavy={"2KapaMu": 0.1}), "2KapaMu", "did you mean 2KappaMu"),
+        (text(heavy={"kappa": None, "kapa": 0.1}), "kapa", "did you mean kappa"),
+        (text(heavy={"MaxIterations": 9}), "MaxIter", "did you mean MaxSolverIterations"),
+        (text(top={"Thermalisation": 9}), "Thermal", "did you mean ThermalisationSweeps"),
+        (text(integrator={"IntegrationSteps0": None}), "BeginInteg", "IntegrationSteps0 of .* is missing$"),
         (text(heavy={"rho": "0,1"}), "rho = 0,1", "decimal point"),
         (text(heavy={"rho": "1e999"}), "rho = 1e999", "finite"),
         (text(heavy={"rho2": 0.5}), "rho2 = 0.5", "CLOVERDET monomial heavy"),
@@ -206,14 +215,19 @@ def test_what_is_unsupported_or_wrong_is_refused_with_its_line(content, line, wo
 )
 def test_the_keys_of_the_gauge_action_act_in_order(keys, c1, warned):
     settings = settings_of(text(["wilson"]).replace("Type = Wilson", keys.replace(", ", "\n")))
-    assert (settings.monomials[0].action.c1, bool(settings.notes)) == (c1, warned)
+    assert (settings.monomials[0].action.c1, bool(settings.notes + settings.objections)) == (c1, warned)
 
 
 @pytest.mark.parametrize(
     ("content", "key", "value", "words"),
     [
-        (text(heavy={"CSW": None}), "heavy.csw", 0, "tmLQCD would take -1"),
         (text(heavy={"Timescale": 5}), "heavy.timescale", 1, "tmLQCD would drop"),
+        (
+            text(["rat"], rat={"Cmax": None, "DegreeOfRational": 16}),
+            "rat.cmax",
+            15,
+            "tmLQCD would stop at 11",
+        ),
         (text(["doublet"], doublet={"Cmax": 11}), "doublet.cmax", 2, "tmLQCD would fail"),
         (text(["doublet"], doublet={"Cmax": None}), "doublet.cmax", 2, "tmLQCD would fail"),
         (
@@ -223,7 +237,7 @@ def test_the_keys_of_the_gauge_action_act_in_order(keys, c1, warned):
             "in double",
         ),
         (text(["strange"], strange={"Solver": None}), "strange.precision", "double", "tmLQCD would abort"),
-        (text(["strange"], strange={"2KappaMu": 0.1}), "strange.2kappamu", None, "unused"),
+        (text(["strange"], strange={"2KappaMu": 0}), "strange.2kappamu", None, "unused"),
         (
             text(light={"HB_MaxSolverIterations": 9}),
             "light.hb_maxsolveriterations",
@@ -260,12 +274,6 @@ def test_harmless_keys_are_listed_and_change_nothing():
     plain, settings = settings_of(text()), settings_of(text(top=dict.fromkeys(keys, "yes")))
     assert (settings.monomials, settings.physics) == (plain.monomials, plain.physics)
     assert all(key in settings.notes[0] for key in keys)
-
-
-def test_an_incomplete_doublet_is_pointed_out():
-    gap, trace = settings_of(text(["cloverrat"], cloverrat={"AddTrLog": "no"})).notes
-    assert "factors 0 to 5" in gap
-    assert "AddTrLog" in trace
 
 
 def test_monomials_that_share_a_name_are_told_apart():

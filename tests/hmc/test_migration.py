@@ -66,3 +66,16 @@ def test_only_a_stored_chain_may_call_the_rectangle_coefficient_c1(tmp_path):
         settings_of(content)
     run_chain(content.replace("c1", "RectangleCoefficient"), tmp_path, 1)
     assert run_chain(content, tmp_path, 2)["trajectories_run"] == 1
+
+
+def test_a_chain_that_began_without_its_last_factors_stays_so(tmp_path):
+    old = shutil.copytree(FIXTURE.with_name("format-2-defaults"), tmp_path / "old")
+    content, stored = (old / "hmc.input").read_text(), json.loads((old / "run.json").read_text())["inputs"]
+    assert (stored["rat.cmax"], settings_of(content).physics["rat.cmax"]) == (11, 13)
+    summary = run_chain(content, old, 2)
+    assert summary["warnings"][0].endswith("as it began, with Cmax = 11")
+    assert json.loads((old / "run.json").read_text())["inputs"] == stored
+    # The plaquette and dH of the second trajectory, from the version that began the chain.
+    np.testing.assert_allclose(
+        np.loadtxt(old / "output.data")[1, 1:3], [-0.014090604722, -0.000237550305], atol=1e-9
+    )

@@ -97,10 +97,11 @@ def test_the_spectrum_is_found_from_within(backend, name, scale):
     dynamics, monomial, gauge, _ = prepared(name, backend, (2, 2, 2, 2))
     reference = reference_of(monomial.rational.quarks, dynamics.fields.backend.to_host(gauge.links))
     most, *_, least = scale * np.linalg.svd(dense_q(reference, monomial.phi.shape), compute_uv=False) ** 2
-    (spectrum,) = dynamics.spectra(gauge, 0)
-    assert least - 1e-12 <= spectrum.least <= 1.02 * least
-    assert 0.98 * most <= spectrum.most <= most + 1e-12
-    assert spectrum.is_covered
+    found_least, found_most = monomial.fermion.spectral_range(gauge, seed=0)
+    assert least - 1e-12 <= found_least <= 1.02 * least
+    assert 0.98 * most <= found_most <= most + 1e-12
+    assert max(map(monomial.relative_error, (least, most))) <= monomial.approximation.error
+    assert monomial.relative_error(4.5) == pytest.approx(monomial.approximation.error)
 
 
 @pytest.mark.parametrize(

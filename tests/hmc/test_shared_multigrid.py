@@ -74,6 +74,7 @@ def test_one_hierarchy_serves_all_monomials(backend, set_ups, monkeypatch):
     assert (set_ups, len(hierarchies)) == ([0.02], 1)
     assert {entry["monomial"] for entry in done.solves} == {"heavy", "light"}
     assert not any("refreshes" in entry for entry in done.solves)
+    assert all(entry["applications"][1] >= entry["iterations"] > 0 for entry in done.solves)
 
 
 def test_multigrid_reverses_as_well_as_cg_solves(backend):

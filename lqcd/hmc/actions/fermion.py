@@ -3,8 +3,9 @@
 import copy
 from dataclasses import asdict, replace
 
-from lqcd.device.backend import Array, Backend
+from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.clock import Clock
 from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.coefficients import Coefficients
@@ -23,8 +24,8 @@ class Family:
     which take longer to set up than a heavy solve takes to run.
     """
 
-    def __init__(self, quarks: Quarks, backend: Backend, clock: Clock) -> None:
-        self._quarks, self._backend, self._clock = quarks, backend, clock
+    def __init__(self, quarks: Quarks, fields: GaugeAlgebra, clock: Clock) -> None:
+        self._quarks, self._fields, self._clock = quarks, fields, clock
         self._gauge: GaugeField | None = None
         self._head: WilsonOperator | None = None
         self._members: dict[Fermion, WilsonOperator] = {}
@@ -42,7 +43,9 @@ class Family:
     def _move_to(self, gauge: GaugeField) -> None:
         if self._head is None:
             given = {name: value for name, value in asdict(self._quarks).items() if value is not None}
-            self._head = (Doublet if self._quarks.doublet else Dirac)(gauge, backend=self._backend, **given)
+            self._head = (Doublet if self._quarks.doublet else Dirac)(
+                gauge, backend=self._fields.backend, transport=self._fields.wanted_transport, **given
+            )
         elif not self._head._stencil.coefficients.renew(gauge):
             self._members.clear()
         self._gauge = gauge
@@ -89,12 +92,12 @@ class Fermion:
 class Fermions:
     """Hands out fermions, in as few families as can be."""
 
-    def __init__(self, backend: Backend, clock: Clock) -> None:
-        self._backend, self._clock = backend, clock
+    def __init__(self, fields: GaugeAlgebra, clock: Clock) -> None:
+        self._fields, self._clock = fields, clock
         self._families: dict[Quarks, Family] = {}
 
     def new(self, quarks: Quarks) -> Fermion:
         shared = replace(quarks, rho=None)
         if shared not in self._families:
-            self._families[shared] = Family(shared, self._backend, self._clock)
+            self._families[shared] = Family(shared, self._fields, self._clock)
         return Fermion(quarks, self._families[shared])

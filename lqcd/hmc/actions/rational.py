@@ -23,6 +23,11 @@ class RootMonomial(Pseudofermion):
             self.approximation = self.approximation.stretched(action.stilde_max)
         self.factors: Factors = self.approximation.factors.part(action.factors or range(action.degree))
 
+    def relative_error(self, eigenvalue: float) -> float:
+        """|1 - sqrt(y) R(y)| at an eigenvalue of Q Q^dagger before its division by StildeMax."""
+        y, approximation = eigenvalue / (self.rational.quarks.stilde_max or 1.0), self.approximation
+        return abs(1 - max(y, 0.0) ** 0.5 * approximation.norm * approximation.factors(y))
+
     def product(self, phase: str, gauge: GaugeField, v: Array) -> Array:
         """Its factors, applied to v."""
         return v + _combined(

@@ -3,12 +3,16 @@
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from lqcd.errors import InputError
+from lqcd.geometry.world import ALONE
 from lqcd.hmc.actions.inverter import RunFailed
-from lqcd.hmc.chain.folder import Folder
+from lqcd.hmc.chain.folder import DESCRIPTION, Folder
 from lqcd.hmc.chain.markov import Chain
-from lqcd.hmc.chain.rows import SOLVES, json_lines, log_lines
+from lqcd.hmc.chain.replay import REPLAY_FILES
+from lqcd.hmc.chain.rows import LOGS, SOLVES, json_lines, log_lines
 from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.dynamics import Dynamics, Trajectory
 from lqcd.hmc.input.variants import Variant
@@ -22,14 +26,39 @@ def run_experiment(chain: Chain, variants: Sequence[Variant], samples: int = 1) 
     for variant in variants:
         for note in variant.notes:
             chain.listener.warn(f"--try {variant.label}: {note}")
-    return [_run_variant(chain, variant, f"try-{k}", samples) for k, variant in enumerate(variants)]
+    paths = [chain.folder.path / f"try-{k}" for k in range(len(variants))]
+    chain.fields.lattice.world.on_root(lambda: _clear_earlier_experiments(chain.folder, paths))
+    return [
+        _run_variant(chain, variant, path, samples) for variant, path in zip(variants, paths, strict=True)
+    ]
 
 
-def _run_variant(chain: Chain, variant: Variant, name: str, samples: int) -> dict[str, Any]:
+def _clear_earlier_experiments(home: Folder, wanted: Sequence[Path]) -> None:
+    """Delete what earlier experiments wrote, so that every try-K belongs to this one. Other files stay."""
+    files: list[Path] = []
+    for path in sorted({*wanted, *home.path.glob("try-*")}):
+        folder = Folder(path, ALONE, home.reads, home.force)
+        if folder.checkpoint_path.exists() or path.is_symlink() or path.is_file():
+            if path in wanted:
+                raise InputError(
+                    f"--try would write into {path}, which is a chain, a link or a file: move it"
+                )
+        elif path.is_dir() and path.name.removeprefix("try-").isdecimal():
+            folder.check_own_files()
+            files += [file for name in REPLAY_FILES for file in path.glob(f"failed-[0-9]*/{name}")]
+            files += [file for name in (*LOGS, DESCRIPTION) if (file := path / name).exists()]
+    for file in files:
+        home.require_unread(file)
+    for file in files:
+        file.unlink()
+        if not any(file.parent.iterdir()):
+            file.parent.rmdir()
+
+
+def _run_variant(chain: Chain, variant: Variant, path: Path, samples: int) -> dict[str, Any]:
     settings, first = variant.settings, chain.next_trajectory
-    folder = Folder(chain.folder.path / name, chain.fields.lattice.world)
+    folder = Folder(path, chain.fields.lattice.world)
     folder.path.mkdir(exist_ok=True)
-    folder.clear_logs()
     folder.describe(chain.description(settings))
     dynamics, tally, done = Dynamics(settings, chain.fields), Tally(settings), []
     dynamics.inverter.on_solve = chain.listener.solved

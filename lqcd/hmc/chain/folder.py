@@ -8,7 +8,7 @@ killed. A row beyond those shows that the files of that trajectory are the kille
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,6 +24,7 @@ from lqcd.geometry.world import World
 from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
 from lqcd.hmc.chain.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
 from lqcd.io import open_gauge, save_gauge
+from lqcd.io.outputs import Kind, Output, check_outputs, json_with_keys
 from lqcd.records import Count, checked, require_format
 from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
 from lqcd.tmlqcd.store_counter import (
@@ -40,7 +41,12 @@ FORMAT = 2
 DESCRIPTION_FORMAT = 1
 """Of run.json, with the logs beside it."""
 
-_DESCRIPTION = "run.json"
+DESCRIPTION = "run.json"
+_RUN_JSON_KIND = json_with_keys("the run.json of a chain", "format", "inputs")
+_LOG_KIND = Kind("a log", lambda file: b"\0" not in file.read(1024).rstrip(b"\0"))  # a crash may leave zeros
+_KNOWN_BY_NAME = Kind(
+    "a file of the chain", lambda file: True
+)  # for files whose content is checked elsewhere
 _SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
 
 _MARK = "lqcd-hmc checkpoint = "
@@ -65,6 +71,11 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     """Whether this field went into a conf.NNNN."""
 
     @property
+    def is_empty(self) -> bool:
+        """Whether the chain has no trajectory yet."""
+        return self.trajectories == self.first
+
+    @property
     def label(self) -> int:
         """The `trajectory nr` of this field: tmLQCD gives the last one's number, and otherwise we count."""
         return self.trajectories - (self.store is not None)
@@ -82,8 +93,10 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
 class Folder:
     """Every method is collective."""
 
-    def __init__(self, path: Path, world: World) -> None:
-        self.path, self._world = path, world
+    def __init__(self, path: Path, world: World, reads: Iterable[Path] = (), force: bool = False) -> None:
+        self.path, self._world, self.force = path, world, force
+        self.reads = list(reads)
+        """The files that the run reads, and so must never replace."""
         self.checkpoint_path = path / "checkpoint.lime"
 
     @contextmanager
@@ -104,6 +117,14 @@ class Folder:
             yield
         finally:
             lock.release()
+
+    def check_own_files(self) -> None:
+        """Apply the rule for outputs to the files that every run replaces or appends to."""
+        kinds = {self.checkpoint_path.name: _KNOWN_BY_NAME, DESCRIPTION: _RUN_JSON_KIND} | dict.fromkeys(
+            LOGS, _LOG_KIND
+        )
+        outputs = [Output("--out", self.path / name, kind) for name, kind in kinds.items()]
+        check_outputs(outputs, self.reads, self.force, self._world)
 
     def read_checkpoint(self) -> Checkpoint | None:
         path = self.checkpoint_path
@@ -131,7 +152,7 @@ class Folder:
         return self._world.on_root(lambda: self._adopt(first))
 
     def _adopt(self, first: int) -> dict[str, int]:
-        found = [path for name in (*LOGS, _DESCRIPTION) if (path := self.path / name).exists()]
+        found = [path for name in (*LOGS, DESCRIPTION) if (path := self.path / name).exists()]
         found = [path for path in found if path.stat().st_size]
         for path in () if self.checkpoint_path.exists() else found:
             if not first or path.name not in (OUTPUT, REVERSALS):
@@ -158,7 +179,11 @@ class Folder:
         to_save = checkpoint.to_save(save_interval, end)
         for path in files:
             if path not in own and self._is_among(path, to_save, range(count, end)):
-                raise InputError(f"this run would overwrite {path}: move it, or choose another folder")
+                self.require_unread(path)
+                if not self.force:
+                    raise InputError(
+                        f"this run would overwrite {path}: move it, choose another folder, or add --force"
+                    )
         will_write = max(count, end) > checkpoint.first
         if checkpoint.store is not None and (will_write or tails[OUTPUT].first_row):
             self._protect_counter(checkpoint)
@@ -172,6 +197,9 @@ class Folder:
         for path in files:
             if _SCRATCH_FILE.fullmatch(path.name):
                 path.unlink()
+
+    def require_unread(self, path: Path) -> None:
+        check_outputs([Output("--out", path, _KNOWN_BY_NAME)], self.reads, force=False)
 
     def _unfinished(self, files: list[Path], checkpoint: Checkpoint, row: bytes) -> list[Path]:
         """What a killed run wrote after this row, which the checkpoint does not count."""
@@ -219,12 +247,8 @@ class Folder:
             save_latest(self.path / LATEST)
         self.write({path.name: counter.text})
 
-    def clear_logs(self) -> None:
-        for name in LOGS if self._world.is_root else ():
-            (self.path / name).unlink(missing_ok=True)
-
     def describe(self, document: Mapping[str, Any]) -> None:
-        self.write({_DESCRIPTION: strict_json({"format": DESCRIPTION_FORMAT, **document}) + "\n"})
+        self.write({DESCRIPTION: strict_json({"format": DESCRIPTION_FORMAT, **document}) + "\n"})
 
     def write(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items() if self._world.is_root else ():

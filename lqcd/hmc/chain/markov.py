@@ -2,27 +2,27 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from lqcd.device import choose_backend
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.geometry.lattice import Lattice, show
-from lqcd.geometry.world import ALONE, World
+from lqcd.geometry.lattice import show
 from lqcd.hmc.actions.inverter import Entry, RunFailed, SolveFailed
 from lqcd.hmc.chain.folder import Checkpoint, Folder
 from lqcd.hmc.chain.replay import environment, save_replay
 from lqcd.hmc.chain.rows import SOLVES, gauge_header, json_lines, log_lines
+from lqcd.hmc.chain.spectra import watch_spectra
 from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge, require_room
 from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.clock import Times
-from lqcd.hmc.dynamics import Dynamics, Spectrum, Trajectory
+from lqcd.hmc.dynamics import Dynamics, Trajectory
 from lqcd.hmc.settings import Settings
 from lqcd.io import save_gauge
 from lqcd.problems import provenance
@@ -47,14 +47,24 @@ def open_chain(
     settings: Settings,
     path: Path,
     listener: Listener,
-    world: World = ALONE,
     backend: str = "auto",
-    grid: Sequence[int] | None = None,
+    transport: str = "auto",
+    force: bool = False,
 ) -> Iterator["Chain"]:
-    """Start the chain in a folder, or take it up where it stands. Collective, like all that a chain does."""
-    fields = GaugeAlgebra(Lattice.split(settings.dims, world, grid), choose_backend(backend, world))
+    """Start the chain in a folder, or take it up where it stands. Collective, like all that a chain does.
+
+    With `force` the chain may replace configurations and measurements that it did not write.
+    """
+    world = settings.lattice.world
+    folder = Folder(path, world, [settings.input_path], force)
+    stored = folder.read_checkpoint()
+    if stored is None or stored.is_empty:  # these refusals leave no trace in the folder
+        if settings.objections:
+            raise InputError(settings.objections[0])
+        world.on_root(lambda: find_origin(settings, path))
+    fields = GaugeAlgebra(settings.lattice, choose_backend(backend, world), transport)
     require_room(settings, fields)
-    folder = Folder(path, world)
+    _ = fields.transport  # one that cannot work is refused here
     with folder.locked():
         yield Chain(settings, fields, folder, listener)
 
@@ -63,14 +73,16 @@ class Chain:
     def __init__(self, settings: Settings, fields: GaugeAlgebra, folder: Folder, listener: Listener) -> None:
         self.settings, self.fields, self.folder, self.listener = settings, fields, folder, listener
         checkpoint = folder.read_checkpoint()
-        if checkpoint and checkpoint.trajectories > checkpoint.first:
+        if checkpoint and not checkpoint.is_empty:
             _require_same_physics(checkpoint.physics, settings.physics, folder.path)
+            folder.check_own_files()
             self.gauge, self._checkpoint = read_gauge(folder.checkpoint_path, fields), checkpoint
             if checkpoint.store is None and settings.store_counter is not None:
                 listener.warn("InitialStoreCounter is unused, since this chain began without it")
+            for objection in settings.objections:
+                listener.warn(f"the chain goes on as it began, but a new one would be refused: {objection}")
         else:  # before the first trajectory there is nothing to keep
             self.gauge, self._checkpoint = self._begin(checkpoint)
-        self._spectra: dict[str, Spectrum] = {}
         self._failed_measurements: list[str] = []
 
     @property
@@ -91,6 +103,7 @@ class Chain:
         """Run until it has so many trajectories or a solve fails, and return a summary of this stretch."""
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self.listener.solved
+        spectra = watch_spectra(dynamics, self.listener.warn)
         self.folder.rewind(self._checkpoint, self.settings.save_interval, self._checkpoint.first + length)
         self._update_counter()
         if self.trajectories < length:
@@ -99,14 +112,19 @@ class Chain:
             self.folder.describe(self.description(self.settings) | {"changes": self._checkpoint.changes})
         try:
             while self.trajectories < length:
-                self._check_spectra(dynamics, always=tally.trajectories == 0)
+                for spectrum in spectra:
+                    spectrum.before_trajectory(self.gauge, self.next_trajectory)
                 trajectory, times = self._advance(dynamics), dynamics.clock.lap()
                 tally.add(trajectory, times)
                 self.listener.finished(trajectory, times)
+                dynamics.inverter.entries = []
+            for spectrum in spectra:
+                spectrum.after_run(self.gauge, self.next_trajectory)
         except RunFailed as error:
             self.folder.append({SOLVES: json_lines(self.next_trajectory, dynamics.inverter.entries)})
             failure = self.report_failure(error, self.folder.path, self.next_trajectory)
-            self._check_spectra(dynamics, always=True)
+            for spectrum in spectra if dynamics.inverter.entries else ():  # it may explain a failed solve
+                spectrum.look(self.gauge, self.next_trajectory)
         self._update_counter(at_end=True)
         return {
             "folder": str(self.folder.path),
@@ -114,7 +132,7 @@ class Chain:
             "next_trajectory": self.next_trajectory,
             "plaquette": self.fields.loops(self.gauge.links).plaquette,
             **tally.summary(),
-            "spectra": [asdict(each) | {"covered": each.is_covered} for each in self._spectra.values()],
+            "spectra": [each.summary() for each in spectra if each.extremes],
             "failure": failure,
             "failed_measurements": self._failed_measurements,
         }
@@ -143,6 +161,9 @@ class Chain:
     def _begin(self, abandoned: Checkpoint | None) -> tuple[GaugeField, Checkpoint]:
         settings, folder = self.settings, self.folder
         origin = self.fields.lattice.world.on_root(lambda: find_origin(settings, folder.path))
+        if isinstance(origin.start, Path):
+            folder.reads.append(origin.start)
+        folder.check_own_files()
         gauge = first_gauge(origin.start, settings.seed, self.fields)
         if abandoned and abandoned.first >= origin.trajectory:  # or else tmLQCD has gone on since
             folder.rewind(abandoned, 0, abandoned.trajectories)
@@ -218,20 +239,6 @@ class Chain:
             )
             changes = [*changes, {"trajectory": self.next_trajectory, "inputs": changed}]
         self._checkpoint = replace(checkpoint, tuning=tuning, changes=changes)
-
-    def _check_spectra(self, dynamics: Dynamics, always: bool) -> None:
-        for spectrum in dynamics.spectra(self.gauge, self.next_trajectory, always):
-            earlier = self._spectra.get(spectrum.monomial, spectrum)
-            widest = replace(
-                spectrum, least=min(spectrum.least, earlier.least), most=max(spectrum.most, earlier.most)
-            )
-            if not spectrum.is_covered and (earlier is spectrum or widest != earlier):
-                self.listener.warn(
-                    f"trajectory {self.next_trajectory}: the spectrum of {spectrum.monomial} runs from "
-                    f"{spectrum.least:.4g} to {spectrum.most:.4g}, which leaves the range from "
-                    f"StildeMin = {spectrum.stilde_min:g} to StildeMax = {spectrum.stilde_max:g}"
-                )
-            self._spectra[spectrum.monomial] = widest
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -1,7 +1,9 @@
 """Rewrites an input in memory so that it says today what it meant when a stored chain began."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lqcd.geometry.world import ALONE, World
 from lqcd.hmc.chain.folder import Folder
@@ -13,7 +15,7 @@ from lqcd.tmlqcd.syntax import Block, Entry, InputFile, parse_value
 def migrate_input(file: InputFile, folder: Path, world: World = ALONE) -> tuple[InputFile, list[str]]:
     """The input for the chain in this folder, and a warning for each key that was changed. Collective."""
     checkpoint = Folder(folder, world).read_checkpoint()
-    if checkpoint is None or checkpoint.trajectories == checkpoint.first:
+    if checkpoint is None or checkpoint.is_empty:
         return file, []
     names, blocks, warnings = monomial_names(file), [], []
     for block in file.blocks:
@@ -22,16 +24,22 @@ def migrate_input(file: InputFile, folder: Path, world: World = ALONE) -> tuple[
         if block.type == "GAUGE" and "c1" in entries:
             entries["rectanglecoefficient"] = entries.pop("c1")
         if block.line in names and "cmax" not in entries:
-            changes["Cmax"] = checkpoint.physics.get(f"{names[block.line].lower()}.cmax")
+            changes |= _stored_last_factor(names[block.line].lower(), checkpoint.physics)
         for key, value in changes.items():
             typed = entries.pop(key.lower(), None)
             if value is not None:
-                entries[key.lower()] = Entry(key, str(value), parse_value(key, str(value)), block.line)
+                entries[key.lower()] = Entry(key, value, parse_value(key, value), block.line)
             if value != (typed and typed.text):
                 how = f"without {key}" if value is None else f"with {key} = {value}"
                 warnings.append(f"the chain keeps the monomial {names[block.line]} as it began, {how}")
         blocks.append(replace(block, entries=entries))
     return replace(file, blocks=blocks), warnings
+
+
+def _stored_last_factor(name: str, physics: Mapping[str, Any]) -> dict[str, str]:
+    """A chain that left Cmax out may have begun with fewer factors than its degree."""
+    last = physics.get(f"{name}.cmax")
+    return {} if last is None or last + 1 == physics.get(f"{name}.degreeofrational") else {"Cmax": str(last)}
 
 
 def _changes_for_format_1(monomial: Block) -> dict[str, str | None]:

@@ -1,5 +1,7 @@
 """Saving a failed solve as a record that `lqcd-solve --replay` runs."""
 
+import itertools
+import os
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from lqcd import records
-from lqcd.fields.domain import domain_of
 from lqcd.fields.fingerprint import fingerprint
 from lqcd.files import strict_json, write_text
 from lqcd.gauge.links import GaugeAlgebra
@@ -20,19 +21,27 @@ from lqcd.problems.problem import Problem
 from lqcd.problems.settings import OPTION
 from lqcd.solving.preparing import METHODS
 
+REPLAY_FILES = ("gauge.lime", "source.npy", "record.json")
+
 
 def environment(fields: GaugeAlgebra) -> dict[str, Any]:
-    transport = domain_of(fields.lattice, fields.backend, "auto").transport
+    transport = fields.transport
     return provenance.environment(fields.backend, fields.lattice.world, transport.name if transport else None)
+
+
+def _new_folder(wanted: Path) -> Path:
+    """An earlier failure of the same trajectory is kept, since a run may have been started from its field."""
+    numbered = (wanted.with_name(f"{wanted.name}-{count}") for count in itertools.count(2))
+    folder = next(path for path in itertools.chain([wanted], numbered) if not os.path.lexists(path))
+    folder.mkdir()
+    return folder
 
 
 def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Path:
     """Returns the record. Collective."""
     lattice, backend = fields.lattice, fields.backend
-    folder.mkdir(exist_ok=True)
-    gauge_path, source_path, record_path = (
-        folder / name for name in ("gauge.lime", "source.npy", "record.json")
-    )
+    folder = lattice.world.on_root(lambda: _new_folder(folder))
+    gauge_path, source_path, record_path = (folder / name for name in REPLAY_FILES)
     source = backend.to_host(failure.source)
     save_gauge(gauge_path, fields.for_saving(failure.gauge.links))
     write_spinor(source_path, source, lattice)

@@ -84,7 +84,13 @@ def find_origin(settings: Settings, folder: Path) -> Origin:
         if paths := counter_files([folder, Path(), settings.input_path.parent]):
             counter, reason = read_counter(paths[0]), f"{reason} with {paths[0]}"
             store, trajectory = counter.store, counter.trajectory
-            start = paths[0].parent / counter.file if isinstance(start, Path) else start
+            if not isinstance(start, Path):
+                raise InputError(
+                    f"{reason} would continue an ensemble at trajectory {trajectory}, but from a {start} "
+                    f"field: set StartCondition = continue to go on from {counter.file}, or "
+                    "InitialStoreCounter = 0 for a new chain"
+                )
+            start = paths[0].parent / counter.file
         else:
             store, reason = 0, f"{reason} finds no {COUNTER_FILES[0]}"
     field = start if isinstance(start, Path) else f"a {start} field"

@@ -1,12 +1,12 @@
 """The keys of an input file that define a monomial's action."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lqcd.hmc.actions.zolotarev import RATIOS
 from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Rational
-from lqcd.tmlqcd.operator_keys import read_quarks
+from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
 from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Quarks, Thetas
 from solvers.cg.solver import MAX_SHIFTS
@@ -24,6 +24,7 @@ REPLACEMENTS = {
 """For tmLQCD's polynomial monomials."""
 
 _C1 = {"Wilson": 0.0, "tlsym": -1 / 12, "Iwasaki": -0.331, "DBW2": -1.4088, "user": None}
+_ROUNDED_C1 = 1e-4  # how far a typed coefficient such as -0.0833 may be from that of its Type
 _SPECTRUM_INTERVAL = 10
 _TMLQCD_CMAX = 11
 
@@ -39,11 +40,13 @@ def read_timescale(section: Section, timescales: int) -> int:
     return section.keep("Timescale", min(asked, outermost))
 
 
-def read_action(section: Section, kind: str, thetas: Thetas) -> Action:
+def read_action(section: Section, top: Section, kind: str, thetas: Thetas) -> Action:
     if kind == "GAUGE":
         return GaugeAction(section.number("beta"), _rectangle_coefficient(section))
     quarks = read_quarks(section, kind, thetas)
-    return _determinant(section, kind, quarks) if "DET" in kind else _rational(section, kind, quarks)
+    if "DET" in kind:
+        return _determinant(section, kind, replace(quarks, two_kappa_mu=read_twisted_mass(section, top)))
+    return _rational(section, kind, quarks)
 
 
 def _rectangle_coefficient(section: Section) -> float:
@@ -64,9 +67,9 @@ def _rectangle_coefficient(section: Section) -> float:
         section.note("UseRectangleStaples", "switches off the rectangles of its Type, here as in tmLQCD")
     if not staples:
         c1 = 0.0
-    if section.has(key) and c1 != given:
-        cause = "a later Type replaces it" if staples else "the rectangle staples are off"
-        section.note(key, f"has no effect, here as in tmLQCD: {cause}")
+    if section.has(key) and abs(c1 - given) > _ROUNDED_C1:
+        cause = "a later Type replaces it" if staples else "UseRectangleStaples is off"
+        section.object_to(key, f"would have no effect, since {cause}: change one of the two")
     # A chain records a named action by its name alone, and the coefficient under one key.
     del section.values[key.lower()]
     if of_type is not None:
@@ -75,8 +78,7 @@ def _rectangle_coefficient(section: Section) -> float:
 
 
 def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
-    mass = section.number("2KappaMu", 0.0)
-    quarks = replace(quarks, two_kappa_mu=mass, rho=section.number("rho", 0.0))
+    quarks = replace(quarks, rho=section.number("rho", 0.0))
     if not kind.endswith("RATIO"):
         return Determinant(quarks, None)
     below = replace(quarks, rho=section.number("rho2", 0.0))
@@ -85,7 +87,7 @@ def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
             below, kappa=section.number("kappa2", above=0), two_kappa_mu=section.number("2KappaMu2")
         )
     else:
-        for key, same in (("kappa2", quarks.kappa), ("2KappaMu2", mass)):
+        for key, same in (("kappa2", quarks.kappa), ("2KappaMu2", quarks.two_kappa_mu or 0.0)):
             section.require(key, same, "the two sides of CLOVERDETRATIO differ only in rho and rho2")
     return Determinant(quarks, below)
 
@@ -103,6 +105,10 @@ def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
     else:
         quarks = replace(quarks, two_kappa_mu=0.0, rho=0.0)
         section.leave_unused("2KappaMu")
+        if section.is_nonzero("2KappaMu"):
+            section.object_to(
+                "2KappaMu", f"would have no effect, since {kind} has no twisted mass: remove it"
+            )
     degree = section.integer("DegreeOfRational", 12, 1, MAX_SHIFTS)
     interval = section.integer("ComputeEVFreq", 0, 0) or _SPECTRUM_INTERVAL
     del section.values["computeevfreq"]  # it does not affect the chain
@@ -115,28 +121,43 @@ def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
 
 
 def _factors(section: Section, degree: int) -> range:
-    first = section.integer("Cmin", 0, 0, degree - 1)
-    last = section.integer("Cmax", None, first) if section.has("Cmax") else _TMLQCD_CMAX
-    if not first <= last < degree:
+    first, last = section.integer("Cmin", 0, 0, degree - 1), degree - 1
+    asked = section.integer("Cmax", None, first) if section.has("Cmax") else _TMLQCD_CMAX
+    if not first <= asked <= last:
         section.note(
-            "Cmax", f"ends the factors at {degree - 1}, the last one; tmLQCD would fail on a Cmax of {last}"
+            "Cmax", f"ends the factors at {last}, the last one; tmLQCD would fail on a Cmax of {asked}"
         )
-        last = degree - 1
+    elif section.has("Cmax"):
+        last = asked
+    elif asked != last:
+        section.note("Cmax", f"ends the factors at {last}, the last one; tmLQCD would stop at {asked}")
     return range(first, section.keep("Cmax", last) + 1)
 
 
 def incomplete_rationals(monomials: Sequence[MonomialSettings]) -> Iterator[str]:
-    """A part of a determinant is a valid action, but is seldom what was meant."""
-    groups: dict[object, list[tuple[str, Rational]]] = defaultdict(list)
+    """Objections to rational monomials that do not multiply to a whole number of flavours or doublets."""
+    groups: dict[object, dict[str, Rational]] = defaultdict(dict)
     for monomial in monomials:
         if isinstance(action := monomial.action, Rational):
-            groups[action.quarks, action.stilde_min, action.stilde_max, action.degree].append(
-                (monomial.name, action)
-            )
+            groups[action.approximated][monomial.name] = action
     for members in groups.values():
-        names, actions = ", ".join(name for name, _ in members), [action for _, action in members]
-        degree = actions[0].degree
-        if sorted(k for action in actions for k in action.factors or ()) != list(range(degree)):
-            yield f"Cmin and Cmax of {names} do not cover the factors 0 to {degree - 1} exactly once"
-        if actions[0].quarks.csw and (count := sum(action.trace_log for action in actions)) != 1:
-            yield f"{count} of {names} have AddTrLog = yes, where their determinant needs one"
+        names, actions = ", ".join(members), list(members.values())
+        uses = Counter(factor for action in actions for factor in action.factors or ())
+        degree, copies = actions[0].degree, max(uses.values(), default=0)
+        corrections = sum(action.factors is None for action in actions)
+        trace_logs = sum(action.trace_log for action in actions)
+        if not copies:
+            yield (
+                f"{names} corrects nothing: no rational monomial has the same couplings, StildeMin, "
+                "StildeMax and DegreeOfRational"
+            )
+        elif short := [str(factor) for factor in range(degree) if uses[factor] < copies]:
+            yield (
+                f"Cmin and Cmax of {names} must cover the factors 0 to {degree - 1} equally often, but "
+                f"fall short of {', '.join(short)}; monomials belong together if their couplings, "
+                "StildeMin, StildeMax and DegreeOfRational agree"
+            )
+        elif actions[0].quarks.csw and trace_logs != copies:
+            yield f"{trace_logs} of {names} have AddTrLog = yes, where their determinant needs {copies}"
+        elif corrections not in (0, copies):
+            yield f"{corrections} of {names} are corrections, where their determinant needs {copies} or none"

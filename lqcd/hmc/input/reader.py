@@ -1,9 +1,11 @@
 """From a tmLQCD input file to settings. Every key is used, listed as unused, or refused."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Extents, Lattice
 from lqcd.hmc.input.integrator_keys import read_integrator
 from lqcd.hmc.input.monomial_keys import (
     REPLACEMENTS,
@@ -25,9 +27,11 @@ from lqcd.tmlqcd.syntax import Block, InputFile
 MAX_MONOMIALS = 100
 
 
-def read_settings(file: InputFile, seed: int | None = None) -> Settings:
-    """`seed` takes the place of the file's."""
-    return _Reader(file).settings(seed)
+def read_settings(
+    file: InputFile, seed: int | None = None, split: Callable[[Extents], Lattice] = Lattice.split
+) -> Settings:
+    """`seed` takes the place of the file's, and `split` shares the file's lattice among the ranks."""
+    return _Reader(file).settings(seed, split)
 
 
 def monomial_names(file: InputFile) -> dict[int, str]:
@@ -51,15 +55,16 @@ class _Reader:
         self._physics: dict[str, Any] = {}
         self._tuning: dict[str, Any] = {}
 
-    def settings(self, seed: int | None) -> Settings:
+    def settings(self, seed: int | None, split: Callable[[Extents], Lattice]) -> Settings:
         top, sections = self._top, self._sections
         unused_keys.require_known_blocks(sections)
         dims, thetas = self._lattice()
+        lattice = split(dims)
         own_seed = top.integer("Seed", 123456, 0, 2**64 - 1)
         seed = own_seed if seed is None else seed
         unconditional = top.integer("ThermalisationSweeps", 0, 0)
         self._physics |= {"seed": seed, "thermalisationsweeps": unconditional}
-        start, defaults, integrator = self._start(), self._defaults(dims, thetas[3]), self._integrator()
+        start, defaults, integrator = self._start(), self._defaults(lattice, thetas[3]), self._integrator()
         names = monomial_names(self._file)
         self._physics["monomials"] = ", ".join(names.values()).lower()  # their order picks their noise
         monomials = tuple(
@@ -72,7 +77,7 @@ class _Reader:
         checks = top.integer("ReversibilityCheckIntervall", 100, 1) * top.flag("ReversibilityCheck", False)
         return Settings(
             input_path=self._file.path,
-            dims=dims,
+            lattice=lattice,
             seed=seed,
             start=start,
             store_counter=store_counter,
@@ -87,7 +92,11 @@ class _Reader:
             measurements=read_measurements(sections, thetas, defaults, dims[3]),
             physics=self._physics,
             tuning=self._tuning,
-            notes=(*self._finish(), *incomplete_rationals(monomials)),
+            notes=tuple(self._finish()),
+            objections=(
+                *(text for section in sections.taken for text in section.objections),
+                *(f"{self._file.path}: {text}" for text in incomplete_rationals(monomials)),
+            ),
         )
 
     def _finish(self) -> list[str]:
@@ -116,6 +125,10 @@ class _Reader:
         self._physics["startcondition"] = condition
         if condition in ("cold", "hot"):
             top.leave_unused("GaugeConfigInputFile")
+            if top.has("GaugeConfigInputFile") and not top.has("StartCondition"):
+                top.object_to(
+                    "GaugeConfigInputFile", "would not be read: add StartCondition = continue, or else cold"
+                )
             return condition
         name = self._physics["gaugeconfiginputfile"] = top.text("GaugeConfigInputFile", "conf")
         beside_input = self._file.path.parent / name
@@ -129,8 +142,8 @@ class _Reader:
         counter = READ_IN if top.text(key, "").lower() == READ_IN else top.integer(key, None, 0)
         return counter, top.flag("WriteCheckpoints", True)
 
-    def _defaults(self, dims: tuple[int, ...], theta_t: float) -> Defaults:
-        defaults = read_defaults(self._top, self._quda, dims, theta_t)
+    def _defaults(self, lattice: Lattice, theta_t: float) -> Defaults:
+        defaults = read_defaults(self._top, self._quda, lattice, theta_t)
         self._tuning |= {"pipeline": defaults.pipeline, "userelativeprecision": defaults.relative}
         return defaults
 
@@ -152,7 +165,7 @@ class _Reader:
             )
             raise self._file.error(block.line, f"the monomial type {kind} is not supported: {advice}")
         section = self._sections.take([block], f"the {kind} monomial" + f" {name}" * (name != kind))
-        timescale, action = read_timescale(section, timescales), read_action(section, kind, thetas)
+        timescale, action = read_timescale(section, timescales), read_action(section, self._top, kind, thetas)
         own = {"monomial": kind.lower(), **section.values}
         self._physics |= {f"{name.lower()}.{key}": value for key, value in own.items()}
         solvers = {}

@@ -8,7 +8,7 @@ from lqcd.errors import InputError
 from lqcd.hmc.input.integrator_keys import INTEGRATOR_KEYS
 from lqcd.hmc.input.reader import monomial_names, read_settings
 from lqcd.hmc.settings import Determinant, Settings
-from lqcd.tmlqcd.sections import OVERRIDE_LINE
+from lqcd.tmlqcd.sections import OVERRIDE_LINE, nearest_key
 from lqcd.tmlqcd.settings import Quarks
 from lqcd.tmlqcd.solver_keys import SOLVER_KEYS
 from lqcd.tmlqcd.syntax import Entry, InputFile, parse_value
@@ -34,7 +34,7 @@ def read_variants(file: InputFile, settings: Settings, labels: Sequence[str]) ->
             changed = file
             for assignment in label.split(","):
                 changed = _assigned(changed, assignment)
-            varied = read_settings(changed, settings.seed)
+            varied = read_settings(changed, settings.seed, lambda _: settings.lattice)
         except InputError as error:
             raise InputError(f"--try {label}: {error}") from None
         variants.append(Variant(label, varied, tuple(_notes(settings, varied))))
@@ -70,8 +70,10 @@ def _lines_of_blocks(file: InputFile, owner: str, key: str) -> list[int]:
         }
     elif not is_among(_KEYS_OF_ONE_MONOMIAL):
         usual = ", ".join(name for name in SOLVER_KEYS if not name.startswith("HB_"))
+        meant = nearest_key(key, (*SOLVER_KEYS, *_KEYS_OF_ONE_MONOMIAL, *INTEGRATOR_KEYS), 0.8)
+        hint = f"; did you mean {meant}?" if meant else "."
         raise InputError(
-            f"{key} cannot be varied. These can: {usual} and their HB_ forms; a monomial's "
+            f"{key} cannot be varied{hint} These can: {usual} and their HB_ forms; a monomial's "
             f"{', '.join(_KEYS_OF_ONE_MONOMIAL)}; "
             "Tau, NumberOfTimescales, TypeN, IntegrationStepsN and LambdaN"
         )
@@ -91,6 +93,7 @@ def _notes(given: Settings, varied: Settings) -> Iterator[str]:
             "change each ratio's denominator together with the monomial above it"
         )
     yield from (note for note in varied.notes if note not in given.notes and not note.startswith("unused"))
+    yield from (objection for objection in varied.objections if objection not in given.objections)
 
 
 def _net_determinants(settings: Settings) -> Counter[Quarks]:

@@ -2,7 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,19 +18,27 @@ OVERRIDE_LINE = 0
 """The line of an entry that comes from the command line."""
 
 _LONGEST_QUOTE = 60
+_MISSPELT = 0.85  # the likeness from which on a key is taken for a misspelling of another
+
+
+def nearest_key(typed: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known key that is most like the typed one, whatever their case. A likeness of 1 is equality."""
+    spellings = {key.lower(): key for key in known}
+    close = difflib.get_close_matches(typed.lower(), spellings, 1, likeness)
+    return spellings[close[0]] if close else None
 
 
 class Section:
-    """A default of None makes a key required. `legacy` asks for the meanings of a chain of format 1."""
+    """A default of None makes a key required."""
 
-    def __init__(
-        self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int, legacy: bool
-    ) -> None:
-        self.title, self.line, self.legacy = title, line, legacy
+    def __init__(self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int) -> None:
+        self.title, self.line = title, line
         self.values: dict[str, Any] = {}
         """All that was asked for, defaults included, by lower-case key."""
         self.unused: list[Entry] = []
         self.notes: list[str] = []
+        self.objections: list[str] = []
+        """Why a run would compute something other than the input seems to ask for."""
         self._file, self._entries = file, entries
         self._asked: dict[str, str] = {}
 
@@ -48,21 +57,12 @@ class Section:
         if (text := self._about(key, remark)) not in self.notes:
             self.notes.append(text)
 
-    def revised(self, key: str, what: str, now: T, in_format_1: T) -> T:
-        """Choose a value in which chains of format 1 differ from tmLQCD, and warn if it matters here."""
-        if now != in_format_1:
-            self.note(
-                key,
-                f"keeps {what} at {in_format_1} in this chain, which began so; "
-                f"a new chain would take {now}, as tmLQCD does"
-                if self.legacy
-                else f"makes {what} {now}, as in tmLQCD; earlier versions of lqcd took {in_format_1}",
-            )
-        return in_format_1 if self.legacy else now
+    def object_to(self, key: str, complaint: str) -> None:
+        """Note an objection. It is not raised here, because a stored chain must still be able to go on."""
+        self.objections.append(self._about(key, complaint))
 
-    def obeys_new(self, key: str) -> bool:
-        """For a key that a chain of format 1 leaves unused, unless an experiment asks for it."""
-        return not self.legacy or self.line_of(key) == OVERRIDE_LINE
+    def is_nonzero(self, key: str) -> bool:
+        return self.has(key) and self._entries[key.lower()].value != 0
 
     def number(
         self, key: str, default: float | None = None, above: float = -math.inf, below: float = math.inf
@@ -78,11 +78,11 @@ class Section:
             value = int(value)
         return self.keep(key, self._checked(checks.integer, key, value, least, most))
 
-    def integers(self, key: str, most: int) -> list[int]:
+    def integers(self, key: str, least: int, most: int) -> list[int]:
         """With commas between them. There are none if the key is left out."""
         value = self._value(key, ())
         whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in np.ravel(value).tolist())
-        return self.keep(key, [self._checked(checks.integer, key, n, 1, most) for n in whole])
+        return self.keep(key, [self._checked(checks.integer, key, n, least, most) for n in whole])
 
     def flag(self, key: str, default: bool) -> bool:
         return self.keep(key, self.choice(key, {"yes": True, "no": False}, "yes" if default else "no"))
@@ -116,23 +116,34 @@ class Section:
                 self.unused.append(self._entries[key])
 
     def leave_unused_from(self, *prefixes: str) -> None:
-        self.leave_unused(
-            *(key for key in self._entries if key.startswith(prefixes) and key not in self._asked)
-        )
+        """Leave unused all other keys that begin like this, and object to those that look misspelt."""
+        others = [key for key in self._entries if key.startswith(prefixes) and key not in self._asked]
+        for key in others:
+            if meant := nearest_key(key, self._asked.values(), _MISSPELT):
+                self.object_to(key, f"is not supported in {self.title}; did you mean {meant}?")
+        self.leave_unused(*(self._entries[key].key for key in others))
 
     def finish(self) -> None:
         """Refuse whatever nobody asked for."""
-        for key, entry in self._entries.items():
+        for key in self._entries:
             if key not in self._asked:
-                close = difflib.get_close_matches(key, self._asked, 1, 0.8)
-                hint = f"; did you mean {self._asked[close[0]]}?" if close else ""
-                raise self.error(entry.key, f"is not supported in {self.title}{hint}")
+                meant = nearest_key(key, self._asked.values())
+                hint = f"; did you mean {meant}?" if meant else ""
+                raise self.error(key, f"is not supported in {self.title}{hint}")
 
     def _value(self, key: str, default: Any) -> Any:
         self._asked[key.lower()] = key
         if not self.has(key) and default is None:
-            raise self._file.error(self.line, f"{key} of {self.title} is missing")
+            raise self._missing(key)
         return self._entries[key.lower()].value if self.has(key) else default
+
+    def _missing(self, key: str) -> InputError:
+        """A key that differs only in its final number, as kappa2 from kappa, is not a misspelling."""
+        stem = key.lower().rstrip(string.digits)
+        others = (each for each in self._entries.keys() - self._asked if each.rstrip(string.digits) != stem)
+        if typed := nearest_key(key, others, _MISSPELT):
+            return self.error(typed, f"is there, but {key} of {self.title} is missing; did you mean {key}?")
+        return self._file.error(self.line, f"{key} of {self.title} is missing")
 
     def _checked(self, check: Callable[..., T], key: str, value: Any, *limits: Any, **named: Any) -> T:
         try:
@@ -153,9 +164,9 @@ class Section:
 class Sections:
     """Hands out the sections of a file, and keeps them, to account for every key in the end."""
 
-    def __init__(self, file: InputFile, legacy: bool) -> None:
-        self.file, self._legacy = file, legacy
-        self.top = Section(file, file.globals, "the global settings", 1, legacy)
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        self.top = Section(file, file.globals, "the global settings", 1)
         self.taken = [self.top]
         self._lines: set[int] = set()
 
@@ -166,7 +177,7 @@ class Sections:
         """One section of all these blocks."""
         entries = {key: entry for block in blocks for key, entry in block.entries.items()}
         self._lines |= {block.line for block in blocks}
-        self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1, self._legacy))
+        self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1))
         return self.taken[-1]
 
     def blocks_left(self) -> list[Block]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.multigrid_keys import read_multigrid
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section
@@ -36,8 +37,8 @@ _PRECISIONS = {
     **dict.fromkeys(("single", "float", "yes"), "double-single"),
     "half": "double-half",
 }
-_DOUBLE_CG = ("cg", "cgmms", "cgmmsnd")
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
+CG_NAMES = ("cg", "cgmms", "cgmmsnd", *_MIXED_CG)
 _REPLACED_BY_CG = ("cgs", "cr", "mcr", "pcg", "increigcg")
 _NEAREST = {
     **dict.fromkeys(("ddalphaamg", "dflgcr", "dflfgmres"), "mg"),
@@ -57,21 +58,21 @@ class Defaults:
     relative: bool
     quda: Section
     """Its multigrid keys are read only if something solves by multigrid."""
-    dims: tuple[int, ...]
+    lattice: Lattice
 
 
 def read_recurrence(section: Section, key: str, default: str) -> str:
     return section.choice(key, {name: name for name in recurrence_names()}, default)
 
 
-def read_defaults(top: Section, quda: Section, dims: tuple[int, ...], theta_t: float) -> Defaults:
+def read_defaults(top: Section, quda: Section, lattice: Lattice, theta_t: float) -> Defaults:
     pipeline, recurrence = 0, "stable"
     for section in (top, quda):
         pipeline = section.integer("Pipeline", pipeline, 0)
         recurrence = read_recurrence(section, "Recurrence", recurrence)
     if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
         raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
-    return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, dims)
+    return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, lattice)
 
 
 def read_operator_solver(section: Section, defaults: Defaults) -> Solver:
@@ -96,11 +97,11 @@ class SolveKeys:
     def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
         section, name = self.section, self._method()
         maxiter = self._by_hb_solver("MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1))
-        if name in (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG):
+        if name in (*CG_NAMES, *_REPLACED_BY_CG):
             method = self._cg(name, defaults, maxiter)
         else:
             options = (
-                read_multigrid(defaults.quda, defaults.dims)
+                read_multigrid(defaults.quda, defaults.lattice)
                 if name == "mg"
                 else {"precision": self._precision(name)}
             )
@@ -116,11 +117,11 @@ class SolveKeys:
     def _method(self) -> str:
         """Only CG takes shifts."""
         section, key = self.section, self._key("Solver")
-        names = (*_DOUBLE_CG, *_MIXED_CG, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
+        names = (*CG_NAMES, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
         if not file_of(name := section.text(key, "cg")):
             name = section.choice(key, {each: each for each in names} | _NEAREST, "cg")
-        is_other = name not in _REPLACED_BY_CG and not self.shifted and section.obeys_new(key)
-        if name in (*_DOUBLE_CG, *_MIXED_CG) or is_other:
+        is_other = name not in _REPLACED_BY_CG and not self.shifted
+        if name in CG_NAMES or is_other:
             self._used("Solver")
             return name
         return "cg"
@@ -155,12 +156,12 @@ class SolveKeys:
         section, own = self.section, f"HB_{name}"
         if not self.heatbath or self.shifted or section.line_of(own) == OVERRIDE_LINE:
             return read(self._used(name))
-        if section.has("HB_Solver"):
-            key, what = own, "it"
-        else:
-            key, what = name, f"the heatbath's {name} (there is no HB_Solver)"
-        self.effective.add(self._key(name) if section.legacy else key)
-        return section.revised(own, what, read(key), in_format_1=read(self._key(name)))
+        key = own if section.has("HB_Solver") else name
+        self.effective.add(key)
+        if (value := read(key)) != read(self._key(name)):
+            rule = "with HB_Solver it takes the default" if key == own else "there is no HB_Solver"
+            section.note(own, f"gives the heatbath {value}, as in tmLQCD, since {rule}")
+        return value
 
     def _precision(self, method: str) -> str:
         section = self.section
@@ -176,4 +177,6 @@ class SolveKeys:
             return refinement
         if method in _MIXED_CG:  # tmLQCD's own mixed solvers have no refinement
             return sloppy
-        return section.revised(key, "the precision of its solves", refinement, in_format_1=sloppy)
+        if sloppy != "double":
+            section.note(key, "keeps its solves in double precision, as in tmLQCD")
+        return "double"

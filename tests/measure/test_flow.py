@@ -20,6 +20,19 @@ def test_the_first_steps_are_tmlqcds(backend):
     assert flow.plaquette[0] == pytest.approx(lqcd.GaugeField(gauge.links).plaquette, abs=1e-14)
 
 
+def test_the_sign_of_the_charge_is_the_manuals():
+    """A constant G_tx and G_yz of the same sign give a positive charge."""
+    t, _, y, _ = np.indices((4, 4, 4, 4))
+    angle, colours = 2 * np.pi / 4, np.array([1, -1, 0])
+    links = np.array(np.broadcast_to(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 3, 3)))
+    for mu, coordinate in ((0, t), (2, y)):
+        links[..., mu, :, :] *= np.exp(1j * angle * coordinate[..., None, None] * colours)
+    flow = lqcd.gradient_flow(lqcd.GaugeField(links), 0.01, backend="cpu")
+    strength = np.diag(1j * np.sin(angle * colours))
+    assert flow.charge[0] == pytest.approx(-(4**4) * np.trace(strength @ strength).real / (4 * np.pi**2))
+    assert flow.charge[0] > 0
+
+
 def test_the_error_falls_as_the_cube_of_the_step():
     gauge = rough_gauge(fields_of((4, 2, 2, 4)))
     a, b, c = (

@@ -17,6 +17,7 @@ from lqcd.geometry.cores import working_threads
 from lqcd.geometry.world import World
 
 T = TypeVar("T")
+Part = TypeVar("Part")
 
 Slab = tuple[slice, slice]
 """Indexes an array [t, z, ...]: whole time slices, or whole planes of one time slice."""
@@ -51,15 +52,19 @@ def slabs_of(shape: Sequence[int]) -> Iterator[Slab]:
 
 def over_slabs(work: Callable[[Slab, Buffers], T], shape: Sequence[int], world: World) -> list[T]:
     """The results for all slabs, in order. `work` must not call MPI. Collective."""
-    slabs = list(slabs_of(shape))
+    return in_threads(work, list(slabs_of(shape)), world)
+
+
+def in_threads(work: Callable[[Part, Buffers], T], parts: Sequence[Part], world: World) -> list[T]:
+    """The same for any parts of a field."""
     context, own = contextvars.copy_context(), threading.local()  # the context holds np.errstate
 
-    def run(slab: Slab) -> T:
-        return context.copy().run(work, slab, vars(own).setdefault("buffers", Buffers()))
+    def run(part: Part) -> T:
+        return context.copy().run(work, part, vars(own).setdefault("buffers", Buffers()))
 
-    # Several slabs for each thread, so that the buffers stay small beside the field.
-    threads = min(working_threads(world), _MOST_THREADS, len(slabs) // 4)
+    # Each thread gets several parts, so that the buffers stay small beside the field.
+    threads = min(working_threads(world), _MOST_THREADS, len(parts) // 4)
     if threads < 2:
-        return list(map(run, slabs))
+        return list(map(run, parts))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(run, slabs))
+        return list(pool.map(run, parts))

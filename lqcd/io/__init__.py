@@ -1,4 +1,4 @@
-"""Fields in files. Under MPI each rank reads and writes only its own block."""
+"""Fields in files. Under MPI each rank holds only its own block."""
 
 import math
 import os
@@ -15,6 +15,7 @@ from lqcd.geometry.world import World, launched_world
 from lqcd.io import ildg, milc, nersc, openqcd
 from lqcd.io.blocks import require_host_memory
 from lqcd.io.gauge_file import GaugeFile
+from lqcd.io.gauge_links import read_gauge_field
 from lqcd.io.sites import file_size, reading
 
 __all__ = ["load_gauge", "open_gauge", "save_gauge"]
@@ -59,8 +60,8 @@ def load_gauge(
     require_host_memory(split, sites * _SITE_BYTES, "links")
     with reading(Path(path)) as file:
         if tile == 1:
-            return header.read(file, split)
-        return tiled(header.read(file, Lattice.split(header.dims)), split)
+            return read_gauge_field(header, file, split)
+        return tiled(read_gauge_field(header, file, Lattice.split(header.dims)), split)
 
 
 def save_gauge(

@@ -9,7 +9,6 @@ openQCD     a, b, c are x, y, z. Only odd sites n have a record, with U_mu(n) an
 
 import math
 import struct
-from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, BinaryIO
@@ -17,10 +16,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.fields.link_means import Links, box_sums
 from lqcd.geometry.lattice import Extents
-from lqcd.geometry.slabs import Buffers, Slab, slabs_of
+from lqcd.geometry.slabs import Buffers, slabs_of
 from lqcd.io.gauge_file import GaugeFile, is_unit_row
+from lqcd.io.gauge_links import mean_plaquette
 from lqcd.io.sites import Sites, file_size, read_sites
 
 _HEADER = struct.Struct("<4id")
@@ -37,7 +36,7 @@ class _OpenqcdFile(GaugeFile):
     z_is_fastest = True
 
     def read_records(self, file: BinaryIO, sites: Sites, buffers: Buffers) -> NDArray[Any]:
-        shape = (self.dims[3], *self.dims[:3])
+        shape = self.shape
         here = np.array(np.unravel_index(sites, shape))[:, :, None]  # [axis, site, 1]
         even = 1 - here.sum(axis=0) % 2
         # The link from an even site is stored with the odd site at its far end.
@@ -81,31 +80,10 @@ def read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
     slabs = list(slabs_of((t, a, b, c)))
     with np.errstate(all="ignore"):  # damaged links overflow
         # Links in the wrong places have a plaquette near 0, unless the field is smooth in its gauge.
-        found = [_mean_plaquette(reading, file, [slabs[len(slabs) // 2]]) for reading in readings]
+        found = [mean_plaquette(reading, file, [slabs[len(slabs) // 2]]) for reading in readings]
         if len(slabs) > 1 and abs(found[0] - found[1]) < _DECISIVE:
-            found = [_mean_plaquette(reading, file, slabs) for reading in readings]
+            found = [mean_plaquette(reading, file, slabs) for reading in readings]
     misses = [abs(plaquette - trace / 3) for plaquette in found]
     if abs(misses[0] - misses[1]) < 1e-13:  # as for unit links
         return readings[dims == readings[1].dims != readings[0].dims]
     return readings[misses[1] < misses[0]]
-
-
-def _mean_plaquette(header: GaugeFile, file: BinaryIO, slabs: Sequence[Slab]) -> float:
-    """Of some slabs [t, a, b, c]. Exchanging x and z does not change it, so a, b, c can stand for z, y, x."""
-    *space, lt = header.dims
-    shape = (lt, *(space if header.z_is_fastest else space[::-1]))
-    directions = [2, 1, 0, 3] if header.z_is_fastest else [0, 1, 2, 3]
-    buffers = Buffers()
-
-    def read(t: slice, a: slice) -> Links:
-        numbers = np.ravel_multi_index(tuple(np.ogrid[t, a, : shape[2], : shape[3]]), shape, mode="wrap")
-        records = header.read_records(file, numbers.ravel(), buffers).take(directions, axis=1)
-        return records.view("<c16").reshape(*numbers.shape, 4, 3, 3)
-
-    total, sites = 0.0, 0
-    for t, a in slabs:
-        box = read(t, a)
-        next_a, next_t = read(t, slice(a.stop, a.stop + 1)), read(slice(t.stop, t.stop + 1), a)
-        total += box_sums(box, (box[:, :, :, :1], box[:, :, :1], next_a, next_t), buffers)[0]
-        sites += math.prod(box.shape[:4])
-    return float(total / sites)

@@ -129,18 +129,22 @@ def test_links_that_contradict_the_header_are_refused(cause, path):
             load_gauge(path)
 
 
-def test_wrong_checksums_and_plaquettes_take_no_more_memory_than_a_good_file(path, monkeypatch):
+def test_wrong_checksums_and_plaquettes_are_found_before_the_links_are_allocated(path, monkeypatch):
     monkeypatch.setattr(slabs, "SLAB_SITES", 64)
     links = foreign.random_links((4, 4, 4, 256))
     damaged = bytearray(foreign.milc(links))
     damaged[-1] ^= 1
-    for cause, data in (("checksum", damaged), ("plaquette", foreign.nersc(links, PLAQUETTE="0.9"))):
+    for cause, data in (
+        ("checksum", damaged),
+        ("plaquette", foreign.nersc(links, PLAQUETTE="0.9")),
+        ("NaN", foreign.old_milc(links)[:-4] + struct.pack("<f", np.nan)),
+    ):
         path.write_bytes(data)
         tracemalloc.start()
         try:
             with pytest.raises(InputError, match=cause):
                 load_gauge(path)
-            assert tracemalloc.get_traced_memory()[1] < 1.1 * links.nbytes
+            assert tracemalloc.get_traced_memory()[1] < links.nbytes / 3
         finally:
             tracemalloc.stop()
 

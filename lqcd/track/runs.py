@@ -23,6 +23,8 @@ UNNAMED: Owner = ("", "")
 PASS = "multi-shift pass"
 RETRY = "retry"
 """A second attempt at a solve that failed. It has no partner: the first attempt is what counts."""
+UNREAD_FAILURE = "failure in an unknown dialect"
+"""Stands for a line of a log that no dialect reads, but that says that a solver did not converge."""
 ABORTED: Part = ("", 0, False)
 NO_TRAJECTORY = -1
 MOST_KEYS = 100_000
@@ -125,6 +127,9 @@ class Run:
     curves: dict[tuple[str, str], Curve] = field(default_factory=lambda: defaultdict(Curve))
     """By quantity and monomial. That of "plaquette" and "dH" is empty."""
     is_text: bool = True
+    unread_lines: int = 0
+    """How many lines of a log look like a solver's and were not understood."""
+    first_unread_line: str = ""
     notes: list[str] = field(default_factory=list)
     solve_count: int = 0
     history_points: int = 0

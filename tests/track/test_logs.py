@@ -107,7 +107,9 @@ def test_a_log_as_people_save_it_gives_the_same_verdicts(write, name, form):
         expected = [row for row in verdicts(old, new) if row[0] != "shift 3 refinement #4"]
     else:
         expected = verdicts(old, new)
-    assert verdicts(old, write("new.log", SAVED[form](new.read_text()))) == expected
+    saved = write("new.log", SAVED[form](new.read_text()))
+    assert verdicts(old, saved) == expected
+    assert compare(old, saved).summary()["unread"] == []
 
 
 @pytest.mark.parametrize("name", ["pipeline", "refinement"])

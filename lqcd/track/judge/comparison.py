@@ -130,6 +130,16 @@ class Comparison:
                 for label, pair in labelled
                 if pair.missing
             ],
+            "unread": [
+                {
+                    "side": side,
+                    "name": str(run.path),
+                    "count": run.unread_lines,
+                    "first": run.first_unread_line,
+                }
+                for side, _, run in self._runs()
+                if run.unread_lines
+            ],
             "apart_from": min(apart, default=None),
             "counts": self._counts(),
             "time": self._time(),

@@ -13,7 +13,7 @@ from lqcd.track.judge.chain_drift import apart_from
 from lqcd.track.judge.changes import changes_between
 from lqcd.track.judge.partners import name_last_solves, pair_solves, partner_keys, trajectories
 from lqcd.track.judge.solve_verdicts import Mask, Match, MeanMatch, solve_names
-from lqcd.track.runs import RETRY, Key, Run, Series
+from lqcd.track.runs import RETRY, UNREAD_FAILURE, Key, Run, Series
 from solvers import checks
 
 THRESHOLD = 1.05
@@ -91,7 +91,7 @@ class Pair:
         for key, series, free in self.left_over("old"):
             trajectory = np.asarray(series.trajectory)
             lacking = free if start is None else free & (trajectory >= start)
-            if key[2] != RETRY and lacking.any():
+            if key[2] not in (RETRY, UNREAD_FAILURE) and lacking.any():
                 count += int(np.count_nonzero(lacking))
                 first = int(lacking.argmax())
                 occurrence = np.count_nonzero(trajectory[:first] == trajectory[first])

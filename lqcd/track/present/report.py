@@ -108,7 +108,8 @@ class _Problem:
             return "regressed"
         if last.new.error or last.new.failed_solves:
             return "failed"
-        return "single" if is_single else "incomplete" if last.missing or not last.matches else "fine"
+        is_whole = last.matches and not (last.missing or last.old.unread_lines or last.new.unread_lines)
+        return "single" if is_single else "fine" if is_whole else "incomplete"
 
     def solves(self) -> list[dict[str, Any]]:
         return self.comparison.worst(_MOST_SOLVES)

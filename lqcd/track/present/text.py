@@ -65,6 +65,7 @@ def headline(summary: _Document) -> list[str]:
         f"Incomplete: {lack['name']} lacks {_several(lack['count'], 'solve')}. The first is {lack['first']}."
         for lack in summary["missing"][:_MOST_FAULTS]
     ]
+    faults += list(dict.fromkeys(map(_unread, summary["unread"])))[:_MOST_FAULTS]
     if count["not_converged"] and not count["regressed"]:
         faults.append(f"{_several(count['not_converged'], 'solve')} did not converge.")
     if summary["regressed"]:
@@ -179,6 +180,13 @@ def _several(number: int, noun: str) -> str:
 
 def _ending(error: _Document) -> str:
     return f"{error['name']} ends in an error: {error['message'].rstrip('.!')}."
+
+
+def _unread(lines: _Document) -> str:
+    return (
+        f"Not understood: {_several(lines['count'], 'line')} of {lines['name']} that may tell of solves, "
+        f"as in {lines['first']!r}. --pattern reads such lines, and --ignore passes over them."
+    )
 
 
 def _kept_logs(trials: Sequence[_Document]) -> list[str]:

@@ -51,6 +51,8 @@ def _why_empty(run: Run) -> str:
         return "it is not UTF-8 text. Save it as that; a compressed log must end in .gz, .bz2 or .xz"
     if run.error:
         return f"it ends in an error: {run.error}"
+    if run.unread_lines:
+        return f"lines such as {run.first_unread_line!r} are in no known dialect: use --pattern"
     return "it is neither a record nor a log in a known dialect, and --pattern can describe others"
 
 

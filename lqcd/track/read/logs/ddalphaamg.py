@@ -7,9 +7,12 @@ from lqcd.track.read.logs.dialect import COUNT, FLOAT, Dialect, Rules
 
 _SECONDS = re.compile(rf"Solving time ({FLOAT}) sec")
 _FINE = re.compile(rf"on fine grid {COUNT}")
+_REMARKS = re.compile("the solver did not converge!|converge after two trials|setup iterations")
 
 
 class DDalphaAMG(Dialect):
+    known_lines = (_REMARKS,)
+
     seconds = math.nan
     in_set_up = False
 
@@ -20,7 +23,8 @@ class DDalphaAMG(Dialect):
             " setup iterations in ": self.set_up_totals,
             "DDalphaAMG running setup": self.set_up,
             "DDalphaAMG updating setup": self.set_up,
-            "ERROR: the solver did not converge": lambda line: self.log.fail_last(),
+            "ERROR: the solver did not converge": self.failure,
+            "MG converged giving the wrong solution": self.failure,
         }
 
     def time(self, line: str) -> None:
@@ -31,6 +35,10 @@ class DDalphaAMG(Dialect):
         if (found := _FINE.search(line)) and not self.in_set_up:
             self.log.begin(int(found[1]), True).seconds = self.seconds
         self.seconds, self.in_set_up = math.nan, False
+
+    def failure(self, line: str) -> None:
+        """tmLQCD then makes a new set-up, and tries once more."""
+        self.log.fail_and_retry()
 
     def set_up(self, line: str) -> None:
         self.log.refreshed = True

@@ -1,5 +1,6 @@
 """What a dialect is, and the spellings of numbers that dialects share."""
 
+import re
 from collections.abc import Callable
 
 from lqcd.track.read.logs.ledger import Ledger
@@ -23,6 +24,8 @@ class Dialect:
 
     solve_marks: tuple[str, ...] = ()
     """Texts that mark a solve. A line with two of one holds two logs side by side."""
+    known_lines: tuple[re.Pattern[str], ...] = ()
+    """The lines about solves that this dialect reads, or passes over on purpose. Others are reported."""
 
     def __init__(self, log: Ledger) -> None:
         self.log = log

@@ -10,6 +10,7 @@ from lqcd.track.runs import (
     MOST_HISTORY_POINTS,
     NO_TRAJECTORY,
     RETRY,
+    UNREAD_FAILURE,
     Details,
     Owner,
     Run,
@@ -21,6 +22,7 @@ _MOST_HELD = 128
 _MOST_NAMELESS = 16
 _MOST_RIGHT_HAND_SIDES = 4096
 _MOST_VALUES = 64
+_MOST_ITERATIONS = 2**31 - 1
 _LONGEST_WRAPPED = 1000
 _LONGEST_ERROR = 300
 _OWN_LINE = re.compile(r"#|^\s*\d+:|CG|QUDA|WARNING|ERROR|rror|Done:|Conver|shift=|Refining|^$")
@@ -42,8 +44,29 @@ class OpenSolve(Solve):
     def iterations(self) -> int:
         return self.parts[0][1]
 
+    @property
+    def part(self) -> str:
+        return self.parts[0][0]
+
+    @property
+    def converged(self) -> bool:
+        return self.parts[0][2]
+
     def fail(self) -> None:
-        self.parts[0] = (self.parts[0][0], self.iterations, False)
+        self.go_on(0, False)
+
+    def fail_shift(self, shift: int) -> None:
+        if self.shifts and (outcome := self.shifts.get(shift)):
+            self.shifts[shift] = (outcome[0], False)
+
+    def go_on(self, iterations: int, converged: bool) -> None:
+        """Add further iterations, whose outcome is now that of the solve."""
+        self.parts[0] = (self.part, min(self.iterations + iterations, _MOST_ITERATIONS), converged)
+
+    def refined(self, shift: int, iterations: int, converged: bool) -> None:
+        """The refinements of a multi-shift solve decide its outcome, even if the pass ran into its limit."""
+        self.shifts = (self.shifts or {}) | {shift: (iterations, converged)}
+        self.go_on(0, True)
 
     def list_shifts(self) -> None:
         self.parts += [(refinement(n), *outcome) for n, outcome in (self.shifts or {}).items() if outcome]
@@ -63,7 +86,7 @@ class Ledger:
         """Sees the next line first, and returns what is to be read in its place."""
         self.trajectory = NO_TRAJECTORY
         # What is known of the solve to come.
-        self.gave_up = self.refreshed = self.retrying = False
+        self.gave_up = self.refreshed = self.retrying = self._retries_once = False
         self.steps: dict[int, History] = {}
         self._step_count = 0
         self._error: tuple[str, OpenSolve | None, int] | None = None
@@ -72,7 +95,9 @@ class Ledger:
         held = self.held
         if len(held) >= _MOST_HELD:
             self.release(_MOST_HELD // 2)
-        solve = OpenSolve([(RETRY if self.retrying else part, iterations, converged)], self.trajectory)
+        if self.retrying or self._retries_once:
+            part, self._retries_once = RETRY, False
+        solve = OpenSolve([(part, iterations, converged)], self.trajectory)
         if self.steps or self.refreshed:
             solve.details = Details(self.steps.pop(right_hand_side, None), right_hand_side)
             solve.details.refreshes, self.refreshed = int(self.refreshed), False
@@ -110,6 +135,17 @@ class Ledger:
         if self.last:
             self.last.fail()
 
+    def fail_and_retry(self) -> None:
+        """The last solve has failed, and the next one is a second attempt at it."""
+        self.fail_last()
+        self._retries_once = True
+
+    def verify_relative(self, residual: float) -> None:
+        """Note the calling program's own relative residual for the last solve."""
+        self.verify(residual * residual)
+        if residual >= 1:
+            self.fail_last()
+
     def verify(self, residue: float) -> None:
         """The calling program's own squared residue for the last solve."""
         if solve := self.last:
@@ -133,6 +169,18 @@ class Ledger:
     def note_input(self, name: str, value: object) -> None:
         if len(values := self.run.printed.setdefault(name, set())) < _MOST_VALUES:
             values.add(value)
+
+    def note(self, remark: str) -> None:
+        remark = f"in {self.run.path}, {remark}"
+        if remark not in self.run.notes and len(self.run.notes) < _MOST_VALUES:
+            self.run.notes.append(remark)
+
+    def not_understood(self, line: str, is_failure: bool = False) -> None:
+        """A line looks like a solver's, but no dialect reads it. If it tells of a failure, that counts."""
+        self.run.unread_lines += 1
+        self.run.first_unread_line = self.run.first_unread_line or _tidy(line)
+        if is_failure:
+            self.run.add(Solve([(UNREAD_FAILURE, 0, False)], self.trajectory))
 
     def abort(self, message: str) -> None:
         """An error that ends the program. What follows it may be output that was buffered."""

@@ -35,10 +35,14 @@ _PARAMETERS = (
     *("max_res_increase_total", "solution_accumulator_pipeline", "use_sloppy_partial_accumulator"),
 )
 _PARAMETER = re.compile(rf"\b(\w+) = (-?{FLOAT})")
+_REMARKS = re.compile(
+    r"MG level|\d iterations, (?:n = \d+, )?(?:<r,r>|r2| ?=)|Shift \d+ converged after|CG +stat: "
+)
 
 
 class Quda(Dialect):
     solve_marks = ("Convergence at", "Converged after")
+    known_lines = (_SUMMARY, _SHIFT, _STEP, _ERROR, _REMARKS)
 
     def __init__(self, log: Ledger) -> None:
         super().__init__(log)
@@ -46,6 +50,10 @@ class Quda(Dialect):
         """A shift, its target, and the solve that was last when its refinement began."""
         self.unchecked_shifts: set[int] = set()
         self.aborted: OpenSolve | None = None
+        self.last_summary = ""
+        self.eigcg: OpenSolve | None = None
+        """The last solve of incremental eigCG."""
+        self.eigcg_goes_on = False
 
     def rules(self) -> Rules:
         return {
@@ -53,6 +61,7 @@ class Quda(Dialect):
             "last kernel called was": self.abort,
             "MG level": None,  # set-up and coarse solves, which stop short on purpose
             "|r|/|b|": self.step if self.log.histories else None,
+            ":: Convergence at": self.any_summary,
             "Convergence at": self.summary,
             "Converged after": self.any_summary,
             "shift=": self.shift,
@@ -69,7 +78,7 @@ class Quda(Dialect):
     def summary(self, line: str) -> None:
         if found := _USUAL_SUMMARY.search(line):
             iterations, true, requested = found.groups()
-            target = float(requested)
+            target, self.last_summary = float(requested), line
             self.conclude(int(iterations), float(true) <= RESIDUAL_SLACK * target, target)
         else:
             self.any_summary(line)
@@ -81,10 +90,28 @@ class Quda(Dialect):
         if "Multi" in line and "after" in line:
             solve = log.begin(int(found[1]), not log.gave_up, PASS)
             solve.shifts, solve.awaits_caller, self.unchecked_shifts = {}, True, set()
-        elif whole or line.rstrip().endswith(")"):
-            self.conclude(int(found[1]), *self.judge(line), int(found[2] or 0))
-        else:
+        elif not whole and not line.rstrip().endswith(")"):
             log.wrapped(line, lambda start: self.any_summary(start, whole=True))
+        elif "EigCG:: " in line or "cycle):: " in line:
+            self.eigcg_cycle(line, int(found[1]))
+        else:
+            self.last_summary = line
+            self.conclude(int(found[1]), *self.judge(line), int(found[2] or 0))
+
+    def eigcg_cycle(self, line: str, iterations: int) -> None:
+        """eigCG repeats its inner solver's summary, and in mixed precision takes several cycles."""
+        log, inner = self.log, self.log.last
+        converged, target = self.judge(line)
+        if inner and inner is not self.eigcg and inner.awaits_caller and log.unnamed:
+            iterations = inner.iterations
+            log.withdraw(1)
+        if self.eigcg and self.eigcg is log.last and self.eigcg_goes_on and self.eigcg.awaits_caller:
+            self.eigcg.go_on(iterations, converged)
+        else:
+            self.conclude(iterations, converged, target)
+        # In one precision there is a single cycle, and the two lines give the same true residual.
+        self.eigcg = log.last
+        self.eigcg_goes_on = not converged and _TRUE.findall(line) != _TRUE.findall(self.last_summary)
 
     def judge(self, line: str) -> tuple[bool, float]:
         """The outcome and the target. QUDA prints "Convergence" at its iteration limit too."""
@@ -106,10 +133,8 @@ class Quda(Dialect):
             self.refining = None
             shift, _, solve = refining
             if solve is log.last and solve and solve.shifts is not None:
-                solve.shifts[shift] = (iterations, converged)
-                # The refinements decide now, even if the pass ran into its limit.
-                solve.parts[0], solve.target = (PASS, solve.iterations, True), target * target
-                log.gave_up, log.steps = False, {}
+                solve.refined(shift, iterations, converged)
+                solve.target, log.gave_up, log.steps = target * target, False, {}
                 return
             if solve is log.last:  # an excerpt may show a refinement without its pass
                 part = refinement(shift)

@@ -24,6 +24,7 @@ from lqcd.track.read.logs.openqcd import OpenQcd
 from lqcd.track.read.logs.patterns import Patterns
 from lqcd.track.read.logs.quda import Quda
 from lqcd.track.read.logs.tmlqcd import Tmlqcd
+from lqcd.track.read.logs.unknown import looks_like_a_solve, tells_of_a_failure
 from lqcd.track.runs import Owner, Run
 
 DIALECTS = (Quda, Tmlqcd, DDalphaAMG, Chroma, Grid, Milc, OpenQcd, Gpt, Crashes)
@@ -127,12 +128,23 @@ class _Reader:
                 f"{self.log.run.path} has two solves on one line, as from diff -y: save each column as a file"
             )
         found = [each for rules in self.rules if (each := _first_rule(rules, line))]
+        if self.is_unknown(line):
+            found.append(self.report_unknown)
         handler = None if not found else found[0] if len(found) == 1 else _all_of(found)
         if len(shape) <= _LONGEST_SHAPE and len(line) < _LONGEST_LINE:
             if len(self.handlers) == _MOST_SHAPES:
                 self.handlers.clear()
             self.handlers[shape] = handler
         return handler
+
+    @staticmethod
+    def is_unknown(line: str) -> bool:
+        known = (pattern.search(line) for dialect in DIALECTS for pattern in dialect.known_lines)
+        return looks_like_a_solve(line) and not any(known)
+
+    def report_unknown(self, line: str) -> None:
+        if self.is_unknown(line):  # A line of the same shape may differ in the numbers that it lacks.
+            self.log.not_understood(line, tells_of_a_failure(line))
 
     def finish(self) -> Run:
         for dialect in self.dialects:

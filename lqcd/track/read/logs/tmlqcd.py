@@ -23,6 +23,7 @@ _DONE = re.compile(rf"one: ++{SIGNED_COUNT} (?:iter / ({FLOAT}) s|)")
 _NATIVE = re.compile(rf": iter: {SIGNED_COUNT} (?:eps_sq: ({FLOAT}) (?:t/s: {WHOLE_NUMBER}|({FLOAT}) t/s))?")
 _INVERSION = re.compile(rf"Inversion done in {SIGNED_COUNT} iterations, squared residue = {WHOLE_NUMBER}?")
 _LAST_NUMBER = re.compile(rf"(?:norm:|residual:|res\.) {WHOLE_NUMBER}")
+_SHIFT = re.compile(rf"check: shift {COUNT}")
 _TIMER = re.compile(rf"Time for ([^ ]++) ++({FLOAT})")
 _PLACE = re.compile(r"\s*s\s*level:\s*\d+\s*proc_id:\s*(\d+)\s*(/.*)")
 _MONOMIAL = re.compile(r"/[^/]*/(.+?):(\w+)(/|$)")
@@ -33,10 +34,12 @@ _CHOICE = re.compile(
     r"Using (?:(?P<sloppy_precision>\w+) prec\. as sloppy|(?P<refinement_precision>\S+) refinement in)"
     r"|The lattice size is (?P<lattice>.*\S)"
 )
+_REMARKS = re.compile(r"iterations: \d+ res\^2|MG did not converge")
 
 
 class Tmlqcd(Dialect):
     solve_marks = (" solve done: ", "Done: ", ": iter: ")
+    known_lines = (_DONE, _NATIVE, _INVERSION, _REMARKS)
 
     def __init__(self, log: Ledger) -> None:
         super().__init__(log)
@@ -44,6 +47,12 @@ class Tmlqcd(Dialect):
         """Of a solve that QUDA did not print."""
         self.inverted: OpenSolve | None = None
         self.strict_target = math.nan
+        self.worst_shift: tuple[OpenSolve, int, float] | None = None
+        """The last multi-shift solve that was checked, its worst shift, and that shift's residue."""
+        self.refused: OpenSolve | None = None
+        """The propagator that failed the strict check, which every rank prints."""
+        self.qphix_line = ""
+        """QPhiX prints only its time. A count follows for a propagator, but not in the HMC."""
 
     def rules(self) -> Rules:
         return {
@@ -59,6 +68,9 @@ class Tmlqcd(Dialect):
             "Inversion done": self.inversion,
             " target residual: ": self.target,
             " residual check": self.residual_check,
+            " exceeds target": self.strict_check_failed,
+            "Reached precision larger": self.strict_check_failed,
+            "QPHIX: Solver Time": self.qphix,
             "Starting trajectory": self.trajectory,
             "trying again": self.retry,
             "MG Preconditioner Setup": self.set_up,
@@ -136,24 +148,43 @@ class Tmlqcd(Dialect):
     def inversion(self, line: str) -> None:
         """The last word on a propagator, whichever solver computed it."""
         if found := _INVERSION.search(line):
-            iterations, solve = int(found[1]), self.log.last
-            if not solve or solve is self.inverted:
+            iterations, solve, is_refused = int(found[1]), self.log.last, "rel_nrm" in line
+            if is_refused and solve and solve is self.refused:
+                return
+            if not solve or solve is self.inverted or self.qphix_line:
                 solve = self.log.begin(max(iterations, 0), not self.log.gave_up)
-            self.inverted, solve.awaits_caller = solve, False
+            self.inverted, self.qphix_line, solve.awaits_caller = solve, "", False
             if found[2]:
                 self.verify(float(found[2]), _LARGEST_SOURCE_NORM2 * solve.target)
-            if iterations < 0:
+            if iterations < 0 or is_refused:
                 solve.fail()
+            self.refused = solve if is_refused else None
+
+    def qphix(self, line: str) -> None:
+        self.finish()
+        self.qphix_line = line
 
     def target(self, line: str) -> None:
         if found := _LAST_NUMBER.search(line):
             self.strict_target = float(found[1])
 
     def residual_check(self, line: str) -> None:
-        if (found := _LAST_NUMBER.search(line)) and (solve := self.log.last):
+        if (found := _LAST_NUMBER.search(line)) and (solve := self.log.last) and not self.qphix_line:
             target, self.strict_target = self.strict_target, math.nan
             most = RESIDUAL_SLACK**2 * target if target > 0 else _LARGEST_SOURCE_NORM2 * solve.target
-            self.verify(float(found[1]), most)
+            residue, worst = float(found[1]), self.worst_shift
+            self.verify(residue, most)
+            if shift := _SHIFT.search(line):
+                if not worst or worst[0] is not solve or residue > worst[2] or math.isnan(residue):
+                    self.worst_shift = (solve, int(shift[1]), residue)
+                if residue > most > 0 or math.isnan(residue):
+                    solve.fail_shift(int(shift[1]))
+
+    def strict_check_failed(self, line: str) -> None:
+        """All shifts share one bound, which is not printed. So the largest residue is at fault."""
+        self.log.fail_last()
+        if self.worst_shift and self.worst_shift[0] is self.log.last:
+            self.worst_shift[0].fail_shift(self.worst_shift[1])
 
     def verify(self, residue: float, most: float) -> None:
         self.log.verify(residue)
@@ -188,7 +219,7 @@ class Tmlqcd(Dialect):
                 self.log.run.error = None
                 self.log.abort(f"FATAL ERROR {origin} {line}")
             if "residu" in line.lower():
-                self.log.fail_last()
+                self.strict_check_failed(line)
             return line
 
         self.log.follow = reason
@@ -204,6 +235,10 @@ class Tmlqcd(Dialect):
     def choice(self, line: str) -> None:
         if (found := _CHOICE.search(line)) and found.lastgroup:
             self.log.note_input(found.lastgroup, found[found.lastgroup])
+
+    def finish(self) -> None:
+        if self.qphix_line:
+            self.log.not_understood(self.qphix_line)
 
 
 @lru_cache(maxsize=1024)

@@ -43,6 +43,23 @@ def test_the_same_method_is_judged_by_its_iterations(compared, record):
     assert compared(old, new)["regressed"]
 
 
+@pytest.mark.parametrize(
+    ("options", "iterations", "applications", "regressed"),
+    [
+        ({"solver.preconditioner": "mr"}, 4, 800, True),
+        ({}, 18, 800, True),
+        ({"solver.smoothing": 2}, 30, 250, False),
+    ],
+    ids=["a costly preconditioner", "the same options", "cheaper iterations"],
+)
+def test_applications_decide_where_an_iteration_costs_more_or_less(
+    compared, record, options, iterations, applications, regressed
+):
+    old, new = record(20, **MG) | {"applications": [300]}, record(iterations, **MG | options)
+    (result,) = compared(old, new | {"applications": [applications]})["solves"]
+    assert (result["regressed"], result["applications"]) == (regressed, [300, applications])
+
+
 def test_masses_are_matched_by_value(compared, record):
     def of(counts):
         masses = [{"two_kappa_mu": mu, "converged": True, "iterations": n} for mu, n in counts.items()]

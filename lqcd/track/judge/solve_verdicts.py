@@ -40,11 +40,19 @@ class Match:
     def __len__(self) -> int:
         return len(self.in_old)
 
-    @property
+    @cached_property
     def measure(self) -> str:
-        """Iterations of different methods cannot be compared, but applications of the fine operator can."""
-        counted = all(len(series.applications) == len(series) for series in (self.old, self.new))
-        return "applications" if counted and self.old.methods != self.new.methods else "iterations"
+        """Applications of the fine operator are judged wherever an iteration no longer costs what it did.
+
+        That is so if the method or its options differ, and also if a preconditioner has become more
+        expensive with the same options. An iteration of CG always costs the same.
+        """
+        old, new = self.old, self.new
+        if any(len(series.applications) != len(series) for series in (old, new)):
+            return "iterations"
+        before, now = (sum(series.applications) / max(sum(series.iterations), 1) for series in (old, new))
+        is_costlier = old.methods != {"cg"} and now > before * self.threshold
+        return "applications" if old.methods != new.methods or is_costlier else "iterations"
 
     def columns(self, name: str, rows: Indices | slice = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
         old, new = np.asarray(getattr(self.old, name)), np.asarray(getattr(self.new, name))

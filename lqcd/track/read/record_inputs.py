@@ -55,6 +55,12 @@ def method_name(solver: Any) -> str:
     return Path(str(solver or IMPLIED["solver"])).name
 
 
+def method_with_options(inputs: Mapping[str, Any]) -> str:
+    """Iterations can be compared between two solves only if this is the same for both."""
+    options = {name: value for name, value in inputs.items() if name.startswith(OPTION) and name not in _DATA}
+    return method_name(inputs.get("solver")) + (json.dumps(options, sort_keys=True) if options else "")
+
+
 def replayable(record: Mapping[str, Any], path: Path, plugins: Collection[Path]) -> dict[str, Any]:
     """A record's inputs, in which each plug-in is the one of `plugins` that has its file name."""
     if record.get("logged") is not None:

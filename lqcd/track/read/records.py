@@ -11,7 +11,7 @@ import msgspec
 
 from lqcd.errors import InputError
 from lqcd.records import FORMAT, LoggedSolve, Mass, Outcome, Record, checked
-from lqcd.track.read.record_inputs import IMPLIED, MACHINE_INPUTS, method_name, stated
+from lqcd.track.read.record_inputs import IMPLIED, MACHINE_INPUTS, method_with_options, stated
 from lqcd.track.runs import PASS, Details, Part, Run, Solve, mass, refinement
 
 MOST_LOGGED = 100_000
@@ -30,7 +30,7 @@ def record_run(document: Mapping[str, Any], path: Path, histories: bool = False)
         return run
     inputs = IMPLIED | stated(record.inputs)
     describe(run, inputs, record.code, record.environment)
-    method = method_name(inputs["solver"])
+    method = method_with_options(inputs)
     if record.masses:
         add_solves(run, *_mass_solves(record, method))
     else:

@@ -60,7 +60,7 @@ _run = click.option("--run", metavar="COMMAND", help="Your own program, as a lin
 _work = click.option(
     "--work", type=_FOLDER, help="Where a command runs and its logs are kept.  [default: ~/.cache/lqcd/runs]"
 )
-_fresh = click.option("--fresh", is_flag=True, help="Repeat the runs that an earlier search has made.")
+_fresh = click.option("--fresh", is_flag=True, help="Start anew, instead of resuming an interrupted search.")
 
 
 @click.group(context_settings=SETTINGS)

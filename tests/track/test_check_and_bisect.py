@@ -110,7 +110,7 @@ def test_check_fails_on_changed_code(repo):
 def test_bisect_finds_a_changed_default_from_a_record_of_either_end(repo, record):
     result = bisect(getattr(repo, record), repo.commits["start"], repo.commits["idle"], repo.root)
     assert result["commit"] == repo.commits["default"]
-    (step,) = (step for step in result["steps"] if step["subject"] == "default")
+    (step,) = (step for step in result["steps"] if step["subject"] == "default" and not step["second_run"])
     assert step["changed_inputs"] == {"tol": [1e-10, 1e-13]}
 
 

@@ -14,7 +14,8 @@ from track.repositories import Repository
 from lqcd.errors import InputError
 
 AWKWARD = """it's a "run" $(touch owned) {input}"""
-RUN = f"exec sh {shlex.quote(str(Path(__file__).with_name('stand_in.sh')))} {{input}}"
+STAND_IN = Path(__file__).with_name("stand_in.sh")
+RUN = f"exec sh {shlex.quote(str(STAND_IN))} {{input}}"
 OLD = """L = 4
 ThetaT = 1
 Seed = 1
@@ -77,7 +78,9 @@ def test_explain_names_pipeline_among_ten_keys_and_leaves_the_folder_alone(track
     code, result = track(*arguments)
     assert (code, len(result["changed_inputs"]), result["culprits"]) == (1, 10, ["pipeline"])
     assert contents(folder) == before
-    assert len(calls(folder)) == len(result["experiments"]) < 14
+    assert len(calls(folder)) == len(result["experiments"])
+    assert len(set(calls(folder))) < 14
+    assert [e["regressed"] for e in result["experiments"] if e["second_run"]] == [True, False]
     for experiment in result["experiments"]:
         assert f"done: {experiment['iterations']} iter" in Path(experiment["log"]).read_text()
 
@@ -104,24 +107,75 @@ def test_explain_finds(track, folder, new, culprits):
 
 def test_an_interrupted_search_repeats_only_the_run_that_it_was_in(track, folder):
     arguments = explaining(PIPELINED)
-    assert command("track", *arguments, env={"STOP_AT": "4"}, timeout=50).returncode == 130
-    assert track(*arguments)[1]["culprits"] == ["pipeline"]
-    made = calls(folder)
+    interrupted(arguments, 4)
+    assert track(*arguments[:-1])[1].splitlines()[-2:] == [
+        "Taken from the interrupted search: 3 runs. --fresh repeats them.",
+        "pipeline accounts for the regression.",
+    ]
+    *made, _, _ = calls(folder)  # the last two confirm the culprit
     assert made[3] == made[4]
     assert len(set(made)) == len(made) - 1
-    assert "--fresh repeats them" in track(*arguments[:-1])[1]
-    assert calls(folder) == made
-    track(*arguments, "--fresh")
-    assert len(calls(folder)) == 2 * len(made) - 1
+
+
+def interrupted(arguments, call):
+    assert command("track", *arguments, env={"STOP_AT": str(call)}, timeout=50).returncode == 130
+
+
+def reused(result):
+    return sum(experiment["reused"] for experiment in result["experiments"])
+
+
+def test_fresh_does_not_resume(track, folder):
+    interrupted(arguments := explaining(PIPELINED), 2)
+    assert reused(track(*arguments, "--fresh")[1]) == 0
+
+
+def test_a_finished_search_is_never_reused(track, folder):
+    Path("job.sh").write_text('sh ./program "$1"')
+    Path("program").write_text("echo Done: 100 iter")
+    arguments = explaining(PIPELINED, "sh job.sh {input}")
+    assert track(*arguments)[0] == 0
+    shutil.copy(STAND_IN, "program")
+    for _ in range(2):
+        code, result = track(*arguments)
+        assert (code, result["culprits"], reused(result)) == (1, ["pipeline"], 0)
+
+
+def test_the_runs_of_an_interrupted_search_never_clear_a_program_that_has_changed(track, folder):
+    Path("job.sh").write_text('exec sh ./program "$1"')
+    Path("program").write_text(STAND_IN.read_text().replace("count=1000", "count=2400"))
+    interrupted(arguments := explaining(PIPELINED, "exec sh job.sh {input}"), 2)
+    shutil.copy(STAND_IN, "program")
+    assert track(*arguments)[1]["culprits"] == ["pipeline"]
 
 
 def test_a_kept_run_of_format_1_is_taken_up(track, folder):
-    arguments = explaining(OLD + "Seed = 2")
+    arguments = explaining(OLD + "Pipeline = 2")
     for experiment in track(*arguments)[1]["experiments"]:
-        shutil.copy(
-            ROOT / "tests/fixtures/kept-run-format-1.json", Path(experiment["log"]).with_suffix(".json")
-        )
-    assert [experiment["reused"] for experiment in track(*arguments)[1]["experiments"]] == [True, True]
+        log = Path(experiment["log"])
+        shutil.copy(ROOT / "tests/fixtures/kept-run-format-1.json", log.with_suffix(".json"))
+    log.with_name(".finished").unlink()  # as if the search had been interrupted
+    assert [experiment["reused"] for experiment in track(*arguments)[1]["experiments"]][:2] == [True, True]
+
+
+def once(trouble, condition='grep -q Pipeline "$1"'):
+    """A script in which something goes wrong the first time that the condition holds."""
+    return f'if {condition} && mkdir "$CALLS.once"; then {trouble}; fi 2>/dev/null; echo Done: 100 iter\n'
+
+
+def test_one_failed_node_is_blamed_on_no_input(track, folder):
+    Path("job.sh").write_text(once("echo 'srun: error: Node failure on n12'; exit 1"))
+    code, result = track(*explaining(PIPELINED, "sh job.sh {input}"))
+    assert (code, result["culprits"]) == (0, [])
+    (note,) = result["notes"]
+    assert "Node failure" in Path(note.partition("; see ")[2]).read_text()
+
+
+def test_a_culprit_that_a_second_run_does_not_confirm_is_not_blamed(track, folder):
+    Path("job.sh").write_text(once("echo Done: 900 iter; exit"))
+    code, result = track(*explaining(PIPELINED, "sh job.sh {input}"))
+    assert (code, result["culprits"], result["cause"]) == (1, [], "unknown")
+    assert "did not confirm" in result["conclusion"]
 
 
 def test_the_time_limit_ends_the_children_too(track, folder):
@@ -175,8 +229,50 @@ def test_bisect_finds_the_commit_past_one_that_does_not_build(track, folder, pro
     assert (code, result["commit"]) == (1, program.commits["number 5"])
     assert [step["subject"] for step in result["steps"] if step["verdict"] == "skip"] == ["number 3"]
     assert (program.state(), Path("source").read_text()) == before
+    twice_if_failed = [[step["commit"]] * (1 + (step["verdict"] == "skip")) for step in result["steps"]]
+    assert calls(folder) == [commit for each in twice_if_failed for commit in each]
+    assert [step["subject"] for step in result["steps"] if step["second_run"]] == ["number 5", "number 4"]
     assert f"First bad commit: {result['commit'][:12]} number 5" in track(*arguments)[1]
-    assert calls(folder) == [step["commit"] for step in result["steps"]]
+
+
+def test_bisect_runs_a_mended_script_again(track, folder, program, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    script, arguments = folder.parent / "solve.sh", ["bisect", "--good", "HEAD~6", "--run", "sh ~/solve.sh"]
+    script.write_text("echo Done: 100 iter")
+    assert track(*arguments)[0] == 0
+    script.write_text(BUILD_AND_SOLVE)
+    assert track(*arguments, "--json")[1]["commit"] == program.commits["number 5"]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "code"),
+    [("echo Done: 100 iter; exit 1", 0), ("echo Done: 900 iter; exit", 1)],
+    ids=["crash", "count"],
+)
+def test_bisect_blames_no_commit_for_one_bad_run(track, program, trouble, code):
+    found, result = track(
+        "bisect", "--good", "HEAD~6", "--run", once(trouble, "grep -q 251 source"), "--json"
+    )
+    assert (found, result["commit"], result["candidates"], len(result["notes"])) == (code, None, [], 1)
+
+
+@pytest.mark.parametrize("crashes_at", ["251", "1"], ids=["the bad end", "both ends"])
+def test_a_problem_that_crashes_at_the_bad_commit_never_passes(track, program, crashes_at):
+    Path("suite.toml").write_text(
+        "format = 1\n[problems.fine]\nrun = 'echo Done: 5 iter'\n"
+        f"[problems.crash]\nrun = 'grep -q {crashes_at} source && exit 139; echo Done: 5 iter'"
+    )
+    with pytest.raises(InputError, match=r"the bad commit .* does not run crash"):
+        track("bisect", "suite.toml", "--good", "HEAD~6")
+
+
+def test_bisect_needs_no_option_of_a_recent_git(track, folder, program, write, monkeypatch):
+    refusing = 'case "$*" in *--end-of-options* | *--path-format*) exit 129;; esac'
+    git = write("bin/git", f'#!/bin/sh\n{refusing}\nexec {shutil.which("git")} "$@"\n')
+    git.chmod(0o755)
+    monkeypatch.setenv("PATH", str(git.parent), prepend=":")
+    result = track("bisect", "--good", "HEAD~2", "--run", BUILD_AND_SOLVE, "--json")[1]
+    assert result["commit"] == program.commits["number 5"]
 
 
 def test_bisect_takes_a_solver_failure_for_bad_and_refuses_an_end_that_does_not_build(track, program):

@@ -128,17 +128,22 @@ def describe_comparison(comparison: Comparison) -> str:
 def describe_explanation(document: _Document) -> str:
     trials, solves = document["experiments"], document["solves"]
     rows = [
-        (_settings(trial["changed_inputs"]) or "(none)", trial["iterations"], _outcome(trial))
+        (
+            _settings(trial["changed_inputs"]) or "(none)",
+            trial["iterations"],
+            _outcome(trial) + " (second run)" * trial.get("second_run", False),
+        )
         for trial in trials
     ]
     experiments = _table(("old inputs, but with", "iterations", ""), rows) if rows else ""
+    notes = [*map(_unread, document["unread"]), *(f"Note: {note}." for note in document["notes"])]
     if len(solves) > MOST_ROWS:
         solves = sorted(solves, key=lambda solve: not solve["regressed"])
     return _joined(
         _solves(solves[:MOST_ROWS], total=len(solves)),
         _changes(document),
         experiments,
-        "\n".join([*_kept_logs(trials), document["conclusion"]]),
+        "\n".join([*notes, *_kept_logs(trials), document["conclusion"]]),
     )
 
 
@@ -156,7 +161,7 @@ def describe_bisection(document: _Document) -> str:
             s["commit"][:12],
             s.get("iterations", "-"),
             s["verdict"],
-            s.get("reason", s["subject"]),
+            "(second run)" if s["second_run"] else s.get("reason", s["subject"]),
         )
         for s in document["steps"]
     ]
@@ -165,6 +170,8 @@ def describe_bisection(document: _Document) -> str:
     lines = [f"Note: {note}" for note in document["notes"]] + _kept_logs(document["steps"])
     if not document["regressed"]:
         lines.append("No regression between the two commits.")
+    elif not suspects:
+        lines.append("The runs are not repeatable, so no commit is blamed.")
     elif document["commit"]:
         lines.append(f"First bad commit: {suspects[0]}")
     else:
@@ -193,7 +200,7 @@ def _kept_logs(trials: Sequence[_Document]) -> list[str]:
     folders = dict.fromkeys(Path(trial["log"]).parent for trial in trials if "log" in trial)
     lines = [f"The logs are in {folder}." for folder in folders]
     if reused := sum(trial.get("reused", False) for trial in trials):
-        lines.append(f"Taken from an earlier search: {_several(reused, 'run')}. --fresh repeats them.")
+        lines.append(f"Taken from the interrupted search: {_several(reused, 'run')}. --fresh repeats them.")
     return lines
 
 

@@ -14,11 +14,12 @@ from lqcd.records import read_record
 from lqcd.track.judge.run_verdict import Criteria
 from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable, stated
 from lqcd.track.runs import Run
-from lqcd.track.search.first_bad_commit import CommitSearch, Measure, Step
+from lqcd.track.search.first_bad_commit import CommitSearch, Finding, Measure, Step
 from lqcd.track.search.git import git, switch, worktree
+from lqcd.track.search.kept_runs import kept_runs
 from lqcd.track.search.lqcd_checkout import Checkout, DoesNotRun
 from lqcd.track.search.suite import Case, read_suite
-from lqcd.track.search.user_command import INPUT, Command, kept_runs
+from lqcd.track.search.user_command import INPUT, Command
 from solvers import checks
 
 SOLVE_TIMEOUT = 600.0
@@ -55,7 +56,7 @@ def bisect(
     if (work or fresh) and not any(case.command for case in cases):
         raise InputError("--work and --fresh apply only to a command")
     cases = [case.judged_by(threshold, time_threshold) for case in cases]
-    search = CommitSearch(repository, good, bad, progress)
+    search = CommitSearch(repository, good, bad, progress, has_other_problems=len(cases) > 1)
     for case in cases:
         if case.command:
             command = replace(case.command, timeout=timeout or case.command.timeout)
@@ -65,9 +66,11 @@ def bisect(
             case, found = _bisect_solve(search, case, timeout or SOLVE_TIMEOUT, restate=not is_suite)
         if found:
             return _document(search, case, found)
-    if not search.steps:
-        raise InputError(search.obstacles[0])
-    return _document(search, None, [])
+    judged = {step["problem"] for step in search.steps}
+    faults = [fault for name, fault in search.unusable_at_bad.items() if name not in judged]
+    if faults or not judged:
+        raise InputError((faults or search.obstacles)[0])
+    return _document(search, None, Finding([]))
 
 
 def _recorded_case(path: Path, plugins: Collection[Path]) -> Case:
@@ -78,16 +81,18 @@ def _recorded_case(path: Path, plugins: Collection[Path]) -> Case:
     return Case(path.name, {name: inputs[name] for name in inputs if name not in DERIVED_INPUTS}, Criteria())
 
 
-def _bisect_solve(search: CommitSearch, case: Case, timeout: float, restate: bool) -> tuple[Case, list[str]]:
+def _bisect_solve(
+    search: CommitSearch, case: Case, timeout: float, restate: bool
+) -> tuple[Case, Finding | None]:
     with (
         tempfile.TemporaryDirectory(prefix="lqcd-bisect-") as scratch,
         worktree(search.repository, Path(scratch) / "tree", search.bad) as root,
     ):
         checkout = Checkout(root, timeout)
         for flags in _statements(checkout, case.flags, (search.good, search.bad) if restate else ()):
-            if found := search.suspects(case.name, _solving(checkout, flags), case.criteria):
+            if found := search.finding(case.name, _solving(checkout, flags), case.criteria):
                 return replace(case, flags=flags), found
-    return case, []
+    return case, None
 
 
 def _solving(checkout: Checkout, flags: dict[str, Any]) -> Measure:
@@ -116,8 +121,8 @@ def _statements(checkout: Checkout, flags: dict[str, Any], ends: Iterable[str]) 
 
 def _bisect_command(
     search: CommitSearch, case: Case, command: Command, work: Path | None, fresh: bool
-) -> list[str]:
-    top = Path(git(search.repository, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+) -> Finding | None:
+    top = (search.repository / git(search.repository, "rev-parse", "--git-common-dir")).resolve()
     inside, given = _place_in(search.repository, case.folder), case.input_file
     # The command may build and install its own programs, so only its scripts identify it.
     identity = [str(top), str(inside), command.identity(programs=False), repr(given)]
@@ -133,15 +138,22 @@ def _bisect_command(
                 (root / inside).mkdir(parents=True, exist_ok=True)
                 yield root / inside
 
-            trial = runs.trial(commit, command, checked_out, given)
+            trial = runs.trial(commit, command, checked_out, given, again=step["second_run"])
             step |= trial.describe() | {"timed_out": trial.timed_out}
             if commit in (search.good, search.bad) and trial.run.error:
                 trial.run.error += f"; see {trial.run.path}"
-                if commit == search.good or trial.run.is_empty:
-                    runs.forget(commit)  # the search ends here, and the user will mend the cause
             return trial.run
 
-        return search.suspects(case.name, measure, case.criteria)
+        steps, obstacles = len(search.steps), len(search.obstacles)
+
+        def attempt() -> Finding | None:
+            del search.steps[steps:], search.obstacles[obstacles:]
+            search.unusable_at_bad.pop(case.name, None)
+            return search.finding(case.name, measure, case.criteria)
+
+        found = runs.search(attempt, is_confirmed=lambda found: bool(found and found.suspects))
+    search.obstacles += runs.notes
+    return found
 
 
 def _place_in(repository: Path, folder: Path | None) -> Path:
@@ -152,7 +164,8 @@ def _place_in(repository: Path, folder: Path | None) -> Path:
     return folder.relative_to(top) if folder.is_relative_to(top) else Path()
 
 
-def _document(search: CommitSearch, case: Case | None, suspects: list[str]) -> dict[str, Any]:
+def _document(search: CommitSearch, case: Case | None, finding: Finding) -> dict[str, Any]:
+    suspects = finding.suspects
     return {
         "regressed": case is not None,
         "problem": case and case.name,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from lqcd.track.read.record_inputs import names_a_file
 from lqcd.track.read.records import log_record, record_run
 from lqcd.track.runs import Run
 from lqcd.track.search.git import commit_state
-from lqcd.track.search.scratch_folder import mirrored
+from lqcd.track.search.kept_runs import KeptRuns, Place, digest, kept_runs
 from lqcd.track.search.suite import Case
-from lqcd.track.search.user_command import Command, kept_runs
+from lqcd.track.search.user_command import Command
 
 FORMAT = 1
 
@@ -114,23 +115,35 @@ class Checker:
         if self.history:
             self.history.mkdir(parents=True, exist_ok=True)
             require_writable(self.history / "record.json")
-        for case in self.cases:
-            if case.command:
-                record, origin = self._run_command(case, case.command, olds.get(case.name))
-            else:
-                record, origin = run(Problem.resolve(case.flags)).record, self.suite
-            if self.history:
-                add_record(self.history, record | {"problem": case.name})
-            self.progress(case.name)
-            yield case, _entry(record, self.suite.parent), origin
+        with self._workplace() as workplace:
+            for case in self.cases:
+                if case.command and workplace:
+                    record, origin = self._run_command(case, case.command, olds.get(case.name), *workplace)
+                else:
+                    record, origin = run(Problem.resolve(case.flags)).record, self.suite
+                if self.history:
+                    add_record(self.history, record | {"problem": case.name})
+                self.progress(case.name)
+                yield case, _entry(record, self.suite.parent), origin
 
-    def _run_command(self, case: Case, command: Command, old: Run | None) -> tuple[dict[str, Any], Path]:
+    @contextmanager
+    def _workplace(self) -> Iterator[tuple[KeptRuns, Place] | None]:
+        """A folder for the logs of the suite's commands, and a copy of the suite's folder to run in."""
+        folder, cases = self.suite.parent, self.cases
+        texts = [text for case in cases if case.command for text in case.command.with_scripts(folder)]
+        texts += [case.input_file.path.read_text(errors="replace") for case in cases if case.input_file]
+        if not texts:
+            yield None
+            return
+        identity = [str(self.suite.resolve()), *(case.name for case in cases)]
+        with kept_runs(self.work, "check", identity) as runs, runs.scratch_folder(folder, texts) as scratch:
+            yield runs, scratch.restored
+
+    def _run_command(
+        self, case: Case, command: Command, old: Run | None, runs: KeptRuns, place: Place
+    ) -> tuple[dict[str, Any], Path]:
         folder = self.suite.parent
-        with kept_runs(self.work, "check", [str(self.suite.resolve()), case.name], fresh=True) as runs:
-            trial = runs.trial(
-                "latest", command, lambda: mirrored(folder, runs.folder / "scratch"), case.input_file
-            )
-        result = trial.run
+        result = runs.run_once(digest(case.name), command, place, case.input_file).run
         result.inputs = {"run": command.text} | (result.inputs or {})
         result.code = commit_state(folder) | result.code
         if old:

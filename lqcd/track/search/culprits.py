@@ -8,6 +8,8 @@ from lqcd.track.judge.run_verdict import Pair
 Unit = tuple[str, ...]
 """Inputs that can only be swapped together. The first is the one to blame."""
 Experiment = dict[str, Any]
+Mixture = Callable[[frozenset[Unit]], Pair]
+"""Runs the old inputs with the given units of the new ones, and compares that with the old run."""
 
 NOTHING_TO_EXPLAIN = "There is no regression to explain."
 
@@ -21,21 +23,29 @@ class Inconclusive(Exception):
 
 
 def find_culprits(
-    units: Sequence[Unit], target: Pair, mixture: Callable[[frozenset[Unit]], Pair]
+    units: Sequence[Unit], target: Pair, mixture: Mixture, second_run: Mixture | None
 ) -> dict[str, Any]:
-    """`mixture` holds the old inputs, with some units of the new, against the old run."""
+    """`second_run` repeats the runs on which the result rests, unless they cannot come out otherwise."""
 
-    def accounts(chosen: frozenset[Unit]) -> bool:
+    def accounts(chosen: frozenset[Unit], run: Mixture = mixture) -> bool:
         """These inputs bring the regression about, and without them it goes away."""
         try:
-            if _share(mixture(chosen), target) < _REPRODUCED:
+            if _share(run(chosen), target) < _REPRODUCED:
                 return False
-            return _share(mixture(frozenset(units) - chosen), target) <= _CURED
+            return _share(run(frozenset(units) - chosen), target) <= _CURED
         except Inconclusive:
             return False
 
-    culprits = sorted(unit[0] for unit in smallest_set(units, accounts))
-    listed = " and ".join(culprits) + (" together account" if len(culprits) > 1 else " accounts")
+    found = smallest_set(units, accounts)
+    culprits = sorted(unit[0] for unit in found)
+    listed = " and ".join(culprits)
+    if second_run and not accounts(found, second_run):
+        conclusion = (
+            f"The search led to {listed}, but a second run did not confirm that. "
+            "The runs are not repeatable, so no input is blamed."
+        )
+        return {"cause": "unknown", "culprits": [], "conclusion": conclusion}
+    listed += " together account" if len(culprits) > 1 else " accounts"
     return {"cause": "inputs", "culprits": culprits, "conclusion": f"{listed} for the regression."}
 
 

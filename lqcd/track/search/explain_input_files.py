@@ -1,6 +1,7 @@
 """Finding the keys of a tmLQCD input file behind a regression, by running the user's program on mixtures."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.run_verdict import Criteria, Pair
 from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Unit, find_culprits
 from lqcd.track.search.input_mixtures import Mixer
-from lqcd.track.search.scratch_folder import mirrored
-from lqcd.track.search.user_command import INPUT, Command, Trial, digest, kept_runs
+from lqcd.track.search.kept_runs import Trial, digest, kept_runs
+from lqcd.track.search.user_command import INPUT, Command
 
 
 def explain_inputs(
@@ -30,47 +31,68 @@ def explain_inputs(
     mixer, here = Mixer(read_input(old_input), read_input(new_input)), Path.cwd()
     if not (units := mixer.units()):
         raise InputError(f"{old_input} and {new_input} have the same settings, so there is nothing to try")
-    experiments: list[Experiment] = []
-    pairs: dict[str, Pair] = {}
-
     identity = [*(str(here / path) for path in (".", old_input, new_input)), command.identity(programs=True)]
-    with kept_runs(work, "explain", identity, fresh) as runs:
+    texts = [*command.with_scripts(here), mixer.text(()), mixer.text(units)]
+    with kept_runs(work, "explain", identity, fresh) as runs, runs.scratch_folder(here, texts) as scratch:
 
-        def trial_of(text: str) -> Trial:
+        def trial_of(text: str, again: bool) -> Trial:
             path = runs.folder / f"{digest(text)}.input"
             write_text(path, text)
-            scratch = runs.folder / "scratch"
-            return runs.trial(
-                path.stem, command, lambda: mirrored(here, scratch), read_input(path), mixer.old
-            )
+            return runs.trial(path.stem, command, scratch.restored, read_input(path), mixer.old, again)
 
-        def mixture(chosen: Collection[Unit]) -> Pair:
-            text = mixer.text(chosen)
-            if not text.strip():
-                raise Inconclusive
-            if text not in pairs:
-                trial = trial_of(text) if chosen else reference
-                pair = pairs[text] = Pair(reference.run, trial.run, criteria or Criteria())
-                outcome = {"iterations": trial.run.iterations, "converged": not trial.run.failed_solves}
-                verdict = {"changed_inputs": pair.changes.inputs, **outcome, "regressed": pair.regressed}
-                experiments.append(
-                    verdict | trial.describe() | {"input": str(trial.run.path.with_suffix(".input"))}
-                )
-                progress(experiments[-1])
-            return pairs[text]
+        document = runs.search(
+            lambda: _Search(mixer, trial_of, criteria or Criteria(), progress).document(),
+            is_confirmed=lambda document: bool(document["culprits"]),
+        )
+    return document | {"notes": document["notes"] + runs.notes}
 
-        reference = trial_of(mixer.text(()))
-        if reference.run.error:
-            runs.forget(reference.run.path.stem)
-            raise InputError(
-                f"the command fails on {old_input}: {reference.run.error}; see {reference.run.path}"
-            )
-        mixture(())
-        target = mixture(units)
+
+class _Search:
+    """Runs the old input with some of the new settings, each mixture once unless it is to be confirmed."""
+
+    def __init__(
+        self,
+        mixer: Mixer,
+        trial_of: Callable[[str, bool], Trial],
+        criteria: Criteria,
+        progress: Callable[[Experiment], object],
+    ) -> None:
+        self.mixer, self.trial_of, self.criteria, self.progress = mixer, trial_of, criteria, progress
+        self.experiments: list[Experiment] = []
+        self.results: dict[str, Pair] = {}
+        self.reference = trial_of(mixer.text(()), False)
+        if error := self.reference.run.error:
+            raise InputError(f"the command fails on {mixer.old.path}: {error}; see {self.reference.log}")
+
+    def document(self) -> dict[str, Any]:
+        units = self.mixer.units()
+        self.mixture(())
+        target = self.mixture(units)
         if not target.matches and not target.regressed:
-            raise InputError(f"{reference.run.path} and {target.new.path} have no solve in common")
-        document = Comparison([target]).document() | {"culprits": [], "experiments": experiments}
+            raise InputError(f"{target.old.path} and {target.new.path} have no solve in common")
+        document = Comparison([target]).document() | {"culprits": [], "experiments": self.experiments}
         if not target.regressed:
             lacking = "The new input's run lacks solves, and those that it has did not regress."
             return document | {"conclusion": lacking if target.missing else NOTHING_TO_EXPLAIN}
-        return document | find_culprits(units, target, mixture)
+        return document | find_culprits(units, target, self.mixture, partial(self.mixture, again=True))
+
+    def mixture(self, chosen: Collection[Unit], again: bool = False) -> Pair:
+        text = self.mixer.text(chosen)
+        if not text.strip():
+            raise Inconclusive
+        if again or text not in self.results:
+            trial = self.trial_of(text, again) if chosen or again else self.reference
+            pair = self.results[text] = Pair(self.reference.run, trial.run, self.criteria)
+            self.experiments.append(
+                {
+                    "changed_inputs": pair.changes.inputs,
+                    "iterations": trial.run.iterations,
+                    "converged": not trial.run.failed_solves,
+                    "regressed": pair.regressed,
+                    "second_run": again,
+                    "input": str(trial.log.with_name(f"{digest(text)}.input")),
+                    **trial.describe(),
+                }
+            )
+            self.progress(self.experiments[-1])
+        return self.results[text]

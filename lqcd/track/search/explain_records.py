@@ -89,7 +89,9 @@ class _Lab:
             )
         if not self.units:
             return _blame_elsewhere(self.pair.new, new_today.new, "The inputs are the same")
-        return find_culprits(self.units, new_today, self.tried_mixture)
+        # Counts are the same on every run, so only a time needs to be confirmed.
+        second_run = self.second_run if self.criteria.time_threshold else None
+        return find_culprits(self.units, new_today, self.tried_mixture, second_run)
 
     def problem(self, inputs: Mapping[str, Any]) -> Problem:
         """A plug-in here is one that the user has named, so it counts as given."""
@@ -100,6 +102,10 @@ class _Lab:
             return self.mixture(units)
         except InputError:
             raise Inconclusive from None
+
+    def second_run(self, units: Collection[Unit]) -> Pair:
+        self.results.clear()
+        return self.tried_mixture(units)
 
     def mixture(self, units: Collection[Unit]) -> Pair:
         swapped = {name: self.new_inputs.get(name) for unit in units for name in unit}

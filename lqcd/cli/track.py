@@ -8,10 +8,20 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, json_option, printable, progress_bar, run_command
+from lqcd.cli.common import (
+    BAD_ANSWER,
+    SETTINGS,
+    emit,
+    force_option,
+    json_option,
+    printable,
+    progress_bar,
+    run_command,
+)
 from lqcd.device import BACKENDS
 from lqcd.errors import InputError
-from lqcd.files import require_writable, write_text
+from lqcd.files import write_text
+from lqcd.io.outputs import JUNIT_XML, Output, check_outputs
 from lqcd.track.judge import comparison
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.run_verdict import PAIRINGS, THRESHOLD, Criteria
@@ -201,6 +211,7 @@ def explain(
 @click.option("--junit", type=_OUTPUT, help="Write the verdicts to this file, as JUnit XML.")
 @click.option("--markdown", type=_OUTPUT, help="Write a summary to this file, in Markdown.")
 @_work
+@force_option
 @json_option
 def check(
     path: Path | None,
@@ -211,6 +222,7 @@ def check(
     junit: Path | None,
     markdown: Path | None,
     work: Path | None,
+    force: bool,
     as_json: bool,
 ) -> int:
     """Run a suite of problems against its baseline.
@@ -227,30 +239,26 @@ def check(
     """
     from lqcd.track.present import ci_pages
     from lqcd.track.search import suite
-    from lqcd.track.search.check import Checker, baseline_path
+    from lqcd.track.search.check import BASELINE, Checker, baseline_path
 
     if update:
         _refuse("with --update", "time_threshold", "junit", "markdown")
     path = path or suite.default_suite()
-    pages = [
-        (file, page)
-        for file, page in ((junit, ci_pages.junit_xml), (markdown, ci_pages.markdown_summary))
-        if file
-    ]
-    taken = [path.resolve(), baseline_path(path).resolve()]
-    for file, _ in pages:
-        require_writable(file)
-        if file.resolve() in taken:
-            raise InputError(f"cannot write {file}: it is the suite, its baseline or the other page")
-        taken.append(file.resolve())
     cases = [case.judged_by(None, time_threshold) for case in suite.read_suite(path, only)]
+    reads = [path, *(file for case in cases for file in case.files())]
+    if update:
+        check_outputs([Output("--update", baseline_path(path), BASELINE)], reads, force)
+    else:
+        pages = [Output("--junit", junit, JUNIT_XML), Output("--markdown", markdown, ci_pages.SUMMARY)]
+        check_outputs(pages, [*reads, baseline_path(path), history], force)
     with progress_bar(total=len(cases), unit=" problems") as bar:
         checker = Checker(path, cases, history, work, lambda _: bar.update())
-        result = checker.update(keep_others=bool(only)) if update else checker.check()
+        result = checker.update(bool(only), force) if update else checker.check()
     if not isinstance(result, Comparison):
         return _show(result, as_json, text.describe_update)
-    for file, page in pages:
-        write_text(file, page(result, path.stem))
+    for file, page in ((junit, ci_pages.junit_xml), (markdown, ci_pages.markdown_summary)):
+        if file:
+            write_text(file, page(result, path.stem))
     return _show_comparison(result, as_json)
 
 
@@ -313,6 +321,7 @@ def bisect(
 @_pairing
 @_pattern
 @_ignore
+@force_option
 @json_option
 def report(
     paths: tuple[Path, ...],
@@ -321,6 +330,7 @@ def report(
     new_input: Path | None,
     patterns: _Texts,
     ignore: _Texts,
+    force: bool,
     as_json: bool,
     **criteria: Any,
 ) -> int:
@@ -342,7 +352,9 @@ def report(
         raise InputError("--old-input and --new-input go with exactly two logs")
     with _reading(paths) as bar:
         reading = Reading(patterns, ignore, histories=True, progress=bar.update)
-        document = write_report(paths, output, inputs if old_input else (), Criteria(**criteria), reading)
+        document = write_report(
+            paths, output, inputs if old_input else (), Criteria(**criteria), reading, force
+        )
     emit(document, as_json, lambda _: printable(f"Wrote {output}."))
     return 0
 

@@ -208,6 +208,12 @@ def test_a_faulty_suite_is_refused(write, text, message):
         suite.read_suite(write("suite.toml", text))
 
 
+def test_a_page_never_replaces_the_gauge_field_of_a_problem(track, tmp_path, write):
+    field = shutil.copy(SMALL, tmp_path / "field.lime")
+    with pytest.raises(InputError, match="which this command reads"):
+        track("check", write("suite.toml", SUITE), "--junit", field, "--force")
+
+
 def test_a_huge_file_is_refused_as_a_suite_unread(write, monkeypatch):
     os.truncate(path := write("conf.0100", ""), 2**31)
     monkeypatch.delattr("pathlib.Path.open")

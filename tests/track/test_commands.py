@@ -315,6 +315,34 @@ def test_check_holds_a_program_to_its_baseline_and_writes_pages(track, folder, s
     assert Path("output.data").read_text() == "the user's rows\n"
 
 
+@pytest.mark.parametrize("flag", ["--junit", "--markdown"])
+def test_a_page_never_replaces_what_the_check_reads_and_other_files_only_by_force(track, folder, suite, flag):
+    Path("job.sh").write_text("echo took 40 steps")
+    suite.write_text(suite.read_text().replace("echo took 40 steps", "sh job.sh"))
+    before, made = contents(folder), calls(folder)
+    for name in ("old.input", "job.sh", "suite.toml", "suite.baseline.json"):
+        with pytest.raises(InputError, match="which this command reads"):
+            track("check", suite, flag, name, "--force")
+    with pytest.raises(InputError, match="add --force"):
+        track("check", suite, flag, "output.data")
+    with pytest.raises(InputError, match="are the same file"):
+        track("check", suite, "--junit", "page", "--markdown", "page")
+    assert (contents(folder), calls(folder)) == (before, made)
+    assert [track("check", suite, flag, "output.data", *more)[0] for more in (["--force"], [])] == [0, 0]
+
+
+def test_a_baseline_or_a_report_replaces_another_kind_of_file_only_by_force(track, suite):
+    notes = Path("suite.baseline.json")
+    for arguments in (["report", "history", "-o", notes], ["check", suite, "--update"]):
+        notes.write_text("my notes")
+        with pytest.raises(InputError, match="add --force"):
+            track(*arguments)
+        assert notes.read_text() == "my notes"
+        assert [track(*arguments, *more)[0] for more in (["--force"], [])] == [0, 0]
+    with pytest.raises(InputError, match="which this command reads"):
+        track("report", "history", "-o", min(Path("history").iterdir()), "--force")
+
+
 @pytest.mark.parametrize(
     "breaking",
     [lambda: Path("conf.0000").unlink(), lambda: Path("old.input").write_text(OLD + "Crash = 1")],

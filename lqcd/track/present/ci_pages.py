@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
+from lqcd.io.outputs import beginning_with
 from lqcd.track.judge.changes import GROUPS
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.present import text
+
+SUMMARY = beginning_with("a summary of lqcd-track check", rb"## Solver iterations")
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

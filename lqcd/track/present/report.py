@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 
 from lqcd.errors import InputError
-from lqcd.files import require_writable, write_text
+from lqcd.files import write_text
+from lqcd.io.outputs import HTML, Output, check_outputs
 from lqcd.track.judge.changes import GROUPS, changes_between
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.partners import pair_records, system_identity
@@ -34,12 +35,11 @@ def write_report(
     input_paths: Sequence[Path | None] = (),
     criteria: Criteria | None = None,
     reading: Reading | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """Each path is a version, oldest first. A folder of records on its own is a history of versions."""
     criteria, reading = criteria or Criteria(), reading or Reading(histories=True)
-    require_writable(output)
-    if output.resolve() in [path.resolve() for path in (*paths, *input_paths) if path]:
-        raise InputError(f"the report would overwrite {output}, which it is made from")
+    check_outputs([Output("--output", output, HTML)], [*paths, *input_paths], force)
     versions = read_versions(paths, input_paths or [None] * len(paths), reading)
     chains = _through_history(versions[0]) if len(paths) == 1 else _through_versions(paths, versions)
     problems = [_Problem(chain, criteria) for chain in chains]

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from lqcd.errors import InputError
 from lqcd.files import require_writable, strict_json, write_text
+from lqcd.io.outputs import json_with_keys
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run
 from lqcd.records import Record, add_record, checked, read_document
@@ -26,6 +27,7 @@ from lqcd.track.search.suite import Case
 from lqcd.track.search.user_command import Command
 
 FORMAT = 1
+BASELINE = json_with_keys("a baseline", "format", "problems")
 
 _KEPT = (
     "converged",
@@ -87,11 +89,10 @@ class Checker:
             pairs.append(pair)
         return Comparison(pairs, always_label=True)
 
-    def update(self, keep_others: bool = False) -> dict[str, Any]:
+    def update(self, keep_others: bool = False, force: bool = False) -> dict[str, Any]:
         """Accept today's counts. Returns each problem's old and new iterations."""
         path = baseline_path(self.suite)
-        require_writable(path)
-        old = self._baseline()
+        old = {} if force and not keep_others else self._baseline()
         new = dict(old) if keep_others else {}
         counts = []
         for case, entry, origin in self._entries({}):

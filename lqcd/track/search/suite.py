@@ -65,6 +65,12 @@ class Case:
     folder: Path | None = None
     """Of its suite."""
 
+    def files(self) -> list[Path]:
+        """The files that the problem reads. Of a command, only those that it names are known."""
+        if not self.command:
+            return list(Problem.resolve(self.flags).input_files)
+        return self.command.files(self.folder or Path()) + ([self.input_file.path] if self.input_file else [])
+
     def judged_by(self, threshold: float | None, time_threshold: float | None) -> "Case":
         given = {"threshold": threshold, "time_threshold": time_threshold}
         changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}

@@ -79,7 +79,7 @@ def repo(tmp_path_factory):
     repo.commit("broken")
     repo.edit("solvers/solver.py", "import ABC ABC,", "import ABC,")
     repo.commit("mended")
-    repo.edit("solvers/solver.py", "tol: float = 1e-10", "tol: float = 1e-13")
+    repo.edit("solvers/solver.py", "(1e-10)", "(1e-13)")
     repo.commit("default")
     repo.commit("idle")
     repo.new_record = repo.record(folder / "new.json")

@@ -23,7 +23,7 @@ from lqcd.cli.operator_flags import machine_flags
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice, parse_extents
 from lqcd.geometry.world import World
-from lqcd.hmc.actions.inverter import Entry
+from lqcd.hmc.actions.inverter import SolveEntry
 from lqcd.hmc.chain.experiment import run_experiment
 from lqcd.hmc.chain.markov import Listener, open_chain
 from lqcd.hmc.chain.migration import migrate_input
@@ -54,7 +54,7 @@ class _Progress(Listener):
     def warn(self, message: str) -> None:
         warn(message, self._world)
 
-    def solved(self, entry: Entry) -> None:
+    def solved(self, entry: SolveEntry) -> None:
         text = f"{entry['monomial']} {entry['phase']}: {entry['iterations']} iterations"
         self._bar.set_postfix_str(printable(text), refresh=False)
         self._bar.update(0)
@@ -136,7 +136,7 @@ def cli(
             for note in (*kept, *settings.notes):
                 progress.warn(note)
             if trajectories is None:
-                trajectories = 0 if tries else chain.length_by_input
+                trajectories = 0 if tries else chain.length_asked_by_input
             bar.reset(max(0, trajectories - chain.trajectories) + len(variants) * (samples or 1))
             summary = chain.extend(trajectories)
             summary["experiment"] = (

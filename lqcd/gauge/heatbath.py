@@ -26,7 +26,7 @@ def generate(
     overrelaxations: int = OVERRELAXATIONS,
     progress: Callable[[], object] = lambda: None,
 ) -> GaugeField:
-    """A sweep is a heatbath pass and the overrelaxation passes. The grid changes no bit. Collective."""
+    """A sweep is one heatbath pass and then overrelaxation. Any process grid gives equal bits. Collective."""
     if not 0 <= beta <= MAX_BETA:
         raise InputError(f"beta must be from 0 to {MAX_BETA:g}, not {beta}")
     require_even_extents(lattice.dims)
@@ -39,7 +39,7 @@ def generate(
             renew_links(fields, links, float(beta), seed, sweep, reflect)
         backend.synchronise()
         progress()
-    return fields.for_saving(links)
+    return fields.with_plaquette(links)
 
 
 def renew_links(

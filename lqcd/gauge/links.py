@@ -24,7 +24,7 @@ class Stream:
 
     seed: int
     epoch: int
-    """The trajectory, or the sweep."""
+    """The number of the trajectory, or of the heatbath sweep."""
     number: int
 
     def uniform(self) -> float:
@@ -38,7 +38,7 @@ HOT_START, MOMENTA, ACCEPTANCE, FIRST_MONOMIAL = 0, 1, 2, 4
 
 
 @dataclass(frozen=True)
-class Loops:
+class LoopSums:
     """Sums of 1 - Re tr / 3 over the lattice."""
 
     plaquettes: float
@@ -56,7 +56,7 @@ class Loops:
 
 @dataclass(frozen=True)
 class GaugeAlgebra:
-    """Every method is collective."""
+    """The operations on links, momenta and noise of one lattice and backend. Every method is collective."""
 
     lattice: Lattice
     backend: Backend
@@ -71,18 +71,14 @@ class GaugeAlgebra:
     def sites(self) -> int:
         return self.lattice.local_volume
 
-    @cached_property
-    def _geometries(self) -> list[dict[str, Any]]:
-        return [{"extents": self.lattice.local_dims, "margins": self.lattice.margins(n)} for n in range(3)]
-
     def geometry(self, depth: int) -> dict[str, Any]:
-        """The arguments of su3.h, for arrays that were extended so far."""
-        return self._geometries[depth]
+        """The arguments of su3.h, for arrays that `extended` has given margins of this depth."""
+        return {"extents": self.lattice.local_dims, "margins": self.lattice.margins(depth)}
 
     def extended(self, field: Array, depth: int) -> Array:
-        return self.backend.to_device(
-            self.lattice.extend(field, self.transport.pass_on, depth) if self.transport else field
-        )
+        """The field with `depth` layers of the neighbouring ranks' sites around it."""
+        whole = self.lattice.extend(field, self.transport.pass_on, depth) if self.transport else field
+        return self.backend.to_device(whole)
 
     def random(self, stream: Stream) -> dict[str, Any]:
         """The arguments of philox.h."""
@@ -99,7 +95,7 @@ class GaugeAlgebra:
         return self.backend.allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
     def momenta(self, stream: Stream) -> Array:
-        """[t, z, y, x, mu, 8], with the weight exp(-p^2 / 2)."""
+        """Random momenta [t, z, y, x, mu, 8], with the weight exp(-p^2 / 2)."""
         return self._fill(self.empty((*self.lattice.shape, 4, 8), np.float64), stream, 16, 1.0, False)
 
     def zero_momenta(self) -> Array:
@@ -110,14 +106,11 @@ class GaugeAlgebra:
         return self._fill(self.empty(shape, np.complex128), stream, 12, math.sqrt(0.5), True)
 
     def _fill(self, field: Array, stream: Stream, pairs: int, width: float, odd_only: bool) -> Array:
-        arguments = self.random(stream) | {
-            "field": field,
-            "pairs": pairs,
-            "width": width,
-            "odd_only": odd_only,
-        }
+        arguments = {"field": field, "pairs": pairs, "width": width, "odd_only": odd_only}
         groups = field.nbytes // (16 * pairs * self.sites)
-        self.backend.site_kernel("gaussian_noise", arguments, self.sites, groups=groups)()
+        self.backend.site_kernel(
+            "gaussian_noise", self.random(stream) | arguments, self.sites, groups=groups
+        )()
         return field
 
     def unit_links(self) -> Array:
@@ -125,7 +118,7 @@ class GaugeAlgebra:
         return xp.broadcast_to(xp.eye(3, dtype=np.complex128), (*self.lattice.shape, 4, 3, 3)).copy()
 
     def random_links(self, seed: int) -> Array:
-        """By the Haar measure, which is what orthonormalising Gaussian rows gives."""
+        """Links drawn from the Haar measure, which is what orthonormalising Gaussian rows gives."""
         links = self.empty((*self.lattice.shape, 4, 3, 3), np.complex128)
         return self.projected(self._fill(links, Stream(seed, 0, HOT_START), 36, 1.0, False))
 
@@ -136,7 +129,7 @@ class GaugeAlgebra:
         return self.drifted(links, None, 0.0)
 
     def require_su3(self, links: Array, what: str) -> Array:
-        """The links projected to SU(3), from which no more than rounding may part them."""
+        """Project the links to SU(3), and refuse them if that changes more than their rounding errors."""
         projected = self.projected(links)
         distance = max(float(abs(one - other).max()) for one, other in zip(projected, links, strict=True))
         is_near = distance < _FARTHEST_FROM_SU3 and bool(self.backend.xp.isfinite(projected.sum()))
@@ -165,19 +158,19 @@ class GaugeAlgebra:
         self.backend.site_kernel("gauge_force", arguments, self.sites, constants=constants, groups=4)()
 
     def dot(self, left: Array, right: Array) -> float:
-        """The real part, summed in an order that depends on nothing but the grid."""
+        """The real part of the scalar product, summed in an order that depends only on the process grid."""
         arguments = {"left": left, "right": right, "pairs": left.nbytes // (16 * self.sites)}
         return float(self.lattice.world.sum(self.backend.site_sums("real_dot", arguments, self.sites, 1))[0])
 
     def norm(self, field: Array) -> float:
         return math.sqrt(self.dot(field, field))
 
-    def loops(self, links: Array, rectangles: bool = False) -> Loops:
+    def loops(self, links: Array, rectangles: bool = False) -> LoopSums:
         depth = 1 + rectangles
         arguments = self.geometry(depth) | {"gauge": self.extended(links, depth), "rectangles": rectangles}
         sums = self.lattice.world.sum(self.backend.site_sums("sum_loops", arguments, self.sites, 2))
-        return Loops(float(sums[0]), float(sums[1]) if rectangles else None, self.lattice.volume)
+        return LoopSums(float(sums[0]), float(sums[1]) if rectangles else None, self.lattice.volume)
 
-    def for_saving(self, links: Array) -> GaugeField:
-        """With the plaquette that a file's header needs, which the host would take long to compute."""
+    def with_plaquette(self, links: Array) -> GaugeField:
+        """A field that knows its plaquette from the device, since the host would take long to compute it."""
         return GaugeField.adopt(links, self.lattice, plaquette=self.loops(links).plaquette)

@@ -1,4 +1,4 @@
-"""Where the time goes."""
+"""Timing a trajectory by monomial and by activity."""
 
 import time
 from collections import defaultdict
@@ -15,7 +15,7 @@ SOLVER = "solver"
 
 
 class Clock:
-    """An inner activity does not count for the outer one."""
+    """Activities may be nested, and the time of the inner one does not count for the outer one."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

@@ -1,4 +1,4 @@
-"""One trajectory: the heatbath, the molecular dynamics, the accept step and the way back."""
+"""One trajectory: the heatbath, the molecular dynamics, the accept step and the reversibility check."""
 
 import math
 import time
@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
-from lqcd.gauge.links import GaugeAlgebra, Loops, Stream
-from lqcd.hmc.actions.fermion import Fermions
-from lqcd.hmc.actions.inverter import Entry, Inverter
+from lqcd.gauge.links import GaugeAlgebra, LoopSums, Stream
+from lqcd.hmc.actions.inverter import Inverter, SolveEntry
 from lqcd.hmc.actions.kick import Kick
-from lqcd.hmc.actions.monomials import DeterminantMonomial, GaugeMonomial, Monomial, RatioMonomial, Tools
+from lqcd.hmc.actions.monomials import (
+    DeterminantMonomial,
+    GaugeMonomial,
+    Monomial,
+    RatioMonomial,
+    SharedParts,
+)
 from lqcd.hmc.actions.rational import CorrectionMonomial, RationalMonomial
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.integrators import schedule
@@ -21,22 +26,20 @@ from lqcd.hmc.settings import MONITOR, REVERSIBILITY, Determinant, GaugeAction, 
 
 @dataclass(frozen=True)
 class Reversal:
-    """How far from its start a trajectory ends when it is run back."""
+    """The reversibility check: how far from its start a trajectory ends when it is run in reverse."""
 
     dh: float
     links: float
     """The root mean square difference of the links' entries."""
     distance: float
     """tmLQCD's measure of the same: the mean over links of the Frobenius distance, divided by 3."""
-    energy: float
-    """At the start."""
+    starting_energy: float
     seconds: float
-    """That the way back took."""
 
 
 @dataclass(frozen=True)
 class ForceNorms:
-    """Of sum_a F_a^2 over the links, after the heatbath."""
+    """The mean and the maximum over the links of sum_a F_a^2, for one monomial's force after the heatbath."""
 
     monomial: str
     timescale: int
@@ -48,15 +51,15 @@ class ForceNorms:
 class Trajectory:
     number: int
     gauge: GaugeField
-    """After the accept step, like `loops`."""
-    loops: Loops
+    """The field that the accept step kept. `loops` are measured on it."""
+    loops: LoopSums
     dh: float
     accepted: bool
     reversal: Reversal | None
     forces: list[ForceNorms]
-    solves: list[Entry]
+    solves: list[SolveEntry]
     seconds: float
-    """Of the way there, from the heatbath to dH."""
+    """The time from the heatbath to dH, without any reversibility check."""
 
     @property
     def weight(self) -> float:
@@ -74,11 +77,11 @@ class Dynamics:
         self.settings, self.fields = settings, fields
         self.clock = Clock(fields.backend)
         self.inverter = Inverter(fields, self.clock)
-        tools = Tools(fields, Fermions(fields, self.clock), self.inverter)
-        self.monomials = [_build(monomial, tools) for monomial in settings.monomials]
+        parts = SharedParts(fields, self.clock, self.inverter)
+        self.monomials = [_build(monomial, parts) for monomial in settings.monomials]
 
     def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
-        """Raises RunFailed."""
+        """With `reverse` it also checks the reversibility. Raises RunFailed."""
         settings, fields = self.settings, self.fields
         solves, began = self.inverter.begin_trajectory(), time.perf_counter()
         momenta = fields.momenta(Stream(settings.seed, number, streams.MOMENTA))
@@ -88,19 +91,18 @@ class Dynamics:
                 start.append(monomial.heatbath(gauge, Stream(settings.seed, number, stream)))
         forces = list(self._force_norms(gauge)) if settings.integrator.monitors_forces else []
         proposal = self._evolve(gauge, momenta, settings.integrator.tau)
-        dh = self._energy_above(start, proposal, momenta)
+        dh = self._energy_change(start, proposal, momenta)
         seconds = time.perf_counter() - began
         reversal = self._reverse(gauge, start, proposal, momenta) if reverse else None
         chance = Stream(settings.seed, number, streams.ACCEPTANCE).uniform()
-        accepted = math.isfinite(dh) and (
-            number < settings.unconditional or dh <= 0 or chance < math.exp(-dh)
-        )
+        is_thermalising = number < settings.thermalisation_sweeps
+        accepted = math.isfinite(dh) and (is_thermalising or dh <= 0 or chance < math.exp(-dh))
         kept = proposal if accepted else gauge
         loops = fields.loops(kept.links, settings.has_rectangles)
         return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves, seconds)
 
     def _evolve(self, gauge: GaugeField, momenta: Array, length: float) -> GaugeField:
-        """The momenta change in place."""
+        """Integrate the equations of motion and return the new links. The momenta change in place."""
         for stage in schedule(self.settings.integrator.timescales, length):
             self._kick(gauge, momenta, stage.kicks)
             if stage.gradient_kick:
@@ -115,7 +117,7 @@ class Dynamics:
     def _kick(
         self, gauge: GaugeField, momenta: Array, steps: Mapping[int, float], only: Monomial | None = None
     ) -> None:
-        """`steps` are by timescale."""
+        """Add each monomial's force to the momenta, with the step that `steps` gives for its timescale."""
         kick = Kick(self.fields, gauge, momenta)
         for monomial in [only] if only else self.monomials:
             if step := steps.get(monomial.settings.timescale):
@@ -134,23 +136,19 @@ class Dynamics:
         for monomial in self.monomials:
             if isinstance(monomial, CorrectionMonomial):
                 continue
-            name, timescale, force = (
-                monomial.settings.name,
-                monomial.settings.timescale,
-                fields.zero_momenta(),
-            )
+            timescale, force = monomial.settings.timescale, fields.zero_momenta()
             with self.inverter.counting_as(MONITOR):
                 self._kick(gauge, force, {timescale: 1.0}, only=monomial)
             average = fields.dot(force, force) / (4 * fields.lattice.volume)
             largest = max(world.gather(float((force * force).sum(axis=-1).max())))
-            yield ForceNorms(name, timescale, average, largest)
+            yield ForceNorms(monomial.settings.name, timescale, average, largest)
 
     def _reverse(self, gauge: GaugeField, start: list[float], end: GaugeField, momenta: Array) -> Reversal:
         fields, links, began = self.fields, 4 * self.fields.lattice.volume, time.perf_counter()
-        self.inverter.forget()  # a trajectory that started at the end would know nothing of the way there
+        self.inverter.forget()  # a trajectory from the end point would have no set-up and no history
         with self.inverter.counting_as(REVERSIBILITY):
             returned = self._evolve(end, momenta, -self.settings.integrator.tau)
-            dh = self._energy_above(start, returned, momenta)
+            dh = self._energy_change(start, returned, momenta)
         seconds = time.perf_counter() - began
         difference = returned.links - gauge.links
         distances = sum(float(((abs(part) ** 2).sum(axis=(-2, -1)) ** 0.5).sum()) for part in difference)
@@ -158,11 +156,11 @@ class Dynamics:
             dh=dh,
             links=fields.norm(difference) / math.sqrt(9 * links),
             distance=fields.lattice.world.sum(distances) / (3 * links),
-            energy=sum(start),
+            starting_energy=sum(start),
             seconds=seconds,
         )
 
-    def _energy_above(self, start: list[float], gauge: GaugeField, momenta: Array) -> float:
+    def _energy_change(self, start: list[float], gauge: GaugeField, momenta: Array) -> float:
         end = [self.fields.dot(momenta, momenta) / 2]
         for monomial in self.monomials:
             with self.clock.timing("heatbath and action", monomial.settings.name):
@@ -170,10 +168,10 @@ class Dynamics:
         return sum(now - before for now, before in zip(end, start, strict=True))
 
 
-def _build(settings: MonomialSettings, tools: Tools) -> Monomial:
+def _build(settings: MonomialSettings, parts: SharedParts) -> Monomial:
     action = settings.action
     if isinstance(action, GaugeAction):
-        return GaugeMonomial(settings, tools, action)
+        return GaugeMonomial(settings, parts, action)
     if isinstance(action, Determinant):
-        return (RatioMonomial if action.denominator else DeterminantMonomial)(settings, tools, action)
-    return (RationalMonomial if action.factors else CorrectionMonomial)(settings, tools, action)
+        return (RatioMonomial if action.denominator else DeterminantMonomial)(settings, parts, action)
+    return (RationalMonomial if action.factors else CorrectionMonomial)(settings, parts, action)

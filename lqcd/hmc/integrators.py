@@ -29,13 +29,13 @@ class Stage:
     """The kicks on one gauge field, and the drift after them."""
 
     kicks: dict[int, float] = field(default_factory=lambda: defaultdict(float))
-    """Their steps, by timescale."""
+    """The step of each timescale's kick."""
     gradient_kick: GradientKick | None = None
     drift: float = 0.0
 
 
 def moves_of_a_step(timescale: Timescale) -> list[tuple[str, float]]:
-    """Each with its share of the step."""
+    """The kicks and drifts of one step, each with its length as a share of the step."""
     outer = timescale.lambda_ or 0.0
     a, b, r, s = 0.08398315262876693, 0.6822365335719091, 0.2539785108410595, -0.03230286765269967
     up_to_the_middle = {
@@ -49,7 +49,7 @@ def moves_of_a_step(timescale: Timescale) -> list[tuple[str, float]]:
 
 
 def schedule(timescales: Sequence[Timescale], length: float) -> Iterator[Stage]:
-    """Neighbouring kicks merge, and so do neighbouring drifts."""
+    """The stages of a whole trajectory, in which neighbouring kicks merge, and so do neighbouring drifts."""
     stage = Stage()
     for move, level, share, step in _moves(timescales, len(timescales) - 1, length):
         if move != DRIFT and stage.drift:

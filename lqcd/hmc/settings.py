@@ -1,4 +1,4 @@
-"""What an input file asks for, with every default filled in."""
+"""Plain values that define an HMC, with every default filled in. `lqcd.hmc.input` reads them from a file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,13 +7,12 @@ from typing import Any
 from lqcd.geometry.lattice import Lattice
 from lqcd.tmlqcd.settings import Measurement, Quarks, Solver
 
-HEATBATH, DERIVATIVE, ACCEPTANCE, REVERSIBILITY = "heatbath", "derivative", "acc", "reversibility"
-MONITOR = "monitor"
-"""The phase of the solves that only `MonitorForces` needs."""
-CHAIN_PHASES = (HEATBATH, DERIVATIVE, ACCEPTANCE)
-"""Those that the chain itself needs."""
+# Each solve belongs to a phase. The chain needs the first three, and only checks need the other two.
+CHAIN_PHASES = HEATBATH, DERIVATIVE, ACCEPTANCE = "heatbath", "derivative", "acc"
+REVERSIBILITY, MONITOR = "reversibility", "monitor"
 
 READ_IN = "readin"
+START_KEYS = ("startcondition", "gaugeconfiginputfile")
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,18 @@ class Determinant:
 
 @dataclass(frozen=True)
 class Rational:
+    """Some `factors` of the approximation for one flavour or the doublet, or with None its correction."""
+
     quarks: Quarks
-    """One flavour, or the doublet."""
     stilde_min: float
     stilde_max: float
     degree: int
     factors: range | None
-    """None for the correction."""
     trace_log: bool
     spectrum_interval: int
 
     @property
-    def approximated(self) -> tuple[Quarks, float, float, int]:
+    def approximation_key(self) -> tuple[Quarks, float, float, int]:
         """This is equal for the monomials that share one rational approximation."""
         return self.quarks, self.stilde_min, self.stilde_max, self.degree
 
@@ -52,11 +51,11 @@ Action = GaugeAction | Determinant | Rational
 @dataclass(frozen=True)
 class MonomialSettings:
     name: str
-    """Unique, even without regard to case."""
+    """No two monomials have the same name, even without regard to case."""
     timescale: int
     action: Action
     solvers: dict[str, Solver]
-    """By phase."""
+    """The solver of each phase in which it solves."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Timescale:
     type: str
     steps: int
     lambda_: float | None
-    """None for a type that has none."""
+    """The free parameter of the 2MN types, and None for the others."""
 
 
 @dataclass(frozen=True)
@@ -80,26 +79,26 @@ class Settings:
     lattice: Lattice
     seed: int
     start: str | Path
-    """hot, cold or a gauge file."""
+    """The first gauge field: hot, cold or a file."""
     store_counter: int | str | None
-    """`InitialStoreCounter`: a number or READ_IN."""
+    """`InitialStoreCounter`, which is a number or READ_IN. With it, files are numbered as in tmLQCD."""
     saves_every_field: bool
     """With a store counter: whether conf.save is written after each trajectory, or only at the end."""
     trajectories: int
-    """`Measurements`"""
-    unconditional: int
+    """tmLQCD calls this `Measurements`."""
+    thermalisation_sweeps: int
     """The first so many trajectories skip the accept step."""
     save_interval: int
     save_bits: int
     reversibility_interval: int
-    """0 for never, as for the other intervals."""
+    """Each interval counts trajectories, and 0 means never."""
     monomials: tuple[MonomialSettings, ...]
     integrator: Integrator
     measurements: tuple[Measurement, ...]
     physics: dict[str, Any] = field(repr=False)
-    """By the input's keys in lower case: all that defines the chain, and so cannot change along it."""
+    """All that defines the chain and so cannot change along it, by the input's keys in lower case."""
     tuning: dict[str, Any] = field(repr=False)
-    """Likewise, the solvers' settings."""
+    """The solvers' settings in the same form. These may change along a chain."""
     notes: tuple[str, ...]
     """What the user must be told about the input."""
     objections: tuple[str, ...]
@@ -107,7 +106,7 @@ class Settings:
 
     @property
     def fermion_names(self) -> list[str]:
-        """In the order of the columns of output.data."""
+        """The names of the fermion monomials, in the order of their columns in output.data."""
         ordered = sorted(self.monomials, key=lambda monomial: monomial.timescale)
         return [monomial.name for monomial in ordered if monomial.solvers]
 

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from lqcd.measure.flow import MAX_STEP, MAX_STEPS
 from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
-from lqcd.tmlqcd.sections import Section, Sections
+from lqcd.tmlqcd.sections import Sections
 from lqcd.tmlqcd.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
-from lqcd.tmlqcd.solver_keys import Defaults, read_operator_solver
+from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
 
 _OPERATORS = ("WILSON", "TMWILSON", "CLOVER")
+_NO_OPERATOR = f"writes no file: it needs a first operator with a kappa, of a type in {', '.join(_OPERATORS)}"
 _MAX_SAMPLES = 1000  # their files have three digits
 
 
-def read_measurements(
-    sections: Sections, thetas: Thetas, defaults: Defaults, time_extent: int
-) -> tuple[Measurement, ...]:
-    """Other types of measurement are left unused."""
+def read_measurements(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Measurement, ...]:
+    """The correlator and flow measurements. Blocks of any other type are left unused."""
     measurements: list[Measurement] = []
     operator = None
     for block in sections.blocks("measurement"):
@@ -30,10 +29,10 @@ def read_measurements(
         elif operator := operator or _operator(sections, thetas, defaults):
             samples = section.integer("NoSamples", 1, 1, _MAX_SAMPLES)
             every_slice = section.flag("AllTimeSlices", False)
-            count = time_extent if every_slice else samples
+            count = defaults.lattice.dims[3] if every_slice else samples
             measurements.append(CorrelatorMeasurement(interval, *operator, count, every_slice))
         else:
-            _note_no_operator(sections, section)
+            section.notes.append(str(sections.file.error(block.line, f"{section.title} {_NO_OPERATOR}")))
         section.leave_unused_from("")
     return tuple(measurements)
 
@@ -47,12 +46,8 @@ def _operator(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Q
     quarks = replace(
         quarks, two_kappa_mu=0.0 if kind == "WILSON" else read_twisted_mass(section, sections.top)
     )
-    relative = section.flag("SolverRelativePrecision", defaults.relative)
-    solver = read_operator_solver(section, replace(defaults, relative=relative))
+    relative, keys = section.flag("SolverRelativePrecision", defaults.relative), SolveKeys(section)
+    solver = keys.read(replace(defaults, relative=relative), "SolverPrecision", 1e-15)
+    section.leave_unused(*(key for key in SOLVER_KEYS if key not in keys.effective))
     section.leave_unused_from("")
     return quarks, solver
-
-
-def _note_no_operator(sections: Sections, section: Section) -> None:
-    reason = f"it needs the first BeginOperator block to have a kappa and be one of {', '.join(_OPERATORS)}"
-    section.notes.append(str(sections.file.error(section.line, f"{section.title} writes no file: {reason}")))

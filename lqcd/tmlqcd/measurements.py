@@ -1,7 +1,7 @@
 """Measurements along a chain, as the text of tmLQCD's files. They leave the chain as it is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,58 +21,47 @@ from lqcd.tmlqcd.settings import (
     is_due,
     relative_tolerance,
 )
-from lqcd.wilson.dirac import Dirac
+from lqcd.wilson.dirac import Dirac, WilsonOperator
 from solvers import NotConverged
 
 
 @dataclass
 class Measured:
+    """The text of each file by its name, and a message for each file that could not be made."""
+
     files: dict[str, str] = field(default_factory=dict)
-    """Their text, by name."""
     failures: list[str] = field(default_factory=list)
-    """A message for each one that could not be made."""
 
 
 def measure(
     measurements: Sequence[Measurement], fields: GaugeAlgebra, gauge: GaugeField, seed: int, number: int
 ) -> Measured:
-    """Those that are due after this trajectory. Collective."""
+    """Make the measurements that are due after the trajectory with this number. Collective."""
     measured = Measured()
-    for measurement in (each for each in measurements if is_due(number, each.interval)):
+    for each in (each for each in measurements if is_due(number, each.interval)):
         try:
-            if isinstance(measurement, FlowMeasurement):
-                lines = _flow_lines(measurement, fields, gauge, number)
-                measured.files[flow_name(number)] = "".join(lines)
+            if isinstance(each, FlowMeasurement):
+                measured.files[flow_name(number)] = "".join(_flow_lines(each, fields, gauge, number))
             else:
-                _add_correlators(measured, measurement, fields, gauge, seed, number)
+                _add_correlators(measured, each, each.quarks.operator(gauge, fields), seed, number)
         except InputError as error:  # such as a lack of memory, which must not cost the trajectory
             measured.failures.append(f"a measurement after trajectory {number} is left out: {error}")
     return measured
 
 
 def _add_correlators(
-    measured: Measured,
-    measurement: CorrelatorMeasurement,
-    fields: GaugeAlgebra,
-    gauge: GaugeField,
-    seed: int,
-    number: int,
+    measured: Measured, measurement: CorrelatorMeasurement, dirac: WilsonOperator, seed: int, number: int
 ) -> None:
-    couplings = {name: value for name, value in asdict(measurement.quarks).items() if value is not None}
-    dirac, extent = (
-        Dirac(gauge, backend=fields.backend, transport=fields.wanted_transport, **couplings),
-        fields.lattice.dims[3],
-    )
-    tol = relative_tolerance(measurement.solver, (12 * fields.lattice.volume / extent) ** 0.5)
+    assert isinstance(dirac, Dirac)
+    extent = dirac.lattice.dims[3]
+    tol = relative_tolerance(measurement.solver, (12 * dirac.lattice.volume / extent) ** 0.5)
     options = replace(measurement.solver.options, tol=tol)
     for sample in range(measurement.samples):
         draws = np.random.SeedSequence(seed, spawn_key=(number, sample)).generate_state(2, np.uint64).tolist()
-        if measurement.every_slice:
-            time, name = sample, correlator_name(number, f".t{sample:03}")
-        else:
-            infix = f".s{sample:03}" * (measurement.samples > 1)
-            time, name = draws[0] % extent, correlator_name(number, infix)
-        source = fields.backend.xp.asarray(slice_noise(dirac, time, seed=draws[1]))
+        time = sample if measurement.every_slice else draws[0] % extent
+        infix = f".t{sample:03}" if measurement.every_slice else f".s{sample:03}" * (measurement.samples > 1)
+        name = correlator_name(number, infix)
+        source = dirac.space.domain.backend.xp.asarray(slice_noise(dirac, time, seed=draws[1]))
         try:
             x = solve(dirac, source, system="full", solver=options).x
         except NotConverged as failure:
@@ -92,7 +81,7 @@ def _correlator_lines(found: Correlators) -> Iterator[str]:
 def _flow_lines(
     measurement: FlowMeasurement, fields: GaugeAlgebra, gauge: GaugeField, number: int
 ) -> Iterator[str]:
-    """The odd steps, each with a derivative from its two neighbours."""
+    """As in tmLQCD, there is a row for every other step, with a derivative from its two neighbours."""
     step, last = measurement.step, 1
     reached = step  # a running sum, so that rounding ends the rows where it ends tmLQCD's
     while reached < measurement.time:

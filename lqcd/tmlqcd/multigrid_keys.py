@@ -14,7 +14,7 @@ _TMLQCD_VECTORS = 24
 
 
 def read_multigrid(quda: Section, lattice: Lattice) -> dict[str, Any]:
-    """Options of the solver mg. With none of the keys it chooses its levels, and with any tmLQCD's apply."""
+    """Multigrid's options. It chooses its own levels, but any of the keys brings in tmLQCD's defaults."""
     options: dict[str, Any] = {}
     if quda.has("gcrNkrylov"):
         options["restart"] = quda.integer("gcrNkrylov", None, 1, 200)

@@ -6,7 +6,7 @@ from lqcd.tmlqcd.settings import Quarks, Thetas
 
 
 def read_extents(top: Section) -> tuple[int, ...]:
-    """Along x, y, z and t."""
+    """The extents of the lattice along x, y, z and t."""
     extents = {"L": top.integer("L", 4, 2, MAX_EXTENT), "T": top.integer("T", 4, 2, MAX_EXTENT)}
     extents |= {key: top.integer(key, extents["L"], 2, MAX_EXTENT) for key in ("LX", "LY", "LZ")}
     for key, extent in extents.items():
@@ -16,28 +16,27 @@ def read_extents(top: Section) -> tuple[int, ...]:
 
 
 def read_thetas(top: Section) -> Thetas:
-    x, y, z = (top.number(f"Theta{axis}", 0.0) for axis in "XYZ")
     theta_t = top.number("ThetaT", top.number("BCAngleT", 0.0))
     top.require("BCAngleT", theta_t, "it is the old name of ThetaT, which has another value")
-    return x, y, z, theta_t
+    return {f"theta_{axis.lower()}": top.number(f"Theta{axis}", 0.0) for axis in "XYZ"} | {"theta_t": theta_t}
 
 
 def read_quarks(section: Section, kind: str, thetas: Thetas) -> Quarks:
-    """Of a monomial or an operator of this type, without their masses."""
+    """The couplings of a monomial or an operator of this type. The caller adds the masses."""
     kappa = section.number("kappa", above=0)
     if "CLOVER" not in kind:
         section.require("CSW", 0.0, f"{kind} has no clover term")
-        return Quarks(kappa, 0.0, *thetas)
+        return Quarks(kappa=kappa, **thetas)
     if not section.has("CSW"):
         section.object_to(
             "CSW",
             "leaves it without a clover term: give it a CSW of its own, since the global one does not apply",
         )
-    return Quarks(kappa, section.number("CSW", 0.0), *thetas)
+    return Quarks(kappa=kappa, csw=section.number("CSW", 0.0), **thetas)
 
 
 def read_twisted_mass(section: Section, top: Section) -> float:
-    """2 kappa a mu. `top` holds the global keys."""
+    """The block's 2 kappa a mu. `top` holds the global keys."""
     if top.is_nonzero("2KappaMu") and not section.has("2KappaMu"):
         section.object_to(
             "2KappaMu",

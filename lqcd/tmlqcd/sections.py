@@ -3,7 +3,7 @@
 import difflib
 import math
 import string
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,12 +29,12 @@ def nearest_key(typed: str, known: Iterable[str], likeness: float = 0.6) -> str 
 
 
 class Section:
-    """A default of None makes a key required."""
+    """The keys of a block, or the global keys. Asking for one with a default of None makes it required."""
 
     def __init__(self, file: InputFile, entries: Mapping[str, Entry], title: str, line: int) -> None:
         self.title, self.line = title, line
         self.values: dict[str, Any] = {}
-        """All that was asked for, defaults included, by lower-case key."""
+        """The value of each key that was asked for, defaults included, by lower-case key."""
         self.unused: list[Entry] = []
         self.notes: list[str] = []
         self.objections: list[str] = []
@@ -46,14 +46,13 @@ class Section:
         return key.lower() in self._entries
 
     def line_of(self, key: str) -> int:
-        """That of the block, if the key is left out."""
+        """The line of the key, or that of the block if the key is left out."""
         return self._entries[key.lower()].line if self.has(key) else self.line
 
     def error(self, key: str, complaint: str) -> InputError:
         return InputError(self._about(key, complaint))
 
     def note(self, key: str, remark: str) -> None:
-        """Warn the user."""
         if (text := self._about(key, remark)) not in self.notes:
             self.notes.append(text)
 
@@ -79,7 +78,7 @@ class Section:
         return self.keep(key, self._checked(checks.integer, key, value, least, most))
 
     def integers(self, key: str, least: int, most: int) -> list[int]:
-        """With commas between them. There are none if the key is left out."""
+        """A list with commas, which is empty if the key is left out."""
         value = self._value(key, ())
         whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in np.ravel(value).tolist())
         return self.keep(key, [self._checked(checks.integer, key, n, least, most) for n in whole])
@@ -91,14 +90,17 @@ class Section:
         self._asked[key.lower()] = key
         return self.keep(key, self._entries[key.lower()].text if self.has(key) else default)
 
-    def choice(self, key: str, choices: Mapping[str, T], default: str) -> T:
+    def word(self, key: str, choices: Collection[str], default: str) -> str:
         typed = self.text(key, default)
         name = next((name for name in choices if name.lower() == typed.lower()), typed)
         self.keep(key, typed.lower())
-        return choices[self._checked(checks.choice, key, name, choices)]
+        return self._checked(checks.choice, key, name, choices)
+
+    def choice(self, key: str, choices: Mapping[str, T], default: str) -> T:
+        return choices[self.word(key, choices, default)]
 
     def keep(self, key: str, value: T) -> T:
-        """Record the value that a key has come to."""
+        """Record a key's resolved value, which a chain's checkpoint then stores."""
         self.values[key.lower()] = value
         return value
 
@@ -167,18 +169,17 @@ class Sections:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         self.top = Section(file, file.globals, "the global settings", 1)
-        self.taken = [self.top]
-        self._lines: set[int] = set()
+        self.taken, self.blocks_left = [self.top], list(file.blocks)
+        self.quda = self.take(
+            [each for each in self.blocks("externalinverter") if each.type == "QUDA"], "the QUDA block"
+        )
 
     def blocks(self, kind: str) -> list[Block]:
         return [block for block in self.file.blocks if block.kind == kind]
 
     def take(self, blocks: Sequence[Block], title: str) -> Section:
-        """One section of all these blocks."""
+        """Merge these blocks into one section, whose keys must then all be accounted for."""
         entries = {key: entry for block in blocks for key, entry in block.entries.items()}
-        self._lines |= {block.line for block in blocks}
+        self.blocks_left = [block for block in self.blocks_left if block not in blocks]
         self.taken.append(Section(self.file, entries, title, blocks[0].line if blocks else 1))
         return self.taken[-1]
-
-    def blocks_left(self) -> list[Block]:
-        return [block for block in self.file.blocks if block.line not in self._lines]

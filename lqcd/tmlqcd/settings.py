@@ -1,31 +1,28 @@
 """The quarks, solvers and measurements that an input file describes, with every default filled in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import solvers
+from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.links import GaugeAlgebra
+from lqcd.wilson.couplings import FieldCouplings
+from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator
 from solvers.result import Report
 
 _LOOSEST = 0.5  # a source that is already below an absolute tolerance still needs a valid one
 
-Thetas = tuple[float, float, float, float]
-"""Along x, y, z and t."""
+Thetas = dict[str, float]  # the boundary phases, under their names in `FieldCouplings`
 
 
 def is_due(count: int, interval: int) -> bool:
     return interval > 0 and count % interval == 0
 
 
-@dataclass(frozen=True)
-class Quarks:
-    """The arguments of a `Dirac`, or with `stilde_max` those of a `Doublet`."""
+@dataclass(frozen=True, kw_only=True)
+class Quarks(FieldCouplings):
+    """The arguments of a `Dirac`, or with `stilde_max` those of a `Doublet`. The other masses are None."""
 
-    kappa: float
-    csw: float
-    theta_x: float
-    theta_y: float
-    theta_z: float
-    theta_t: float
     two_kappa_mu: float | None = None
     rho: float | None = None
     two_kappa_mubar: float | None = None
@@ -36,15 +33,21 @@ class Quarks:
     def doublet(self) -> bool:
         return self.stilde_max is not None
 
+    def operator(self, gauge: GaugeField, fields: GaugeAlgebra) -> WilsonOperator:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        kind = Doublet if self.doublet else Dirac
+        return kind(gauge, backend=fields.backend, transport=fields.wanted_transport, **given)
+
 
 @dataclass(frozen=True)
 class Solver:
+    """A method, and tmLQCD's bound on the squared residual, which sets its tolerance for each source."""
+
     options: solvers.Solver
-    """But for its tolerance."""
-    residual2: float
+    squared_residual: float
     relative: bool
     history: int = 0
-    """The earlier solutions from which it takes its guess."""
+    """The number of earlier solutions from which it builds its starting guess."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,12 @@ Measurement = CorrelatorMeasurement | FlowMeasurement
 
 
 def relative_tolerance(solver: Solver, source_norm: float) -> float:
-    residual, scale = math.sqrt(solver.residual2), 1.0 if solver.relative else source_norm
+    residual, scale = math.sqrt(solver.squared_residual), 1.0 if solver.relative else source_norm
     return residual / scale if residual < _LOOSEST * scale else _LOOSEST
 
 
 def describe_failure(report: Report, solver: solvers.Solver, precision_key: str) -> str:
-    """With advice in the keys of an input file. Only CG converges whatever the spectrum."""
+    """Say why a solve failed and which keys to change. Only CG converges whatever the spectrum."""
     is_cg = isinstance(solver, solvers.CG)
     other = "another UseSloppyPrecision or Recurrence" if is_cg else "Solver = cg"
     advice = {

@@ -1,14 +1,14 @@
 """The keys of an input file that say how a monomial or an operator solves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.multigrid_keys import read_multigrid
-from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section
+from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section, Sections
 from lqcd.tmlqcd.settings import Solver
 from solvers import CG
 from solvers.cg.options import UPDATES
@@ -29,8 +29,7 @@ _FOR_EVERY_PHASE = (
     "ReliableDelta",
     "AcceptancePrecision",
 )
-HEATBATH_KEYS = tuple(f"HB_{key}" for key in _FOR_EVERY_PHASE)
-SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", "CSGHistory", *HEATBATH_KEYS)
+SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", "CSGHistory", *(f"HB_{key}" for key in _FOR_EVERY_PHASE))
 
 _PRECISIONS = {
     **dict.fromkeys(("double", "no"), "double"),
@@ -40,18 +39,18 @@ _PRECISIONS = {
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
 CG_NAMES = ("cg", "cgmms", "cgmmsnd", *_MIXED_CG)
 _REPLACED_BY_CG = ("cgs", "cr", "mcr", "pcg", "increigcg")
-_NEAREST = {
+_STAND_INS = {
     **dict.fromkeys(("ddalphaamg", "dflgcr", "dflfgmres"), "mg"),
     **dict.fromkeys(("bicgstabell", "mixedbicgstab"), "bicgstab"),
     **dict.fromkeys(("gmres", "gmresdr", "fgmres"), "gcr"),
 }
-"""Our method for each of these of tmLQCD's."""
+"""The method of ours that stands in for each of these solvers of tmLQCD."""
 _MAXITER = 5000
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """What the file says for all monomials."""
+    """The solver settings that the file gives for all monomials and operators."""
 
     pipeline: int
     recurrence: str
@@ -61,43 +60,30 @@ class Defaults:
     lattice: Lattice
 
 
-def read_recurrence(section: Section, key: str, default: str) -> str:
-    return section.choice(key, {name: name for name in recurrence_names()}, default)
-
-
-def read_defaults(top: Section, quda: Section, lattice: Lattice, theta_t: float) -> Defaults:
-    pipeline, recurrence = 0, "stable"
+def read_defaults(sections: Sections, lattice: Lattice, theta_t: float) -> Defaults:
+    top, quda, pipeline, recurrence = sections.top, sections.quda, 0, "stable"
     for section in (top, quda):
         pipeline = section.integer("Pipeline", pipeline, 0)
-        recurrence = read_recurrence(section, "Recurrence", recurrence)
+        recurrence = section.word("Recurrence", recurrence_names(), recurrence)
     if quda.choice("FermionBC", {"theta": theta_t, "pbc": 0.0, "apbc": 1.0}, "theta") != theta_t:
         raise quda.error("FermionBC", f"contradicts ThetaT = {theta_t:g}")
     return Defaults(pipeline, recurrence, top.flag("UseRelativePrecision", False), quda, lattice)
 
 
-def read_operator_solver(section: Section, defaults: Defaults) -> Solver:
-    effective: set[str] = set()
-    solver = SolveKeys(section, effective, heatbath=False, shifted=False).read(
-        defaults, "SolverPrecision", 1e-15
-    )
-    section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
-    return solver
-
-
 @dataclass(frozen=True)
 class SolveKeys:
-    """Of one kind of solve."""
+    """Reads the solver of one phase of a monomial, or that of an operator."""
 
     section: Section
-    effective: set[str]
-    """Gains the keys that make a difference."""
-    heatbath: bool
-    shifted: bool
+    effective: set[str] = field(default_factory=set)
+    """It gains each key that makes a difference, so that the others can be listed as unused."""
+    heatbath: bool = False
+    shifted: bool = False
 
     def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
         section, name = self.section, self._method()
         maxiter = self._by_hb_solver("MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1))
-        if name in (*CG_NAMES, *_REPLACED_BY_CG):
+        if name in CG_NAMES:
             method = self._cg(name, defaults, maxiter)
         else:
             options = (
@@ -109,30 +95,29 @@ class SolveKeys:
                 method = METHODS.build(name, {"maxiter": maxiter}, options)
             except InputError as error:
                 raise section.error(self._key("Solver"), f"cannot be used: {error}") from None
-        residual2 = section.number(self._used(precision_key), default_precision, above=0)
-        if defaults.relative and residual2 >= 1:
+        squared_residual = section.number(self._used(precision_key), default_precision, above=0)
+        if defaults.relative and squared_residual >= 1:
             raise section.error(self._key(precision_key), "must be below 1, since it is relative")
-        return Solver(method, residual2, defaults.relative)
+        return Solver(method, squared_residual, defaults.relative)
 
     def _method(self) -> str:
-        """Only CG takes shifts."""
+        """The name of the method to use. Only CG can solve with shifts."""
         section, key = self.section, self._key("Solver")
         names = (*CG_NAMES, *_REPLACED_BY_CG, *METHODS.built_in, *installed("solvers"))
         if not file_of(name := section.text(key, "cg")):
-            name = section.choice(key, {each: each for each in names} | _NEAREST, "cg")
-        is_other = name not in _REPLACED_BY_CG and not self.shifted
-        if name in CG_NAMES or is_other:
-            self._used("Solver")
-            return name
-        return "cg"
+            name = section.choice(key, {each: each for each in names} | _STAND_INS, "cg")
+        if name in _REPLACED_BY_CG or (self.shifted and name not in CG_NAMES):
+            return "cg"
+        self._used("Solver")
+        return name
 
     def _cg(self, name: str, defaults: Defaults, maxiter: int) -> Method:
         section = self.section
         options: dict[str, Any] = {
             "precision": self._precision(name),
             "pipeline": section.integer(self._used("Pipeline"), defaults.pipeline, 0),
-            "recurrence": read_recurrence(section, self._key("Recurrence"), defaults.recurrence),
-            "updates": section.choice(self._used("ReliableUpdates"), {u: u for u in UPDATES}, CG.updates),
+            "recurrence": section.word(self._key("Recurrence"), recurrence_names(), defaults.recurrence),
+            "updates": section.word(self._used("ReliableUpdates"), UPDATES, CG.updates),
             "delta": section.number(self._key("ReliableDelta"), CG().delta, above=0, below=1),
             "maxiter": maxiter,
         }
@@ -152,7 +137,7 @@ class SolveKeys:
         return self._key(name)
 
     def _by_hb_solver(self, name: str, read: Callable[[str], T]) -> T:
-        """For tmLQCD's own HB_ keys. A ratio's heatbath takes all of them with `HB_Solver`, or else none."""
+        """As in tmLQCD, a ratio's heatbath obeys the HB_ form of this key only if there is an `HB_Solver`."""
         section, own = self.section, f"HB_{name}"
         if not self.heatbath or self.shifted or section.line_of(own) == OVERRIDE_LINE:
             return read(self._used(name))

@@ -11,8 +11,8 @@ from lqcd.errors import InputError
 from lqcd.files import replacing
 
 COUNTER_FILES = ("nstore_counter", ".nstore_counter")
-"""The second is the name before April 2022. It is only read."""
-LATEST = "conf.save"
+"""tmLQCD used the second name before April 2022. We read either, and write the first."""
+LATEST_FIELD = "conf.save"
 
 _LINE = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+([^\n\0]+)", re.ASCII)
 _LARGEST_CHARACTERS = 4096
@@ -20,12 +20,11 @@ _LARGEST_CHARACTERS = 4096
 
 @dataclass(frozen=True)
 class StoreCounter:
+    """The numbers of the next conf.NNNN and the next trajectory, and the latest field's relative path."""
+
     store: int
-    """The number of the next conf.NNNN."""
     trajectory: int
-    """The next one."""
     file: str
-    """Holds the latest field. It is relative to the counter file's folder."""
 
     @property
     def text(self) -> str:
@@ -48,7 +47,7 @@ def read_counter(path: Path) -> StoreCounter:
 
 
 def keep_a_copy(path: Path) -> None:
-    """Of a user's file that the chain is about to replace."""
+    """Copy a file of the user's, which the chain is about to replace, to NAME.before-lqcd."""
     copy = path.with_name(f"{path.name}.before-lqcd")
     if not copy.exists():
         with replacing(copy) as scratch:

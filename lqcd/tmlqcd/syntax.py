@@ -21,32 +21,24 @@ _KEYS_THAT_KEEP_CASE = ("name", "file", "path")
 
 @dataclass(frozen=True)
 class Entry:
-    """One `Key = value` line."""
+    """One `Key = value` line. `key` and `text` are its two sides as typed, without the comment."""
 
     key: str
-    """As typed."""
     text: str
-    """The value as typed, without the comment."""
     value: Value
     """A number, a bool for yes and no, a keyword in lower case, a name as typed, or a tuple for a list."""
     line: int
 
-    @property
-    def lower_key(self) -> str:
-        return self.key.lower()
-
 
 @dataclass(frozen=True)
 class Block:
-    """From `BeginKind TYPE` to `EndKind`."""
+    """The lines from `BeginKind TYPE` to `EndKind`. `kind` is kept in lower case, and `type` in capitals."""
 
     kind: str
-    """In lower case: "monomial", "integrator", "externalinverter", ..."""
     type: str | None
-    """In capitals."""
     line: int
     entries: dict[str, Entry] = field(default_factory=dict)
-    """By lower-case key. A repeated key overwrites, as in tmLQCD."""
+    """The entries by lower-case key. The last of several with one key counts, as in tmLQCD."""
 
     @property
     def name(self) -> str:
@@ -58,7 +50,7 @@ class Block:
 class InputFile:
     path: Path
     globals: dict[str, Entry]
-    """By lower-case key."""
+    """The entries outside all blocks, by lower-case key."""
     blocks: list[Block]
 
     def error(self, line: int, message: str) -> InputError:

@@ -38,11 +38,21 @@ def require_known_blocks(sections: Sections) -> None:
             raise sections.file.error(block.line, f"a {block.kind} block is not supported")
 
 
-def unused_note(sections: Sections) -> Iterator[str]:
+def account_for_all_keys(sections: Sections) -> list[str]:
+    """Once every key has been asked for, refuse the unknown ones and return all the warnings."""
+    sections.top.leave_unused(*UNUSED_GLOBALS)
+    sections.top.leave_unused_from(*UNUSED_GLOBAL_PREFIXES)
+    sections.quda.leave_unused_from(*UNUSED_QUDA_PREFIXES)
+    for section in sections.taken:
+        section.finish()
+    return [*_unused_note(sections), *(note for section in sections.taken for note in section.notes)]
+
+
+def _unused_note(sections: Sections) -> Iterator[str]:
     places = [(entry.line, entry.key) for section in sections.taken for entry in section.unused]
     places += [
         (block.line, " ".join(filter(None, ["the", block.type, block.kind, "block"])))
-        for block in sections.blocks_left()
+        for block in sections.blocks_left
     ]
     lines: dict[str, list[int]] = defaultdict(list)
     spelling: dict[str, str] = {}

@@ -152,6 +152,6 @@ def run_chain(content, folder, length, backend="cpu", force=False, **overrides):
     file, kept = migrate_input(file_of(content), folder)
     heard, settings = Heard(), read_settings(file, **overrides)
     with open_chain(settings, folder, heard, backend=backend, force=force) as chain:
-        return chain.extend(chain.length_by_input if length is None else length) | {
+        return chain.extend(chain.length_asked_by_input if length is None else length) | {
             "warnings": kept + heard.warnings
         }

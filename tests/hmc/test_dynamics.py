@@ -145,7 +145,7 @@ def test_a_renewed_operator_is_that_of_the_new_field_in_every_precision(backend)
         v = lqcd.noise(fresh)
         for precision in ("double", "half"):
             assert np.array_equal(
-                fermion.on(gauge).apply("Qp", v, precision), fresh.apply("Qp", v, precision)
+                fermion.operator(gauge).apply("Qp", v, precision), fresh.apply("Qp", v, precision)
             )
 
 

@@ -33,7 +33,7 @@ def test_the_defaults_are_those_of_tmlqcd():
     (monomial,) = settings.monomials
     quarks, force, acceptance = monomial.action.quarks, *monomial.solvers.values()
     assert (quarks.theta_t, quarks.rho, quarks.two_kappa_mu, quarks.csw) == (0, 0, 0, 0)
-    assert (force.residual2, acceptance.residual2, force.relative) == (1e-7, 1e-16, False)
+    assert (force.squared_residual, acceptance.squared_residual, force.relative) == (1e-7, 1e-16, False)
     assert (force.options.precision, force.options.maxiter, force.options.pipeline) == ("double", 5000, 0)
 
 
@@ -63,7 +63,7 @@ def test_a_monomial_overrides_the_global_pipeline_and_its_heatbath_overrides_the
     assert seen("doublet", "acc") == (0, None, "double", 5000, None)
     assert seen("light", "acc") == seen("light", "derivative") == (2, "meurant", "double-half", 70, 0.2)
     assert seen("light", "heatbath") == (0, None, "double-single", 80, 0.2)
-    assert [solver.residual2 for solver in found["light"].values()] == [1e-10, 1e-24, 1e-24]
+    assert [solver.squared_residual for solver in found["light"].values()] == [1e-10, 1e-24, 1e-24]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def hasty(monkeypatch):
     def note(self, *_):
         self._wasted += multigrid._REFRESH_COST / 3
 
-    monkeypatch.setattr(multigrid.SharedMultigrid, "note", note)
+    monkeypatch.setattr(multigrid.SharedMultigrid, "count_solve", note)
 
 
 def test_one_hierarchy_serves_all_monomials(backend, set_ups, monkeypatch):
@@ -97,10 +97,12 @@ def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
     shared.users.append(dynamics.monomials[0].fermion)
     gauge = rough_gauge(dynamics.fields)
     for force in [*[20, 21] * 20, 26, 31, 36, *[30] * 20]:
-        shared.ready(Multigrid(), gauge)
-        shared.note("force", force, 1e-8)
-        shared.note("acc", 40, 1e-12)  # another kind, and a tighter solve of the same kind, are no growth
-        shared.note("force", 45 if refreshed else 30, 1e-12)
+        shared.solver_for(Multigrid(), gauge)
+        shared.count_solve("force", force, 1e-8)
+        shared.count_solve(
+            "acc", 40, 1e-12
+        )  # another kind, and a tighter solve of the same kind, are no growth
+        shared.count_solve("force", 45 if refreshed else 30, 1e-12)
         counts.append(force)
     assert (refreshed, shared.refreshes) == ([43], 1)
 

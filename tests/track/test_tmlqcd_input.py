@@ -36,7 +36,7 @@ def test_entries_keep_their_spelling_value_and_line(write):
     assert integrator.entries["type0"].value == "2mn"
     assert [entry.value for entry in light.entries.values()] == ["Light", 0.01, "cg", True, (4, 3)]
     solver = light.entries["solver"]
-    assert (solver.key, solver.lower_key, solver.text, solver.line) == ("Solver", "solver", "CG", 7)
+    assert (solver.key, solver.text, solver.line) == ("Solver", "CG", 7)
 
 
 @pytest.mark.parametrize(

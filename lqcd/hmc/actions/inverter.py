@@ -20,7 +20,7 @@ from lqcd.solving.guessing import EarlierSolutions
 from lqcd.solving.solve import Solution, attempt
 from lqcd.tmlqcd.settings import Quarks, describe_failure, relative_tolerance
 
-Entry = dict[str, Any]
+SolveEntry = dict[str, Any]
 
 _HISTORY_FROM = 1000  # iterations; a history for each short solve would make the log huge
 
@@ -38,7 +38,7 @@ class RunFailed(Exception):
 
 @dataclass(eq=False)
 class SolveFailed(RunFailed):
-    entry: Entry
+    entry: SolveEntry
     gauge: GaugeField
     quarks: Quarks
     source: Array
@@ -48,16 +48,16 @@ class SolveFailed(RunFailed):
 
 class Inverter:
     def __init__(self, fields: GaugeAlgebra, clock: Clock) -> None:
-        self.entries: list[Entry] = []
-        self.on_solve: Callable[[Entry], None] = lambda entry: None
+        self.entries: list[SolveEntry] = []
+        self.on_solve: Callable[[SolveEntry], None] = lambda entry: None
         self._fields, self._clock = fields, clock
         self._counted_as: str | None = None
         self.multigrid = SharedMultigrid()
         self._earlier: dict[str, EarlierSolutions] = {}
         self._used: set[Fermion] = set()
 
-    def begin_trajectory(self) -> list[Entry]:
-        """Returns the list that its solves will fill."""
+    def begin_trajectory(self) -> list[SolveEntry]:
+        """Start afresh, and return the list in which the trajectory's solves will be logged."""
         self.forget()
         self.entries = []
         return self.entries
@@ -77,7 +77,7 @@ class Inverter:
             self._counted_as = None
 
     def tolerance(self, monomial: MonomialSettings, phase: str, source: Array) -> float:
-        """Relative to the source, and not squared."""
+        """The monomial's bound on the residual, as a relative and unsquared tolerance for this source."""
         solver = monomial.solvers[phase]
         norm = 1.0 if solver.relative else self._fields.norm(source)
         if not math.isfinite(norm):
@@ -95,7 +95,7 @@ class Inverter:
     ) -> Array:
         """(Q Q^dagger + shift)^-1 source."""
         options = replace(monomial.solvers[phase].options, tol=self.tolerance(monomial, phase, source))
-        operator = fermion.on(gauge) if fermion in self._used else fermion.anew(gauge)
+        operator = fermion.operator(gauge) if fermion in self._used else fermion.without_setup(gauge)
         self._used.add(fermion)
         length = monomial.solvers[phase].history * (self._counted_as != MONITOR)
         earlier = self._earlier.setdefault(monomial.name, EarlierSolutions(length)) if length else None
@@ -103,11 +103,11 @@ class Inverter:
         with self._clock.timing("solver set-up"):
             guess = earlier and earlier.guess(operator, source)
             if isinstance(options, Multigrid):
-                solution = self._by_multigrid(options, fermion, gauge, source, guess, (monomial.name, phase))
+                solution = self._by_multigrid(options, fermion, gauge, source, guess, phase + monomial.name)
             else:
                 solution = attempt(operator, source, solver=options, guess=guess, shifts=shifts)
             self._clock.reassign(solution.seconds, SOLVER)
-        entry: Entry = {"monomial": monomial.name, "phase": self._counted_as or phase}
+        entry: SolveEntry = {"monomial": monomial.name, "phase": self._counted_as or phase}
         entry |= _describe(solution, options.tol, shifts is not None)
         if self.multigrid.refreshes > refreshes:
             entry["refreshes"] = self.multigrid.refreshes - refreshes
@@ -122,35 +122,24 @@ class Inverter:
         return solution.x
 
     def _by_multigrid(
-        self,
-        options: Multigrid,
-        fermion: Fermion,
-        gauge: GaugeField,
-        source: Array,
-        guess: Array,
-        kind: object,
+        self, options: Multigrid, fermion: Fermion, gauge: GaugeField, source: Array, guess: Array, kind: str
     ) -> Solution:
         """A solve that fails is tried once more after a new set-up."""
-        solver = self.multigrid.ready(options, gauge)
-        first = attempt(fermion.on(gauge), source, solver=solver, guess=guess)
+        solver = self.multigrid.solver_for(options, gauge)
+        first = attempt(fermion.operator(gauge), source, solver=solver, guess=guess)
         if first.converged:
             if first.iterations:
-                fall = first.true_residual / self._residual(fermion, gauge, source, guess)
-                self.multigrid.note(kind, first.iterations, fall)
+                rest = source if guess is None else source - fermion.apply_q_q_dagger(gauge, guess)
+                start = self._fields.norm(rest) / self._fields.norm(source)
+                self.multigrid.count_solve(kind, first.iterations, first.true_residual / start)
             return first
-        solver = self.multigrid.ready(options, gauge, anew=True)
-        second = first.followed_by(attempt(fermion.on(gauge), source, solver=solver, guess=guess))
+        solver = self.multigrid.solver_for(options, gauge, new_setup=True)
+        second = first.followed_by(attempt(fermion.operator(gauge), source, solver=solver, guess=guess))
         return replace(second, seconds=first.seconds + second.seconds)
 
-    def _residual(self, fermion: Fermion, gauge: GaugeField, source: Array, guess: Array) -> float:
-        """Relative to the source."""
-        if guess is None:
-            return 1.0
-        return self._fields.norm(source - fermion.normal(gauge, guess)) / self._fields.norm(source)
 
-
-def _describe(solution: Solution, tol: float, shifted: bool) -> Entry:
-    entry: Entry = {
+def _describe(solution: Solution, tol: float, shifted: bool) -> SolveEntry:
+    entry: SolveEntry = {
         "converged": solution.converged,
         "iterations": solution.iterations,
         "applications": list(solution.applications),

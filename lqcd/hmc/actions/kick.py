@@ -1,4 +1,4 @@
-"""Forces, which go straight into the momenta. Each method takes a term of the action times its step."""
+"""Adding forces to the momenta. Each method takes one kind of term of the action, weighted with its step."""
 
 import numpy as np
 
@@ -19,12 +19,12 @@ class Kick:
         self._insertions: Array = None
 
     def loops(self, plaquette_weight: float, rectangle_weight: float) -> None:
-        """The weights are those of Re tr P and of Re tr R."""
+        """The sum over plaquettes of Re tr P and over rectangles of Re tr R, with these weights."""
         self._fields.kick_by_loops(self._momenta, self.gauge.links, plaquette_weight, rectangle_weight)
 
     def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
-        """Re x^dagger Q y at fixed x and y. Completed to all sites, they see only gamma_5 dM."""
-        fields, couplings = self._fields, fermion.couplings(self.gauge)
+        """Re x^dagger Q y at fixed x and y. With their even sites filled in, dQ becomes gamma_5 dM."""
+        fields, couplings = self._fields, fermion.operator(self.gauge).couplings
         weight *= couplings.scale * couplings.kappa
         hop = fields.geometry(1) | {
             "links": self.gauge.links,
@@ -32,7 +32,7 @@ class Kick:
             "weight": -weight,
             **couplings.phases(fields.lattice.dims),
         }
-        x, y = fermion.completed(self.gauge, x, dagger=True), fermion.completed(self.gauge, y)
+        x, y = fermion.with_even_sites(self.gauge, x, dagger=True), fermion.with_even_sites(self.gauge, y)
         for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):
             spinors = {"x": fields.extended(left, 1), "y": fields.extended(right, 1)}
             self._launch("hop_force", hop | spinors, fields.sites, groups=4)()
@@ -41,9 +41,9 @@ class Kick:
                 self._launch("spinor_insertion", arguments, fields.sites)()
 
     def log_det_even(self, weight: float, fermion: Fermion) -> None:
-        couplings = fermion.couplings(self.gauge)
+        couplings = fermion.operator(self.gauge).couplings
         if couplings.csw:
-            coefficients = fermion.coefficients(self.gauge)
+            coefficients = fermion.operator(self.gauge).coefficients
             arguments = {
                 **coefficients.domain.geometry[EVEN],
                 **self._inserting(weight * couplings.kappa * couplings.csw),

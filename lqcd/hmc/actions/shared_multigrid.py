@@ -12,37 +12,35 @@ _REFRESH_COST = 30  # in iterations. A time would make the chain depend on the m
 
 
 class SharedMultigrid:
-    """It is refreshed once its decay has cost as many iterations as a refresh does."""
+    """The set-up ages as the field moves, and is refreshed once that has cost as much as a refresh does."""
 
     def __init__(self) -> None:
         self.users: list[Fermion] = []
         self.refreshes = 0
-        """New set-ups count too, but for the first of a trajectory."""
+        """This counts new set-ups too, apart from the first of each trajectory."""
         self.forget()
 
     def forget(self) -> None:
-        """Before each trajectory, which then depends on no earlier one. So a checkpoint holds no vectors."""
+        """Drop the set-up, so a trajectory depends on no earlier one and a checkpoint needs no vectors."""
         self._prepared: Multigrid | None = None
         self._start_counting()
 
-    def ready(self, options: Multigrid, gauge: GaugeField, anew: bool = False) -> Multigrid:
-        lightest = min(
-            self.users, key=lambda user: abs((user.quarks.two_kappa_mu or 0) + (user.quarks.rho or 0))
-        )
-        if self._prepared is None or anew:
+    def solver_for(self, options: Multigrid, gauge: GaugeField, new_setup: bool = False) -> Multigrid:
+        lightest = min(self.users, key=lambda it: abs((it.quarks.two_kappa_mu or 0) + (it.quarks.rho or 0)))
+        if self._prepared is None or new_setup:
             self.forget()
-            self.refreshes += anew
-            prepared = prepare(lightest.anew(gauge), options, seed=int(anew))
+            self.refreshes += new_setup
+            prepared = prepare(lightest.without_setup(gauge), options, seed=int(new_setup))
             assert isinstance(prepared, Multigrid)
             self._prepared = prepared
         elif self._wasted >= _REFRESH_COST:
-            self._prepared.refresh(lightest.on(gauge))
+            self._prepared.refresh(lightest.operator(gauge))
             self.refreshes += 1
             self._start_counting()
         return replace(self._prepared, tol=options.tol, maxiter=options.maxiter)
 
-    def note(self, kind: object, iterations: int, reduction: float) -> None:
-        """Solves of one kind are compared by their iterations for each decade of the residual's fall."""
+    def count_solve(self, kind: object, iterations: int, reduction: float) -> None:
+        """Add up the iterations beyond the best rate, per decade of the residual, of this kind of solve."""
         if (decades := -math.log10(max(reduction, 1e-16))) >= 1:
             best = self._best_rates[kind] = min(iterations / decades, self._best_rates.get(kind, math.inf))
             self._wasted += max(0.0, iterations - 1 - best * decades)

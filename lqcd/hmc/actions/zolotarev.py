@@ -38,7 +38,7 @@ class Factors:
 
 
 def _residues(above: Reals, below: Reals) -> Reals:
-    """Of prod_k (x + above_k) / (x + below_k)."""
+    """The residues of prod_k (x + above_k) / (x + below_k) at its poles."""
     return np.prod((above - below[:, None]) / (below - below[:, None] + np.eye(len(below))), axis=1)
 
 
@@ -58,7 +58,7 @@ class Approximation:
 
 
 def zolotarev(degree: int, least: float) -> Approximation:
-    """On the range from `least` to 1."""
+    """The approximation with `degree` factors on the range from `least` to 1."""
     sc = _sc(np.arange(1, degree + 1) / (2 * degree + 1), least)
     roots = np.concatenate([1 / sc, math.sqrt(least) * sc[::-1]])  # the small ones mirror the large ones
     factors = Factors(nu=roots[0::2], mu=roots[1::2])

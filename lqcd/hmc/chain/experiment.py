@@ -10,9 +10,9 @@ from lqcd.errors import InputError
 from lqcd.geometry.world import ALONE
 from lqcd.hmc.actions.inverter import RunFailed
 from lqcd.hmc.chain.folder import DESCRIPTION, Folder
+from lqcd.hmc.chain.log_lines import LOGS, SOLVES, json_lines, log_lines
 from lqcd.hmc.chain.markov import Chain
 from lqcd.hmc.chain.replay import REPLAY_FILES
-from lqcd.hmc.chain.rows import LOGS, SOLVES, json_lines, log_lines
 from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.dynamics import Dynamics, Trajectory
 from lqcd.hmc.input.variants import Variant
@@ -22,15 +22,13 @@ _AVERAGED = ("iterations", "refreshes", "solver_seconds", "seconds", "clock_seco
 
 
 def run_experiment(chain: Chain, variants: Sequence[Variant], samples: int = 1) -> list[dict[str, Any]]:
-    """Each variant runs so many trajectories from the chain's field, there and back. The chain stays."""
+    """Run `samples` trajectories of each variant from the chain's field, forward and in reverse."""
     for variant in variants:
         for note in variant.notes:
             chain.listener.warn(f"--try {variant.label}: {note}")
     paths = [chain.folder.path / f"try-{k}" for k in range(len(variants))]
     chain.fields.lattice.world.on_root(lambda: _clear_earlier_experiments(chain.folder, paths))
-    return [
-        _run_variant(chain, variant, path, samples) for variant, path in zip(variants, paths, strict=True)
-    ]
+    return [_run_variant(chain, each, path, samples) for each, path in zip(variants, paths, strict=True)]
 
 
 def _clear_earlier_experiments(home: Folder, wanted: Sequence[Path]) -> None:
@@ -89,25 +87,25 @@ def _run_variant(chain: Chain, variant: Variant, path: Path, samples: int) -> di
 
 def _figures(trajectory: Trajectory) -> dict[str, float]:
     assert trajectory.reversal is not None
-    there = [entry for entry in trajectory.solves if entry["phase"] in CHAIN_PHASES]
-    back = [entry for entry in trajectory.solves if entry["phase"] == REVERSIBILITY]
-    solver_seconds = sum(entry["seconds"] for entry in there)
-    # The way back does the same work outside the solves, set-ups included, and has nothing left to compile.
-    other_seconds = trajectory.reversal.seconds - sum(entry["seconds"] for entry in back)
+    forward = [entry for entry in trajectory.solves if entry["phase"] in CHAIN_PHASES]
+    reverse = [entry for entry in trajectory.solves if entry["phase"] == REVERSIBILITY]
+    solver_seconds = sum(entry["seconds"] for entry in forward)
+    # For a time without compiling, take the forward run's solves and all the rest from the reverse run.
+    other_seconds = trajectory.reversal.seconds - sum(entry["seconds"] for entry in reverse)
     return {
         "dh": trajectory.dh,
         "back_dh": trajectory.reversal.dh,
         "back_links": trajectory.reversal.links,
-        "iterations": sum(entry["iterations"] for entry in there),
+        "iterations": sum(entry["iterations"] for entry in forward),
         "solver_seconds": solver_seconds,
         "seconds": solver_seconds + other_seconds,
         "clock_seconds": trajectory.seconds,
-        "refreshes": sum(entry.get("refreshes", 0) for entry in there),
+        "refreshes": sum(entry.get("refreshes", 0) for entry in forward),
     }
 
 
 def _totals(done: Sequence[dict[str, float]]) -> dict[str, float]:
-    """For one trajectory, as a mean over the samples."""
+    """The cost and the acceptance of one trajectory, as means over the samples."""
     means = {key: sum(each[key] for each in done) / len(done) for key in done[0] if key in _AVERAGED}
     rms_dh = math.hypot(*(each["dh"] for each in done)) / math.sqrt(len(done))
     # A Gaussian dH whose exp(-dH) averages to 1 has a variance of twice its mean. The acceptance that

@@ -14,22 +14,21 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec import Struct, field, to_builtins
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.files import naming, require_writable, strict_json, write_text
 from lqcd.geometry.world import World
+from lqcd.hmc.chain.log_lines import LOGS, OUTPUT, REVERSALS, SOLVES, header_trajectory
 from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
-from lqcd.hmc.chain.rows import LOGS, OUTPUT, REVERSALS, SOLVES, header_label
 from lqcd.io import open_gauge, save_gauge
 from lqcd.io.outputs import Kind, Output, check_outputs, json_with_keys
 from lqcd.records import Count, checked, require_format
 from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
 from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
-    LATEST,
+    LATEST_FIELD,
     StoreCounter,
     counter_files,
     keep_a_copy,
@@ -37,57 +36,49 @@ from lqcd.tmlqcd.store_counter import (
 )
 
 FORMAT = 2
-"""Of a new chain's checkpoint. A chain of format 1 stays so, since it gives some keys other meanings."""
-DESCRIPTION_FORMAT = 1
-"""Of run.json, with the logs beside it."""
+"""The format of a new chain's checkpoint. A chain of format 1 keeps that number; see migration.py."""
+DESCRIPTION, DESCRIPTION_FORMAT = "run.json", 1  # the format covers the logs beside it too
 
-DESCRIPTION = "run.json"
 _RUN_JSON_KIND = json_with_keys("the run.json of a chain", "format", "inputs")
 _LOG_KIND = Kind("a log", lambda file: b"\0" not in file.read(1024).rstrip(b"\0"))  # a crash may leave zeros
-_KNOWN_BY_NAME = Kind(
-    "a file of the chain", lambda file: True
-)  # for files whose content is checked elsewhere
+_ANY_KIND = Kind("a file of the chain", lambda file: True)  # for files whose content is checked elsewhere
 _SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
-
 _MARK = "lqcd-hmc checkpoint = "
 
 
 class Checkpoint(Struct, frozen=True, kw_only=True):
-    """It travels in the header of the gauge field that it belongs to."""
+    """Where a chain stands. It is stored as JSON in the header of the gauge field that it belongs to."""
 
     format: int = FORMAT
-    trajectories: Count
-    lines: dict[str, Count]
-    """Of each log."""
+    next_trajectory: Count = field(name="trajectories")
+    log_rows: dict[str, Count] = field(name="lines")
     physics: dict[str, Any]
     tuning: dict[str, Any]
     changes: list[dict[str, Any]]
     """Where along the chain solver settings changed, and how."""
-    first: Count = 0
-    """The chain has the trajectories from this one up to, but without, the one numbered `trajectories`."""
-    store: Count | None = None
-    """tmLQCD's store counter, if the chain has that numbering."""
-    is_stored: bool = False
-    """Whether this field went into a conf.NNNN."""
+    first_trajectory: Count = field(default=0, name="first")
+    store_counter: Count | None = field(default=None, name="store")
+    """The number of the next conf.NNNN, if the chain numbers its files as tmLQCD does."""
+    is_configuration: bool = field(default=False, name="is_stored")
+    """Whether this field was also saved as a conf.NNNN."""
 
     @property
     def is_empty(self) -> bool:
-        """Whether the chain has no trajectory yet."""
-        return self.trajectories == self.first
+        return self.next_trajectory == self.first_trajectory
 
     @property
-    def label(self) -> int:
-        """The `trajectory nr` of this field: tmLQCD gives the last one's number, and otherwise we count."""
-        return self.trajectories - (self.store is not None)
+    def header_number(self) -> int:
+        """The field's `trajectory nr`: the number of trajectories, or as in tmLQCD that of the last one."""
+        return self.next_trajectory - (self.store_counter is not None)
 
-    def to_save(self, interval: int, end: int) -> range:
+    def configurations_before(self, interval: int, end: int) -> range:
         """The numbers of the configurations that the trajectories from here to before `end` save."""
         if not interval:
             return range(0)
-        if self.store is None:
-            return range((self.trajectories // interval + 1) * interval, end + 1, interval)
-        saving = range(max(1, -(-self.trajectories // interval)) * interval, end, interval)
-        return range(self.store, self.store + len(saving))
+        if self.store_counter is None:
+            return range((self.next_trajectory // interval + 1) * interval, end + 1, interval)
+        saving = range(max(1, -(-self.next_trajectory // interval)) * interval, end, interval)
+        return range(self.store_counter, self.store_counter + len(saving))
 
 
 class Folder:
@@ -105,14 +96,15 @@ class Folder:
             raise InputError(f"the output folder {self.path} is a file")
         self.path.mkdir(parents=True, exist_ok=True)
         require_writable(self.checkpoint_path)
-        lock, in_use = FileLock(self.path / ".lock", blocking=False), False
-        try:
-            if self._world.is_root:
+        lock = FileLock(self.path / ".lock", blocking=False)
+
+        def acquire() -> None:
+            try:
                 lock.acquire()
-        except Timeout:
-            in_use = True
-        if self._world.broadcast(in_use):
-            raise InputError(f"the folder {self.path} is in use by another run")
+            except Timeout:
+                raise InputError(f"the folder {self.path} is in use by another run") from None
+
+        self._world.on_root(acquire)
         try:
             yield
         finally:
@@ -120,9 +112,7 @@ class Folder:
 
     def check_own_files(self) -> None:
         """Apply the rule for outputs to the files that every run replaces or appends to."""
-        kinds = {self.checkpoint_path.name: _KNOWN_BY_NAME, DESCRIPTION: _RUN_JSON_KIND} | dict.fromkeys(
-            LOGS, _LOG_KIND
-        )
+        kinds = {"checkpoint.lime": _ANY_KIND, DESCRIPTION: _RUN_JSON_KIND, **dict.fromkeys(LOGS, _LOG_KIND)}
         outputs = [Output("--out", self.path / name, kind) for name, kind in kinds.items()]
         check_outputs(outputs, self.reads, self.force, self._world)
 
@@ -138,17 +128,11 @@ class Folder:
         return checked(document, Checkpoint, f"{path} is damaged")
 
     def write_checkpoint(self, gauge: GaugeField, checkpoint: Checkpoint, header: str) -> None:
-        text = strict_json(asdict(checkpoint), indent=None)
+        text = strict_json(to_builtins(checkpoint), indent=None)
         save_gauge(self.checkpoint_path, gauge, info=f"{header}\n {_MARK}{text}")
 
-    def configuration(self, number: int) -> Path:
-        return self.path / configuration_name(number)
-
     def adopt(self, first: int) -> dict[str, int]:
-        """Take the folder for a chain that starts at this trajectory. Returns the rows of each log.
-
-        It may be that of the tmLQCD ensemble that the chain continues.
-        """
+        """Take over the folder, which may be tmLQCD's, from this trajectory on. Returns each log's rows."""
         return self._world.on_root(lambda: self._adopt(first))
 
     def _adopt(self, first: int) -> dict[str, int]:
@@ -165,29 +149,26 @@ class Folder:
         return dict.fromkeys(LOGS, 0) | rows
 
     def rewind(self, checkpoint: Checkpoint, save_interval: int, end: int) -> None:
-        """Drop what was written after the checkpoint, once sure that nothing else would be lost.
-
-        The run will stop before the trajectory `end`.
-        """
+        """Drop what was written after the checkpoint, and check that running up to `end` loses nothing."""
         self._world.on_root(lambda: self._rewind(checkpoint, save_interval, end))
 
     def _rewind(self, checkpoint: Checkpoint, save_interval: int, end: int) -> None:
-        count = checkpoint.trajectories
-        tails = {name: find_tail(self.path / name, count, checkpoint.lines.get(name, 0)) for name in LOGS}
+        count = checkpoint.next_trajectory
+        tails = {name: find_tail(self.path / name, count, checkpoint.log_rows.get(name, 0)) for name in LOGS}
         files = sorted(self.path.iterdir())
         own = self._unfinished(files, checkpoint, tails[OUTPUT].first_row)
-        to_save = checkpoint.to_save(save_interval, end)
+        to_save = checkpoint.configurations_before(save_interval, end)
         for path in files:
-            if path not in own and self._is_among(path, to_save, range(count, end)):
+            if path not in own and _is_among(path, to_save, range(count, end)):
                 self.require_unread(path)
                 if not self.force:
                     raise InputError(
                         f"this run would overwrite {path}: move it, choose another folder, or add --force"
                     )
-        will_write = max(count, end) > checkpoint.first
-        if checkpoint.store is not None and (will_write or tails[OUTPUT].first_row):
+        will_write = max(count, end) > checkpoint.first_trajectory
+        if checkpoint.store_counter is not None and (will_write or tails[OUTPUT].first_row):
             self._protect_counter(checkpoint)
-        for path in own:  # before the row that vouches for them
+        for path in own:  # first, since only the row shows that they are not the user's
             path.unlink()
         for name, tail in tails.items():
             if name in (OUTPUT, SOLVES) or (self.path / name).exists():
@@ -199,52 +180,44 @@ class Folder:
                 path.unlink()
 
     def require_unread(self, path: Path) -> None:
-        check_outputs([Output("--out", path, _KNOWN_BY_NAME)], self.reads, force=False)
+        check_outputs([Output("--out", path, _ANY_KIND)], self.reads, force=False)
 
     def _unfinished(self, files: list[Path], checkpoint: Checkpoint, row: bytes) -> list[Path]:
-        """What a killed run wrote after this row, which the checkpoint does not count."""
+        """The files that a killed run wrote after this row of output.data, which no checkpoint counts."""
         if not row.endswith(b"\n"):
             return []
-        count = checkpoint.trajectories
-        saved = self.configuration(count + 1 if checkpoint.store is None else checkpoint.store)
-        own = [path for path in files if self._is_among(path, range(0), range(count, count + 1))]
-        return own + [saved] * _belongs_to_row(saved, checkpoint.label + 1, row)
-
-    def _is_among(self, path: Path, configurations: range, measured: range) -> bool:
-        """Whether it is one of these configurations, or a measurement of one of these trajectories."""
-        if (trajectory := measured_trajectory(path.name)) is not None:
-            return trajectory in measured
-        number = path.suffix[1:]
-        return (
-            number.isdecimal() and int(number) in configurations and path == self.configuration(int(number))
-        )
+        count, store = checkpoint.next_trajectory, checkpoint.store_counter
+        saved = self.path / configuration_name(count + 1 if store is None else store)
+        own = [path for path in files if _is_among(path, range(0), range(count, count + 1))]
+        return own + [saved] * _belongs_to_row(saved, checkpoint.header_number + 1, row)
 
     def _protect_counter(self, checkpoint: Checkpoint) -> None:
         for path in counter_files([self.path]):
-            if (ahead := read_counter(path).trajectory) > checkpoint.trajectories:
+            if (ahead := read_counter(path).trajectory) > checkpoint.next_trajectory:
                 raise InputError(
-                    f"{path} stands at trajectory {ahead}, and the chain at {checkpoint.trajectories}: to go "
+                    f"{path} stands at trajectory {ahead}, and the chain at {checkpoint.next_trajectory}: "
+                    "to go "
                     "on from that file, run from its folder with InitialStoreCounter = readin and a new --out"
                 )
-        counter, latest = self.path / COUNTER_FILES[0], self.path / LATEST
-        own_labels = range(checkpoint.first, checkpoint.trajectories)
-        if counter.exists() and not own_labels:
+        counter, latest = self.path / COUNTER_FILES[0], self.path / LATEST_FIELD
+        own_numbers = range(checkpoint.first_trajectory, checkpoint.next_trajectory)
+        if counter.exists() and not own_numbers:
             keep_a_copy(counter)
-        if latest.exists() and _label(latest) not in own_labels:
+        if latest.exists() and _own_header_number(latest) not in own_numbers:
             keep_a_copy(latest)
 
     def update_counter(self, checkpoint: Checkpoint, save_latest: Callable[[Path], None]) -> None:
         """Point tmLQCD's counter file at the checkpoint's field, unless it does already."""
-        assert checkpoint.store is not None
-        file = self.configuration(checkpoint.store - 1).name if checkpoint.is_stored else LATEST
-        path, counter = (
-            self.path / COUNTER_FILES[0],
-            StoreCounter(checkpoint.store, checkpoint.trajectories, file),
+        assert checkpoint.store_counter is not None
+        file = (
+            configuration_name(checkpoint.store_counter - 1) if checkpoint.is_configuration else LATEST_FIELD
         )
+        path = self.path / COUNTER_FILES[0]
+        counter = StoreCounter(checkpoint.store_counter, checkpoint.next_trajectory, file)
         if self._world.on_root(lambda: path.exists() and read_counter(path) == counter):
             return
-        if not checkpoint.is_stored:
-            save_latest(self.path / LATEST)
+        if not checkpoint.is_configuration:
+            save_latest(self.path / LATEST_FIELD)
         self.write({path.name: counter.text})
 
     def describe(self, document: Mapping[str, Any]) -> None:
@@ -268,9 +241,19 @@ class Folder:
             yield log
 
 
-def _belongs_to_row(configuration: Path, label: int, row: bytes) -> bool:
-    """Whether a killed run saved it: a row is written first, and has the same plaquette."""
-    if _label(configuration) != label:
+def _is_among(path: Path, configurations: range, measured: range) -> bool:
+    """Whether it is one of these configurations, or a measurement of one of these trajectories."""
+    if (trajectory := measured_trajectory(path.name)) is not None:
+        return trajectory in measured
+    digits = path.suffix[1:]
+    return (
+        digits.isdecimal() and int(digits) in configurations and path.name == configuration_name(int(digits))
+    )
+
+
+def _belongs_to_row(configuration: Path, header_number: int, row: bytes) -> bool:
+    """Whether a killed run saved this field. Its row was written first, and has the same plaquette."""
+    if _own_header_number(configuration) != header_number:
         return False
     try:
         return abs(float(open_gauge(configuration).plaquette or "nan") - float(row.split()[1])) < 1e-7
@@ -278,8 +261,8 @@ def _belongs_to_row(configuration: Path, label: int, row: bytes) -> bool:
         return False
 
 
-def _label(configuration: Path) -> int | None:
+def _own_header_number(configuration: Path) -> int | None:
     try:
-        return header_label(open_gauge(configuration).info)
+        return header_trajectory(open_gauge(configuration).info)
     except InputError:
         return None

@@ -11,16 +11,16 @@ _ROW = re.compile(rb'(\d{8,15}) |\{"trajectory": (\d{1,15}),')
 
 @dataclass(frozen=True)
 class Tail:
+    """The end of a log, from the byte `start` on, which the checkpoint does not count. It may be empty."""
+
     start: int
-    """The bytes before it stay."""
     first_row: bytes
-    """Of the trajectory that the checkpoint does not count, or empty."""
     needs_newline: bool
-    """An editor has taken the line break from the last line that stays."""
+    """Whether an editor has taken the line break from the last line before it."""
 
 
 def count_rows_before(log: Path, first: int) -> int:
-    """In a log of tmLQCD's, which a chain is to go on with from this trajectory."""
+    """Count the rows in a log of tmLQCD's, which a chain is to continue from the trajectory `first`."""
     with log.open("rb") as file:
         numbers = [number for line in file if (number := _number(line)) is not None]
     if max(numbers, default=-1) >= first:
@@ -36,19 +36,19 @@ def _number(line: bytes) -> int | None:
     return int(row[1] or row[2]) if row else None
 
 
-def find_tail(log: Path, trajectories: int, rows: int) -> Tail:
-    """The checkpoint stands before this trajectory, with so many rows in this log. Other lines are kept."""
+def find_tail(log: Path, upcoming: int, rows: int) -> Tail:
+    """The checkpoint counts `rows` rows, up to before the trajectory `upcoming`. Other text is kept."""
     start, found, first_row, last = 0, 0, b"", b"\n"
     if log.exists():
         with log.open("rb") as file:
             for place, line in enumerate(file, 1):
                 number = _number(line)
                 is_torn = found == rows and not line.endswith(b"\n") and line[:1] in b"0123456789{\0"
-                if number == trajectories or is_torn:
+                if number == upcoming or is_torn:
                     first_row = first_row or line
-                elif first_row or (number or 0) > trajectories:
+                elif first_row or (number or 0) > upcoming:
                     raise InputError(
-                        f"{log} goes on past its checkpoint, which stands before trajectory {trajectories}, "
+                        f"{log} goes on past its checkpoint, which stands before trajectory {upcoming}, "
                         f"at line {place}: move those lines elsewhere, or restore the later checkpoint"
                     )
                 else:

@@ -14,30 +14,29 @@ from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import show
-from lqcd.hmc.actions.inverter import Entry, RunFailed, SolveFailed
+from lqcd.hmc.actions.inverter import RunFailed, SolveEntry, SolveFailed
 from lqcd.hmc.chain.folder import Checkpoint, Folder
+from lqcd.hmc.chain.log_lines import SOLVES, gauge_header, json_lines, log_lines
 from lqcd.hmc.chain.replay import environment, save_replay
-from lqcd.hmc.chain.rows import SOLVES, gauge_header, json_lines, log_lines
 from lqcd.hmc.chain.spectra import watch_spectra
 from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge, require_room
 from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Trajectory
-from lqcd.hmc.settings import Settings
+from lqcd.hmc.settings import START_KEYS, Settings
 from lqcd.io import save_gauge
 from lqcd.problems import provenance
+from lqcd.tmlqcd.file_names import configuration_name
 from lqcd.tmlqcd.measurements import measure
 from lqcd.tmlqcd.settings import is_due
 
-_START_KEYS = ("startcondition", "gaugeconfiginputfile")
-
 
 class Listener:
-    """Hears how a run goes. This one keeps it to itself."""
+    """A chain reports its progress to one of these. The base class ignores it all."""
 
     def warn(self, message: str) -> None: ...
 
-    def solved(self, entry: Entry) -> None: ...
+    def solved(self, entry: SolveEntry) -> None: ...
 
     def finished(self, trajectory: Trajectory, times: Times) -> None: ...
 
@@ -77,7 +76,7 @@ class Chain:
             _require_same_physics(checkpoint.physics, settings.physics, folder.path)
             folder.check_own_files()
             self.gauge, self._checkpoint = read_gauge(folder.checkpoint_path, fields), checkpoint
-            if checkpoint.store is None and settings.store_counter is not None:
+            if checkpoint.store_counter is None and settings.store_counter is not None:
                 listener.warn("InitialStoreCounter is unused, since this chain began without it")
             for objection in settings.objections:
                 listener.warn(f"the chain goes on as it began, but a new one would be refused: {objection}")
@@ -87,24 +86,25 @@ class Chain:
 
     @property
     def trajectories(self) -> int:
-        """How many it has."""
-        return self._checkpoint.trajectories - self._checkpoint.first
+        return self._checkpoint.next_trajectory - self._checkpoint.first_trajectory
 
     @property
     def next_trajectory(self) -> int:
-        return self._checkpoint.trajectories
+        return self._checkpoint.next_trajectory
 
     @property
-    def length_by_input(self) -> int:
+    def length_asked_by_input(self) -> int:
         """With a store counter `Measurements` counts the trajectories of this run, and otherwise all."""
-        return self.settings.trajectories + self.trajectories * (self._checkpoint.store is not None)
+        return self.settings.trajectories + self.trajectories * (self._checkpoint.store_counter is not None)
 
     def extend(self, length: int) -> dict[str, Any]:
-        """Run until it has so many trajectories or a solve fails, and return a summary of this stretch."""
+        """Run until the chain has `length` trajectories or cannot go on, and return a summary of the run."""
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self.listener.solved
         spectra = watch_spectra(dynamics, self.listener.warn)
-        self.folder.rewind(self._checkpoint, self.settings.save_interval, self._checkpoint.first + length)
+        self.folder.rewind(
+            self._checkpoint, self.settings.save_interval, self._checkpoint.first_trajectory + length
+        )
         self._update_counter()
         if self.trajectories < length:
             self._note_tuning()
@@ -140,10 +140,8 @@ class Chain:
     def description(self, settings: Settings) -> dict[str, Any]:
         """The content of run.json."""
         machine = {"backend": self.fields.backend.name, "grid": show(self.fields.lattice.grid)}
-        start = {key: value for key, value in self._checkpoint.physics.items() if key in _START_KEYS}
-        physics = {
-            key: value for key, value in settings.physics.items() if key in start or key not in _START_KEYS
-        }
+        start = {key: value for key, value in self._checkpoint.physics.items() if key in START_KEYS}
+        physics = {key: x for key, x in settings.physics.items() if key in start or key not in START_KEYS}
         return {
             "inputs": physics | start | settings.tuning | machine,
             "code": provenance.code(),
@@ -151,34 +149,33 @@ class Chain:
         }
 
     def report_failure(self, error: RunFailed, folder: Path, number: int) -> dict[str, Any]:
-        """Save what repeats a failed solve."""
+        """Describe a failure for the summary, and save what `lqcd-solve --replay` needs to repeat it."""
         message, record = f"trajectory {number}: {error}", None
         if isinstance(error, SolveFailed):
             record = str(save_replay(error, folder / f"failed-{number:04}", self.fields))
             message += f". Repeat it with: lqcd-solve --replay {shlex.quote(record)}"
         return {"trajectory": number, "monomial": error.monomial, "record": record, "message": message}
 
-    def _begin(self, abandoned: Checkpoint | None) -> tuple[GaugeField, Checkpoint]:
+    def _begin(self, unused: Checkpoint | None) -> tuple[GaugeField, Checkpoint]:
         settings, folder = self.settings, self.folder
         origin = self.fields.lattice.world.on_root(lambda: find_origin(settings, folder.path))
         if isinstance(origin.start, Path):
             folder.reads.append(origin.start)
         folder.check_own_files()
         gauge = first_gauge(origin.start, settings.seed, self.fields)
-        if abandoned and abandoned.first >= origin.trajectory:  # or else tmLQCD has gone on since
-            folder.rewind(abandoned, 0, abandoned.trajectories)
-        first, lines = origin.trajectory, folder.adopt(origin.trajectory)
+        if unused and unused.first_trajectory >= origin.trajectory:  # or else tmLQCD has gone on since
+            folder.rewind(unused, 0, unused.next_trajectory)
         checkpoint = Checkpoint(
-            trajectories=first,
-            lines=lines,
+            next_trajectory=origin.trajectory,
+            log_rows=folder.adopt(origin.trajectory),
             physics=settings.physics,
             tuning=settings.tuning,
             changes=[],
-            first=first,
-            store=origin.store,
+            first_trajectory=origin.trajectory,
+            store_counter=origin.store,
         )
-        header = gauge_header(settings, max(0, checkpoint.label))
-        folder.write_checkpoint(self.fields.for_saving(gauge.links), checkpoint, header)
+        header = gauge_header(settings, max(0, checkpoint.header_number))
+        folder.write_checkpoint(self.fields.with_plaquette(gauge.links), checkpoint, header)
         if origin.note:
             self.listener.warn(origin.note)
         return gauge, checkpoint
@@ -187,7 +184,7 @@ class Chain:
         settings, number, start = self.settings, self.next_trajectory, time.perf_counter()
         trajectory = dynamics.trajectory(self.gauge, number, is_due(number, settings.reversibility_interval))
         texts = log_lines(
-            trajectory, time.perf_counter() - start, settings, self._checkpoint.store is not None
+            trajectory, time.perf_counter() - start, settings, self._checkpoint.store_counter is not None
         )
         with dynamics.clock.timing("measurements"):
             measured = measure(settings.measurements, self.fields, trajectory.gauge, settings.seed, number)
@@ -199,45 +196,50 @@ class Chain:
         return trajectory
 
     def _commit(self, gauge: GaugeField, rows: Mapping[str, str], files: Mapping[str, str]) -> None:
-        """In the order that `Folder` relies on."""
+        """Write a finished trajectory: first its rows, then its files, and last the checkpoint."""
         settings, before = self.settings, self._checkpoint
-        to_save = before.to_save(settings.save_interval, before.trajectories + 1)
+        to_save = before.configurations_before(settings.save_interval, before.next_trajectory + 1)
         checkpoint = replace(
             before,
-            trajectories=before.trajectories + 1,
-            lines={name: before.lines.get(name, 0) + text.count("\n") for name, text in rows.items()},
-            store=None if before.store is None else before.store + len(to_save),
-            is_stored=bool(to_save),
+            next_trajectory=before.next_trajectory + 1,
+            log_rows={name: before.log_rows.get(name, 0) + text.count("\n") for name, text in rows.items()},
+            store_counter=None if before.store_counter is None else before.store_counter + len(to_save),
+            is_configuration=bool(to_save),
         )
         self.folder.append(rows)
         self.folder.write(files)
-        saved, header = self.fields.for_saving(gauge.links), gauge_header(settings, checkpoint.label)
+        saved, header = (
+            self.fields.with_plaquette(gauge.links),
+            gauge_header(settings, checkpoint.header_number),
+        )
         for number in to_save:
-            save_gauge(self.folder.configuration(number), saved, bits=settings.save_bits, info=header)
+            save_gauge(
+                self.folder.path / configuration_name(number), saved, bits=settings.save_bits, info=header
+            )
         self.folder.write_checkpoint(saved, checkpoint, header)
         self.gauge, self._checkpoint = gauge, checkpoint
         self._update_counter()
 
     def _update_counter(self, at_end: bool = False) -> None:
-        """tmLQCD's files follow the checkpoint, so a run that was killed in between makes up for it."""
+        """Bring conf.save and nstore_counter up to the checkpoint, also after a run killed between them."""
         settings, checkpoint = self.settings, self._checkpoint
 
         def save(path: Path) -> None:
-            header = gauge_header(settings, checkpoint.label)
-            save_gauge(path, self.fields.for_saving(self.gauge.links), bits=settings.save_bits, info=header)
+            header = gauge_header(settings, checkpoint.header_number)
+            save_gauge(
+                path, self.fields.with_plaquette(self.gauge.links), bits=settings.save_bits, info=header
+            )
 
-        is_wanted = at_end or checkpoint.is_stored or settings.saves_every_field
-        if is_wanted and checkpoint.store is not None and self.trajectories:
+        is_wanted = at_end or checkpoint.is_configuration or settings.saves_every_field
+        if is_wanted and checkpoint.store_counter is not None and self.trajectories:
             self.folder.update_counter(checkpoint, save)
 
     def _note_tuning(self) -> None:
-        checkpoint, tuning = self._checkpoint, self.settings.tuning
+        checkpoint, tuning, number = self._checkpoint, self.settings.tuning, self.next_trajectory
         changes = checkpoint.changes
         if (changed := _differences(checkpoint.tuning, tuning)) and self.trajectories:
-            self.listener.warn(
-                f"solver settings change at trajectory {self.next_trajectory}: {_listed(changed)}"
-            )
-            changes = [*changes, {"trajectory": self.next_trajectory, "inputs": changed}]
+            self.listener.warn(f"solver settings change at trajectory {number}: {_listed(changed)}")
+            changes = [*changes, {"trajectory": number, "inputs": changed}]
         self._checkpoint = replace(checkpoint, tuning=tuning, changes=changes)
 
 
@@ -256,7 +258,7 @@ def _listed(changes: Mapping[str, list[Any]], most: int = 4) -> str:
 def _require_same_physics(old: Mapping[str, Any], new: Mapping[str, Any], path: Path) -> None:
     changed = _differences(old, new)
     if "startcondition" in changed and new["startcondition"] == "continue":  # as tmLQCD's users resume
-        changed = {key: change for key, change in changed.items() if key not in _START_KEYS}
+        changed = {key: change for key, change in changed.items() if key not in START_KEYS}
     if changed:
         raise InputError(
             f"cannot resume the chain in {path} with other physics: this changes {_listed(changed)}; "

@@ -7,7 +7,7 @@ from typing import Any
 
 from lqcd.geometry.world import ALONE, World
 from lqcd.hmc.chain.folder import Folder
-from lqcd.hmc.input.reader import monomial_names
+from lqcd.hmc.input.monomial_keys import monomial_names
 from lqcd.tmlqcd.solver_keys import CG_NAMES
 from lqcd.tmlqcd.syntax import Block, Entry, InputFile, parse_value
 

@@ -43,7 +43,7 @@ def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Pat
     folder = lattice.world.on_root(lambda: _new_folder(folder))
     gauge_path, source_path, record_path = (folder / name for name in REPLAY_FILES)
     source = backend.to_host(failure.source)
-    save_gauge(gauge_path, fields.for_saving(failure.gauge.links))
+    save_gauge(gauge_path, fields.with_plaquette(failure.gauge.links))
     write_spinor(source_path, source, lattice)
     files = {"gauge": gauge_path, "source": source_path, "shifts": failure.shifts}
     solver = {OPTION + name: value for name, value in METHODS.options_of(failure.options).items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.actions.inverter import RunFailed
-from lqcd.hmc.actions.rational import CorrectionMonomial, RootMonomial
+from lqcd.hmc.actions.rational import CorrectionMonomial, ZolotarevMonomial
 from lqcd.hmc.dynamics import Dynamics
 
 # An eigenvalue is far outside the range if it misses it by this factor, or else if the approximation's
@@ -20,7 +20,7 @@ class SpectrumWatch:
     """It follows the monomials that share one rational approximation. Every method is collective."""
 
     def __init__(
-        self, monomials: list[RootMonomial], dynamics: Dynamics, warn: Callable[[str], None]
+        self, monomials: list[ZolotarevMonomial], dynamics: Dynamics, warn: Callable[[str], None]
     ) -> None:
         self._monomials, self._dynamics, self._warn = monomials, dynamics, warn
         self._first = monomials[0]
@@ -30,7 +30,7 @@ class SpectrumWatch:
 
     def before_trajectory(self, gauge: GaugeField, number: int) -> None:
         """Look at the field if that is due. Raises RunFailed if the trajectory would have a wrong action."""
-        thermalisation = self._dynamics.settings.unconditional
+        thermalisation = self._dynamics.settings.thermalisation_sweeps
         is_due = any(number % each.rational.spectrum_interval == 0 for each in self._monomials)
         if is_due or self.extremes is None or (number == thermalisation and not self._is_corrected):
             ends = self.look(gauge, number)
@@ -39,7 +39,11 @@ class SpectrumWatch:
 
     def after_run(self, gauge: GaugeField, next_number: int) -> None:
         """A run must not end in success if its spectrum has strayed since the last look."""
-        if self.extremes and not self._is_corrected and next_number > self._dynamics.settings.unconditional:
+        if (
+            self.extremes
+            and not self._is_corrected
+            and next_number > self._dynamics.settings.thermalisation_sweeps
+        ):
             self._require_right_action(*self.look(gauge, next_number))
 
     def look(self, gauge: GaugeField, number: int) -> tuple[float, float]:
@@ -91,8 +95,8 @@ class SpectrumWatch:
 
 
 def watch_spectra(dynamics: Dynamics, warn: Callable[[str], None]) -> list[SpectrumWatch]:
-    groups: dict[object, list[RootMonomial]] = defaultdict(list)
+    groups: dict[object, list[ZolotarevMonomial]] = defaultdict(list)
     for monomial in dynamics.monomials:
-        if isinstance(monomial, RootMonomial):
-            groups[monomial.rational.approximated].append(monomial)
+        if isinstance(monomial, ZolotarevMonomial):
+            groups[monomial.rational.approximation_key].append(monomial)
     return [SpectrumWatch(monomials, dynamics, warn) for monomials in groups.values()]

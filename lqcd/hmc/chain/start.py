@@ -25,9 +25,10 @@ _SPINORS_OF_A_FORCE = 5
 
 
 def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
-    """Every monomial keeps its solver's fields, so that a trajectory allocates nothing new."""
-    needed, passing, multigrid = fields.sites * _DYNAMICS_SITE_BYTES, 0, 0
-    families: dict[Quarks, int] = {}
+    """Refuse a run that would not fit in memory. Every monomial keeps its own solver's fields."""
+    lattice, backend = fields.lattice, fields.backend
+    needed, temporary, multigrid = fields.sites * _DYNAMICS_SITE_BYTES, 0, 0
+    clovers: dict[Quarks, int] = {}
     for monomial in settings.monomials:
         action = monomial.action
         if isinstance(action, GaugeAction):
@@ -35,37 +36,25 @@ def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
         shifts = len(action.factors or range(action.degree)) if isinstance(action, Rational) else 0
         operators = [action.quarks] if isinstance(action, Rational) else [action.quarks, action.denominator]
         spinor = fields.sites * _SPINOR_SITE_BYTES * (1 + action.quarks.doublet)
-        needed, passing = needed + spinor, max(passing, spinor * (shifts + _SPINORS_OF_A_FORCE))
+        needed, temporary = needed + spinor, max(temporary, spinor * (shifts + _SPINORS_OF_A_FORCE))
         for quarks in filter(None, operators):
-            requests = (
-                Request.checked(METHODS, each.options, [0.0] * shifts or None, {})
-                for each in monomial.solvers.values()
-            )
-            jobs = [
-                Job(fields.lattice, _couplings(quarks), fields.backend.name, each, "qpqm")
-                for each in requests
-            ]
-            for footprint in map(Job.footprint, jobs):
-                families[replace(quarks, rho=None)] = footprint.operator
-                if isinstance(footprint.solver, Multigrid):  # whose set-up they share
-                    multigrid = max(multigrid, footprint.peak - footprint.operator)
-            others = (each for each in map(Job.footprint, jobs) if not isinstance(each.solver, Multigrid))
-            needed += max((each.peak - each.operator for each in others), default=0)
-    renewal = max(families.values(), default=0)
-    require_memory(
-        needed + sum(families.values()) + passing + renewal + multigrid, fields.lattice, fields.backend
-    )
+            private = 0
+            for solver in monomial.solvers.values():
+                request = Request.checked(METHODS, solver.options, [0.0] * shifts or None, {})
+                size = Job(lattice, _couplings(quarks), backend.name, request, "qpqm").footprint()
+                clovers[replace(quarks, rho=None)] = size.operator
+                if isinstance(size.solver, Multigrid):  # all monomials share its set-up
+                    multigrid = max(multigrid, size.peak - size.operator)
+                else:
+                    private = max(private, size.peak - size.operator)
+            needed += private
+    renewal = max(clovers.values(), default=0)  # a new clover term is built beside the old one
+    require_memory(needed + sum(clovers.values()) + temporary + renewal + multigrid, lattice, backend)
 
 
 def _couplings(quarks: Quarks) -> Couplings:
-    twist = quarks.two_kappa_mubar or quarks.two_kappa_mu or 0.0
-    return Couplings(
-        kappa=quarks.kappa,
-        csw=quarks.csw,
-        flavours=1 + quarks.doublet,
-        twist=twist,
-        epsilon=quarks.two_kappa_epsbar or 0.0,
-    )
+    twist, epsilon = quarks.two_kappa_mubar or quarks.two_kappa_mu or 0.0, quarks.two_kappa_epsbar or 0.0
+    return Couplings(**quarks.field_couplings(), flavours=1 + quarks.doublet, twist=twist, epsilon=epsilon)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 from lqcd.hmc.chain.tally import PHASES
 from lqcd.hmc.clock import SOLVER
 from lqcd.hmc.settings import CHAIN_PHASES
@@ -63,9 +65,8 @@ def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
         once = [f"{variant['dh']:.9f}", f"{back['dh']:.1e}", f"{back['links']:.1e}"]
         for each in variant["monomials"]:
             ratio = f"{_forward(each) / first[each['name']]:.2f}" if first.get(each["name"]) else ""
-            rows.append(
-                [label, each["name"], str(_forward(each)), ratio, f"{each['solver_seconds']:.2f}", *once]
-            )
+            seconds = f"{each['solver_seconds']:.2f}"
+            rows.append([label, each["name"], str(_forward(each)), ratio, seconds, *once])
             label, once = "", []
     samples = max(variant["totals"]["samples"] if variant["totals"] else 1 for variant in variants)
     more = f" and {samples - 1} more samples" if samples > 1 else ""
@@ -92,10 +93,5 @@ def _forward(monomial: Mapping[str, Any]) -> int:
 
 
 def _aligned(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
-    widths = [max(len(row[k]) for row in rows if k < len(row)) for k in range(len(rows[0]))]
-    return [
-        "  ".join(
-            f"{cell:{'<' if k < text_columns else '>'}{widths[k]}}" for k, cell in enumerate(row)
-        ).rstrip()
-        for row in rows
-    ]
+    alignments = ["left"] * text_columns + ["right"] * (len(rows[0]) - text_columns)
+    return tabulate(rows, tablefmt="plain", colalign=alignments, disable_numparse=True).splitlines()

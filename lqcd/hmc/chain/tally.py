@@ -15,7 +15,8 @@ class Tally:
         self.trajectories = self.accepted = 0
         self._iterations: dict[str, Counter[str]] = {each.name: Counter() for each in settings.monomials}
         self._solver_seconds: dict[str, float] = defaultdict(float)
-        self._seconds: Times = defaultdict(float)
+        self._by_monomial: dict[str | None, float] = defaultdict(float)
+        self._by_activity: dict[str, float] = defaultdict(float)
 
     def add(self, trajectory: Trajectory, times: Times) -> None:
         self.trajectories += 1
@@ -24,23 +25,19 @@ class Tally:
             self._iterations[entry["monomial"]][entry["phase"]] += entry["iterations"]
             if entry["phase"] in CHAIN_PHASES:
                 self._solver_seconds[entry["monomial"]] += entry["seconds"]
-        for key, seconds in times.items():
-            self._seconds[key] += seconds
+        for (monomial, activity), seconds in times.items():
+            self._by_monomial[monomial] += seconds
+            self._by_activity[activity] += seconds
 
     def summary(self) -> dict[str, Any]:
-        total = sum(self._seconds.values())
-        by_monomial: dict[str | None, float] = defaultdict(float)
-        by_activity: dict[str, float] = defaultdict(float)
-        for (monomial, activity), seconds in self._seconds.items():
-            by_monomial[monomial] += seconds
-            by_activity[activity] += seconds
+        total = sum(self._by_activity.values())
         monomials = [
             {
                 "name": name,
                 "iterations": {phase: iterations[phase] for phase in PHASES},
                 "solver_seconds": self._solver_seconds[name],
-                "seconds": by_monomial[name],
-                "share": by_monomial[name] / total if total else 0.0,
+                "seconds": self._by_monomial[name],
+                "share": self._by_monomial[name] / total if total else 0.0,
             }
             for name, iterations in self._iterations.items()
         ]
@@ -48,6 +45,6 @@ class Tally:
             "trajectories_run": self.trajectories,
             "acceptance": self.accepted / self.trajectories if self.trajectories else None,
             "seconds": total,
-            "seconds_by_activity": dict(sorted(by_activity.items(), key=lambda item: -item[1])),
+            "seconds_by_activity": dict(sorted(self._by_activity.items(), key=lambda item: -item[1])),
             "monomials": monomials,
         }

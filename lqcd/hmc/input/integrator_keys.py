@@ -32,7 +32,7 @@ def read_integrator(section: Section) -> Integrator:
 
 
 def _types(section: Section, count: int) -> list[str]:
-    types = [section.choice(f"Type{n}", {name: name for name in TYPES}, "2MN") for n in range(count)]
+    types = [section.word(f"Type{n}", TYPES, "2MN") for n in range(count)]
     if types[-1] != "2MNPOSITION":
         return types
     for n, kind in enumerate(types):

@@ -9,6 +9,7 @@ from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings
 from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
 from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Quarks, Thetas
+from lqcd.tmlqcd.syntax import Block, InputFile
 from solvers.cg.options import MAX_SHIFTS
 
 _RATIONALS = ("RAT", "CLOVERRAT", "NDRAT", "NDCLOVERRAT")
@@ -21,7 +22,8 @@ REPLACEMENTS = {
     "NDPOLY": "NDRAT with NDRATCOR",
     "NDCLOVER": "NDCLOVERRAT with NDCLOVERRATCOR",
 }
-"""For tmLQCD's polynomial monomials."""
+"""What to use in place of tmLQCD's polynomial monomials."""
+MAX_MONOMIALS = 100
 
 _C1 = {"Wilson": 0.0, "tlsym": -1 / 12, "Iwasaki": -0.331, "DBW2": -1.4088, "user": None}
 _ROUNDED_C1 = 1e-4  # how far a typed coefficient such as -0.0833 may be from that of its Type
@@ -29,14 +31,30 @@ _SPECTRUM_INTERVAL = 10
 _TMLQCD_CMAX = 11
 
 
+def monomial_names(file: InputFile) -> dict[int, str]:
+    """The name of each monomial, by the line of its block. A name that is taken gets #2, #3 and so on."""
+    names: dict[int, str] = {}
+    for block in (block for block in file.blocks if block.kind == "monomial"):
+        if len(names) == MAX_MONOMIALS:
+            raise file.error(block.line, f"there can be at most {MAX_MONOMIALS} monomials")
+        taken = {name.lower() for name in names.values()}
+        candidates = (block.name, *(f"{block.name}#{k}" for k in range(2, MAX_MONOMIALS + 1)))
+        names[block.line] = next(name for name in candidates if name.lower() not in taken)
+    return names
+
+
+def monomial_type(file: InputFile, block: Block) -> str:
+    if (kind := block.type or "") not in TYPES:
+        advice = f"use {REPLACEMENTS[kind]}" if kind in REPLACEMENTS else f"the types are {', '.join(TYPES)}"
+        raise file.error(block.line, f"the monomial type {kind} is not supported: {advice}")
+    return kind
+
+
 def read_timescale(section: Section, timescales: int) -> int:
     asked, outermost = section.integer("Timescale", 1, 0), timescales - 1
     if asked > outermost:
-        section.note(
-            "Timescale",
-            f"puts it on timescale {outermost}, the outermost; "
-            f"tmLQCD would drop the monomial, since there is no timescale {asked}",
-        )
+        remark = f"puts it on the outermost timescale, {outermost}; tmLQCD would drop it, having no {asked}"
+        section.note("Timescale", remark)
     return section.keep("Timescale", min(asked, outermost))
 
 
@@ -81,15 +99,15 @@ def _determinant(section: Section, kind: str, quarks: Quarks) -> Determinant:
     quarks = replace(quarks, rho=section.number("rho", 0.0))
     if not kind.endswith("RATIO"):
         return Determinant(quarks, None)
-    below = replace(quarks, rho=section.number("rho2", 0.0))
+    denominator = replace(quarks, rho=section.number("rho2", 0.0))
     if kind == "DETRATIO":
-        below = replace(
-            below, kappa=section.number("kappa2", above=0), two_kappa_mu=section.number("2KappaMu2")
+        denominator = replace(
+            denominator, kappa=section.number("kappa2", above=0), two_kappa_mu=section.number("2KappaMu2")
         )
     else:
         for key, same in (("kappa2", quarks.kappa), ("2KappaMu2", quarks.two_kappa_mu or 0.0)):
             section.require(key, same, "the two sides of CLOVERDETRATIO differ only in rho and rho2")
-    return Determinant(quarks, below)
+    return Determinant(quarks, denominator)
 
 
 def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
@@ -139,7 +157,7 @@ def incomplete_rationals(monomials: Sequence[MonomialSettings]) -> Iterator[str]
     groups: dict[object, dict[str, Rational]] = defaultdict(dict)
     for monomial in monomials:
         if isinstance(action := monomial.action, Rational):
-            groups[action.approximated][monomial.name] = action
+            groups[action.approximation_key][monomial.name] = action
     for members in groups.values():
         names, actions = ", ".join(members), list(members.values())
         uses = Counter(factor for action in actions for factor in action.factors or ())

@@ -13,7 +13,7 @@ _MOST_HISTORY = 100
 
 
 def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
-    """For each phase in which it solves. Keys that make no difference to any of them are left unused."""
+    """The solver of each phase in which the monomial solves. Keys that affect none are left unused."""
     phases, shifted = [HEATBATH, DERIVATIVE, ACCEPTANCE], isinstance(action, Rational)
     if isinstance(action, Determinant) and action.denominator is None:
         phases.remove(HEATBATH)
@@ -28,15 +28,14 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
         solvers[phase] = SolveKeys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
     if not shifted:
         effective.add("CSGHistory")
-        solvers[DERIVATIVE] = replace(
-            solvers[DERIVATIVE], history=section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
-        )
+        history = section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
+        solvers[DERIVATIVE] = replace(solvers[DERIVATIVE], history=history)
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
     return solvers
 
 
 def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
-    """The resolved settings by lower-case key; those of the heatbath only where they differ."""
+    """The resolved settings by lower-case key. The heatbath's are listed only where they differ."""
     usual = _described(solvers[ACCEPTANCE])
     if HEATBATH in solvers:
         heatbath = _described(solvers[HEATBATH])
@@ -45,11 +44,15 @@ def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
             usual["hb_solver"] = "cg"
     if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
         usual["csghistory"] = solvers[DERIVATIVE].history
-    return usual | ({"forceprecision": solvers[DERIVATIVE].residual2} if DERIVATIVE in solvers else {})
+    return usual | ({"forceprecision": solvers[DERIVATIVE].squared_residual} if DERIVATIVE in solvers else {})
 
 
 def _described(solver: Solver) -> dict[str, Any]:
     options, name = METHODS.options_of(solver.options), METHODS.name_of(solver.options)
     keys = {"updates": "reliableupdates", "delta": "reliabledelta", "maxiter": "maxsolveriterations"}
     described = {keys.get(option, option): value for option, value in options.items() if option != "tol"}
-    return described | {"acceptanceprecision": solver.residual2} | ({} if name == "cg" else {"solver": name})
+    return (
+        described
+        | {"acceptanceprecision": solver.squared_residual}
+        | ({} if name == "cg" else {"solver": name})
+    )

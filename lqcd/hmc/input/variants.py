@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from lqcd.errors import InputError
 from lqcd.hmc.input.integrator_keys import INTEGRATOR_KEYS
-from lqcd.hmc.input.reader import monomial_names, read_settings
+from lqcd.hmc.input.monomial_keys import monomial_names
+from lqcd.hmc.input.reader import read_settings
 from lqcd.hmc.settings import Determinant, Settings
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, nearest_key
 from lqcd.tmlqcd.settings import Quarks
@@ -48,10 +49,7 @@ def _assigned(file: InputFile, assignment: str) -> InputFile:
         raise InputError("expected Key=value or monomial.Key=value, with commas between several")
     chosen = _lines_of_blocks(file, owner.lower(), key)
     entry = {key.lower(): Entry(key, text, parse_value(key, text), OVERRIDE_LINE)}
-    blocks = [
-        replace(block, entries=block.entries | entry) if block.line in chosen else block
-        for block in file.blocks
-    ]
+    blocks = [replace(old, entries=old.entries | entry) if old.line in chosen else old for old in file.blocks]
     return replace(file, blocks=blocks)
 
 
@@ -65,9 +63,8 @@ def _lines_of_blocks(file: InputFile, owner: str, key: str) -> list[int]:
         return [block.line for block in file.blocks if block.kind == "integrator"]
     names = monomial_names(file)
     if is_among(SOLVER_KEYS):
-        names = {
-            each.line: names[each.line] for each in file.blocks if each.line in names and each.type != "GAUGE"
-        }
+        gauge_lines = {block.line for block in file.blocks if block.type == "GAUGE"}
+        names = {line: name for line, name in names.items() if line not in gauge_lines}
     elif not is_among(_KEYS_OF_ONE_MONOMIAL):
         usual = ", ".join(name for name in SOLVER_KEYS if not name.startswith("HB_"))
         meant = nearest_key(key, (*SOLVER_KEYS, *_KEYS_OF_ONE_MONOMIAL, *INTEGRATOR_KEYS), 0.8)
@@ -97,7 +94,7 @@ def _notes(given: Settings, varied: Settings) -> Iterator[str]:
 
 
 def _net_determinants(settings: Settings) -> Counter[Quarks]:
-    """The power of each, once the ratios have cancelled."""
+    """The power of each determinant in the weight, once the ratios have cancelled."""
     powers: Counter[Quarks] = Counter()
     for monomial in settings.monomials:
         if isinstance(action := monomial.action, Determinant):

@@ -67,6 +67,7 @@ def gradient_flow(
     *,
     step: float = 0.01,
     backend: str | Backend = "auto",
+    transport: str = "auto",
     progress: Callable[[], object] = lambda: None,
 ) -> Flow:
     """Flow up to the first multiple of `step` that reaches `time`, and measure at each. Collective.
@@ -74,7 +75,7 @@ def gradient_flow(
     `progress` is called after each step.
     """
     steps, lattice = step_count(time, step), gauge.lattice
-    fields = GaugeAlgebra(lattice, choose_backend(backend, lattice.world))
+    fields = GaugeAlgebra(lattice, choose_backend(backend, lattice.world), transport)
     require_memory(
         (3 + bool(lattice.split_directions)) * GAUGE_SITE_BYTES * fields.sites, lattice, fields.backend
     )

@@ -86,7 +86,9 @@ def _flow_lines(
     reached = step  # a running sum, so that rounding ends the rows where it ends tmLQCD's
     while reached < measurement.time:
         reached, last = reached + step + step, last + 2
-    flow = gradient_flow(gauge, (last + 1) * step, step=step, backend=fields.backend)
+    flow = gradient_flow(
+        gauge, (last + 1) * step, step=step, backend=fields.backend, transport=fields.wanted_transport
+    )
     energies = (flow.energy_plaquette, flow.energy_clover)
     columns = (flow.plaquette, *energies, *(flow.t**2 * energy for energy in energies), flow.w, flow.charge)
     yield "traj t P Eplaq Esym tsqEplaq tsqEsym Wsym Qsym\n"

@@ -60,6 +60,9 @@ class _Progress(Listener):
         self._bar.update(0)
 
     def finished(self, trajectory: Trajectory, times: Times) -> None:
+        notes = ((entry["monomial"], note) for entry in trajectory.solves for note in entry.get("notes", ()))
+        for monomial, note in dict.fromkeys(notes):
+            self.warn(f"trajectory {trajectory.number}, a solve of {monomial}: {note}")
         for force in trajectory.forces if self._world.is_root else ():
             line = (
                 f"# squared force for monomial {force.monomial} on timescale {force.timescale}: "

@@ -87,5 +87,5 @@ def describe_failure(report: Report, solver: solvers.Solver, precision_key: str)
     }
     return (
         f"not converged: the true residual is {report.true_residual:.3g} after {report.iterations} "
-        f"iterations; {advice[report.stop_reason]}"
+        f"iterations; {'; '.join([advice[report.stop_reason], *report.notes])}"
     )

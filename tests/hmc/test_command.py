@@ -4,14 +4,18 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import support
-from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, TWISTED, block, run_chain, text, write
+from hmc.inputs import FOUR_FLAVOURS, MONOMIALS, TWISTED, block, run_chain, solves, text, write
 
 import lqcd
 from lqcd import InputError
+from lqcd.cli.hmc import cli
+from lqcd.geometry.world import ALONE
+from lqcd.hmc.actions import inverter
 from lqcd.hmc.chain.experiment import _totals, run_experiment
 from lqcd.hmc.chain.markov import Listener, open_chain
 from lqcd.hmc.chain.summary_text import describe_run
@@ -169,7 +173,8 @@ def test_an_experiment_leaves_no_folder_of_an_earlier_one_and_keeps_the_users_fi
 
 def test_the_transport_reaches_every_exchange(tmp_path):
     content = text(["wilson", "det"], (2, 2, 2, 4)) + block("Operator", "WILSON", kappa=0.1)
-    path = write(tmp_path, content + block("Measurement", "CORRELATORS"))
+    flow = block("Measurement", "GRADIENTFLOW", MaxFlowTime=0.01)
+    path = write(tmp_path, content + block("Measurement", "CORRELATORS") + flow)
     support.assert_refused(hmc(path, tmp_path / "out", "--transport", "host"), "split over several ranks")
     assert not (tmp_path / "out").exists()
     without_auto = (
@@ -185,6 +190,25 @@ def test_the_estimated_acceptance_is_that_of_the_accept_step(width):
     dh = np.random.default_rng(0).normal(width**2 / 2, width, 20000)
     totals = _totals([{"dh": each, "iterations": 0, "solver_seconds": 0, "seconds": 1} for each in dh])
     assert totals["acceptance"] == pytest.approx(np.minimum(1, np.exp(-dh)).mean(), abs=0.007)
+
+
+def test_a_solvers_note_is_logged_and_shown_once_for_each_trajectory(tmp_path, monkeypatch, capsys):
+    attempt = inverter.attempt
+    monkeypatch.setattr(
+        inverter, "attempt", lambda *a, **k: replace(attempt(*a, **k), notes=("it was hard",))
+    )
+    words = [
+        write(tmp_path, text(["det"])),
+        "--out",
+        tmp_path / "out",
+        "--backend",
+        "cpu",
+        "--trajectories",
+        2,
+    ]
+    cli.main(list(map(str, words)), standalone_mode=False, obj=ALONE)
+    assert capsys.readouterr().err.count("a solve of det: it was hard") == 2
+    assert all(entry["notes"] == ["it was hard"] for entry in solves(tmp_path / "out"))
 
 
 def test_bad_input_gives_one_message_and_no_folder(tmp_path):

@@ -150,4 +150,4 @@ def _describe(solution: Solution, tol: float, shifted: bool) -> SolveEntry:
     }
     if solution.iterations >= _HISTORY_FROM or not solution.converged:
         entry["history"] = describe_history(solution.history)
-    return entry
+    return entry | ({"notes": list(solution.notes)} if solution.notes else {})

@@ -60,6 +60,7 @@ class Outcome(Struct, kw_only=True):
     seconds: float | None = None
     shifts: list[Shift] | None = None
     history: History | None = None
+    notes: list[str] = []
 
 
 class LoggedSolve(Struct, array_like=True):

@@ -165,10 +165,11 @@ def cli(
         click.echo(f"recorded in {printable(str(add_record(history, done.record)))}", err=True)
     if save_setup is not None and isinstance(done.method, Multigrid):
         done.method.save(save_setup)
-    longest = max(solution.longest for solution in done.solutions)
-    suits_multigrid = longest >= _MANY_CG_ITERATIONS and not (problem.doublet or problem.shifts)
-    if problem.solver == "cg" and suits_multigrid and world.is_root:
-        click.echo(f"note: CG took {longest} iterations; --solver mg is likely to be faster", err=True)
+    notes, longest = list(done.record["notes"]), max(solution.longest for solution in done.solutions)
+    if problem.solver == "cg" and longest >= _MANY_CG_ITERATIONS and not (problem.doublet or problem.shifts):
+        notes.append(f"CG took {longest} iterations; --solver mg is likely to be faster")
+    for note in notes if world.is_root else ():
+        click.echo(f"note: {printable(note)}", err=True)
     if not done.record["converged"]:
         unwritten = "" if output is None else f"; {output} was not written"
         warn(f"not converged: {ADVICE[done.record['stop_reason']]}{unwritten}", world)

@@ -25,7 +25,9 @@ def describe_solutions(
         return each[0] | {"masses": None}
     outcomes = tuple(outcome for solution in solutions for outcome in solution.outcomes)
     whole = Report(outcomes=outcomes, iterations=sum(s.iterations for s in solutions), history=History())
-    totals = {name: sum(part[name] for part in each) for name in ("seconds", "solution_norm2")}
+    summed = ("refinement_iterations", "seconds", "solution_norm2")
+    totals = {name: sum(part[name] for part in each) for name in summed}
+    totals["notes"] = list(dict.fromkeys(note for solution in solutions for note in solution.notes))
     totals["applications"] = [*map(sum, zip_longest(*(s.applications for s in solutions), fillvalue=0))]
     masses = [{"two_kappa_mu": mass} | part for mass, part in zip(problem.masses, each, strict=True)]
     return dict.fromkeys(each[0]) | _verdict(whole) | totals | {"masses": masses}
@@ -34,6 +36,8 @@ def describe_solutions(
 def _describe(problem: Problem, operator: WilsonOperator, solution: Solution) -> dict[str, Any]:
     lattice, outcomes = operator.lattice, [describe_outcome(outcome) for outcome in solution.outcomes]
     keys = _verdict(solution) | {
+        "refinement_iterations": sum(outcome.refinement_iterations for outcome in solution.outcomes),
+        "notes": list(solution.notes),
         "applications": list(solution.applications),
         "seconds": max(lattice.world.gather(solution.seconds)),
         "shifts": outcomes if problem.shifts else None,
@@ -59,10 +63,10 @@ def _verdict(report: Report | Outcome) -> dict[str, Any]:
 
 
 def describe_outcome(outcome: Outcome) -> dict[str, Any]:
+    keys = _verdict(outcome) | {"refinement_iterations": outcome.refinement_iterations}
     if outcome.shift is None:
-        return _verdict(outcome)
-    own = {"refinement_iterations": outcome.refinement_iterations, "precisions": list(outcome.precisions)}
-    return {"shift": outcome.shift} | _verdict(outcome) | own
+        return keys
+    return {"shift": outcome.shift} | keys | {"precisions": list(outcome.precisions)}
 
 
 def describe_history(history: History) -> dict[str, Any]:

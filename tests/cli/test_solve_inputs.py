@@ -1,6 +1,7 @@
 """lqcd-solve with other methods, guesses, several masses and every kind of source."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import assert_refused, document, shared
 from tmlqcd import CLOVER, DOUBLET, LIGHT, distance, operator, reference, residual, source
 
 import lqcd
+import lqcd.problems.run
 import solvers.deflation
 
 SHAPE = (10, 8, 6, 4, 4, 3)
@@ -35,6 +37,22 @@ def test_a_nested_solver_is_set_listed_recorded_and_replayed(solve_small, here, 
     assert document(here("solve", "--replay", "old.json", "--json"))["history"] == record["history"]
     plain = document(here("solve", "--replay", "old.json", "--set", "preconditioner=none", "--json"))
     assert plain["iterations"] > 2 * record["iterations"]
+
+
+@pytest.mark.parametrize("masses", ["0.008", "0.008,0.01"])
+def test_a_solvers_notes_are_printed_once_and_recorded(masses, solve_small, monkeypatch):
+    attempt = lqcd.problems.run.attempt
+
+    def with_a_note(*arguments, **settings):
+        solution = attempt(*arguments, **settings)
+        outcomes = (replace(solution.outcomes[0], refinement_iterations=7),)
+        return replace(solution, outcomes=outcomes, notes=("a larger restart may help",))
+
+    monkeypatch.setattr(lqcd.problems.run, "attempt", with_a_note)
+    record = document(result := solve_small("--two-kappa-mu", masses, couplings=CLOVER))
+    assert result.stderr == "note: a larger restart may help\n"
+    assert record["notes"] == ["a larger restart may help"]
+    assert record["refinement_iterations"] == 7 * len(masses.split(","))
 
 
 def test_cg_applies_the_operator_twice_in_an_iteration_or_an_update(solve_small):

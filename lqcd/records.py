@@ -5,15 +5,13 @@ import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from types import GenericAlias
-from typing import Annotated, Any, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import fields
 
 from lqcd.errors import InputError
-from lqcd.files import strict_json, write_text
+from lqcd.files import require_writable, strict_json, write_text
 
 FORMAT = 1
 LARGEST_BYTES = 64 * 2**20
@@ -23,7 +21,7 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 _Schema = TypeVar("_Schema")
 
-# The schemas list only what readers rely on, so that a format can gain keys.
+# These schemas list only the keys that readers rely on, so that a format can gain keys and keep its number.
 
 
 class Shift(Struct):
@@ -86,17 +84,10 @@ class Record(Outcome, kw_only=True):
     lattice: list[Count] | None = None
     masses: list[Mass] | None = None
     problem: str | None = None
-    """Its name in a suite."""
+    """The name that the solved problem has in its suite."""
     logged: list[LoggedSolve] | None = None
-    """In the record of a suite's command: the solves that it printed."""
+    """If the suite's problem is a command, the solves that were found in its output."""
     error: str | None = None
-
-
-# A layout spells a schema in plain values: [LAYOUT] is a list, and a table marks optional keys with "?".
-OUTCOME_LAYOUT: dict[str, Any] = {
-    each.name + "?" * (not each.required): each.type for each in fields(Outcome)
-}
-SETTING_LAYOUT: dict[str, Any] = {"inputs": dict, "code?": dict, "environment?": dict}
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -104,26 +95,32 @@ def read_record(path: Path) -> dict[str, Any]:
     return read_document(path, "record", FORMAT, Record)
 
 
-def add_record(folder: Path, record: Mapping[str, Any]) -> Path:
-    """Add a record to a history folder, in which names sort by time. Many jobs may do so at once."""
+def make_history_folder(folder: Path) -> None:
+    """Create the folder if need be, and refuse one to which no record can be added."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot add a record to {folder}: it is not a folder")
     folder.mkdir(parents=True, exist_ok=True)
+    require_writable(folder / "record.json")
+
+
+def add_record(folder: Path, record: Mapping[str, Any]) -> Path:
+    """Add a record to a history folder, in which names sort by time. Many jobs may do so at once."""
+    make_history_folder(folder)
     # A random suffix needs no lock, which the file systems of clusters often lack.
     path = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:12]}.json"
     write_text(path, strict_json(dict(record)) + "\n")
     return path
 
 
-def read_document(path: Path, kind: str, newest: int, layout: type | Mapping[str, Any]) -> dict[str, Any]:
-    """A JSON object that has a `format` of at most `newest` and fits `layout`, with all its keys."""
+def read_document(path: Path, kind: str, newest: int, schema: type) -> dict[str, Any]:
+    """A JSON object whose `format` is at most `newest` and that fits `schema`. Other keys are kept."""
     content = read_bytes(path, kind, LARGEST_BYTES)
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged or not a {kind}: it is not JSON ({error})") from None
     require_format(document, str(path), kind, newest)
-    require_layout(document, layout, f"{path} is damaged or not a {kind}")
+    checked(document, schema, f"{path} is damaged or not a {kind}")
     return document
 
 
@@ -157,24 +154,8 @@ def checked(value: Any, schema: type[_Schema], complaint: str) -> _Schema:
         raise InputError(f"{complaint}: {error}") from None
 
 
-def require_layout(value: Any, layout: Any, complaint: str, where: str = "") -> None:
-    checked(value, _schema(layout), f"{complaint}: {where}" if where else complaint)
-
-
-def _schema(layout: Any) -> Any:
-    if isinstance(layout, list):
-        return GenericAlias(list, _schema(layout[0]))
-    if not isinstance(layout, Mapping):
-        return Count if layout is int else layout
-    keys = {
-        key.removesuffix("?"): NotRequired[_schema(inner) | None] if key.endswith("?") else _schema(inner)
-        for key, inner in layout.items()
-    }
-    return TypedDict("Layout", keys)  # type: ignore[operator]
-
-
 def _is_too_deep(document: dict[str, Any]) -> bool:
-    """What a parser can just read would overflow the stack of the code that compares or prints it."""
+    """The parser accepts nesting that would overflow the stack of the code that compares or prints it."""
     level: list[Any] = [document]
     for _ in range(DEEPEST):
         members = (each.values() if isinstance(each, dict) else each for each in level)

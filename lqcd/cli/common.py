@@ -6,11 +6,12 @@ import sys
 import time
 import traceback
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
+from tabulate import tabulate
 from tqdm import tqdm
 
 from lqcd.errors import InputError
@@ -85,6 +86,11 @@ def progress_bar(world: World = ALONE, **options: Any) -> "tqdm[Any]":
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> str:
+    """A table of labels and their values."""
+    return printable(tabulate(rows, tablefmt="plain", disable_numparse=True))
 
 
 def _join_ranks() -> World:

@@ -1,6 +1,7 @@
 """The flags that lqcd-solve and lqcd-spectrum share."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from functools import reduce
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from lqcd.device import BACKENDS
 from lqcd.device.transport import TRANSPORTS
+from lqcd.wilson.couplings import FieldCouplings
 
 Decorator = Callable[[Any], Any]
 
@@ -40,12 +42,15 @@ operator_flags = _together(
         "--two-kappa-mu", metavar="A[,B,...]", callback=list_of(float), help="Twisted mass as 2 kappa a mu."
     ),
     click.option("--rho", type=float, help="Added to 2 kappa a mu on the odd sites of Qp and Qm."),
-    click.option(
-        "--theta-t", type=float, help="Boundary phase in time, over pi.  [default: 1, antiperiodic]"
+    *(
+        click.option(
+            "--" + each.name.replace("_", "-"),
+            type=float,
+            help=f"Boundary phase along {each.name[-1]}, in units of pi.  [default: {each.default}]",
+        )
+        for each in fields(FieldCouplings)
+        if each.name.startswith("theta")
     ),
-    click.option("--theta-x", type=float, help="The same along x.  [default: 0]"),
-    click.option("--theta-y", type=float, help="Along y."),
-    click.option("--theta-z", type=float, help="Along z."),
     click.option("--mubar", type=float, help="Select the doublet, with this a mubar."),
     click.option("--two-kappa-mubar", type=float, help="The same as 2 kappa a mubar."),
     click.option("--epsbar", type=float, help="Select the doublet, with this a epsbar."),
@@ -56,7 +61,7 @@ operator_flags = _together(
 )
 
 machine_flags = _together(
-    click.option("--backend", type=click.Choice(BACKENDS), help="[default: auto]"),
+    click.option("--backend", type=click.Choice(BACKENDS), help="Where the kernels run.  [default: auto]"),
     click.option(
         "--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]"
     ),

@@ -23,15 +23,14 @@ from lqcd.cli.common import (
 from lqcd.cli.operator_flags import list_of, machine_flags, operator_flags
 from lqcd.cli.solve_text import describe_record, describe_size
 from lqcd.errors import InputError
-from lqcd.files import require_writable
 from lqcd.geometry.world import World
 from lqcd.io.outputs import MULTIGRID_SETUP, Output, check_outputs
 from lqcd.multigrid.solver import Multigrid
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run, solution_kind
-from lqcd.problems.settings import OPTION
+from lqcd.problems.settings import OPTION_PREFIX
 from lqcd.problems.sizing import dry_run
-from lqcd.records import add_record, read_record
+from lqcd.records import add_record, make_history_folder, read_record
 from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
 from solvers.cg.options import UPDATES
@@ -56,12 +55,14 @@ Examples:
 Exit codes: 0 converged, 1 not converged, 2 bad input or set-up."""
 
 
-def _options(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _solver_options(
+    context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str]:
     pairs = [[part.strip() for part in text.split("=", 1)] for text in texts]
     for text, pair in zip(texts, pairs, strict=True):
         if len(pair) < 2 or not all(pair):
             raise click.BadParameter(f"{text!r} is not KEY=VALUE")
-    return {OPTION + key: value for key, value in pairs}
+    return {OPTION_PREFIX + key: value for key, value in pairs}
 
 
 @click.command("lqcd-solve", context_settings=SETTINGS, epilog=EXAMPLES)
@@ -75,9 +76,14 @@ def _options(context: click.Context, parameter: click.Parameter, texts: tuple[st
     help="point solves every component at one site, and z2 and z4 are noise on one time slice. "
     "A .npy or LIME file may hold a stack.  [default: noise]",
 )
-@click.option("--source-site", metavar="X,Y,Z,T", callback=list_of(int), help="Of point.  [default: 0,0,0,0]")
-@click.option("--source-time", type=int, help="Of z2 and z4.  [default: 0]")
-@click.option("--seed", type=int, help="Of the noise.  [default: 0]")
+@click.option(
+    "--source-site",
+    metavar="X,Y,Z,T",
+    callback=list_of(int),
+    help="The site of a point source.  [default: 0,0,0,0]",
+)
+@click.option("--source-time", type=int, help="The time slice of z2 and z4 noise.  [default: 0]")
+@click.option("--seed", type=int, help="The seed of the noise.  [default: 0]")
 @click.option(
     "--shifts",
     metavar="A,B,...",
@@ -95,10 +101,14 @@ def _options(context: click.Context, parameter: click.Parameter, texts: tuple[st
     "options",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=_options,
-    help="An option of the solver; --dry-run lists them. Dots reach a nested solver.",
+    callback=_solver_options,
+    help="An option of the solver; --dry-run lists them. A nested solver's is NAME.KEY.",
 )
-@click.option("--precision", type=click.Choice(list(PRECISIONS)), help=f"[default for cg: {CG.precision}]")
+@click.option(
+    "--precision",
+    type=click.Choice(list(PRECISIONS)),
+    help=f"The precision of the iterations.  [default for cg: {CG.precision}]",
+)
 @click.option(
     "--pipeline",
     type=int,
@@ -107,7 +117,7 @@ def _options(context: click.Context, parameter: click.Parameter, texts: tuple[st
 @click.option(
     "--recurrence",
     metavar="NAME",
-    help="Of pipelined CG: stable, meurant, overlap or FILE.py.  [default: stable]",
+    help="The recurrence of pipelined CG: stable, meurant, overlap or FILE.py.  [default: stable]",
 )
 @click.option(
     "--updates",
@@ -115,9 +125,13 @@ def _options(context: click.Context, parameter: click.Parameter, texts: tuple[st
     help=f"When to recompute the residual in double.  [default: {CG.updates}]",
 )
 @click.option("--delta", type=float, help="Recompute it once it has dropped by this factor.  [default: 0.1]")
-@click.option("--tol", type=float, help=f"On the true relative residual, not squared.  [default: {CG.tol}]")
 @click.option(
-    "--maxiter", type=int, help=f"For a solve, a multi-shift pass or a refinement.  [default: {CG.maxiter}]"
+    "--tol", type=float, help=f"The true relative residual to reach, not squared.  [default: {CG.tol}]"
+)
+@click.option(
+    "--maxiter",
+    type=int,
+    help=f"The most iterations of a solve, a multi-shift pass or a refinement.  [default: {CG.maxiter}]",
 )
 @machine_flags
 @click.option("--output", type=Path, metavar="FILE", help="Write a converged solution, as .npy or .lime.")
@@ -153,7 +167,7 @@ def cli(
     outputs = [] if output is None else [Output("--output", output, solution_kind(problem, output))]
     outputs.append(Output("--save-setup", save_setup, MULTIGRID_SETUP))
     if history is not None and not sizing_only:
-        _require_folder(history)
+        make_history_folder(history)
     check_outputs(outputs, [*problem.input_files, replay], force, world)
     if sizing_only:
         emit(dry_run(problem, world.size), as_json, describe_size, world)
@@ -177,13 +191,6 @@ def cli(
     if output is not None:
         done.save_solution(output)
     return 0
-
-
-def _require_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--record needs a folder, and {folder} is a file")
-    folder.mkdir(parents=True, exist_ok=True)
-    require_writable(folder / "record.json")
 
 
 @contextmanager

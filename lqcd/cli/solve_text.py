@@ -2,46 +2,48 @@
 
 from typing import Any
 
-from lqcd.cli.common import printable
+from lqcd.cli.common import labelled, printable
 from lqcd.geometry.lattice import show
-from lqcd.problems.settings import OPTION, SOLVER_FLAGS
+from lqcd.problems.settings import OPTION_PREFIX, SOLVER_FLAGS
+from lqcd.wilson.couplings import FIELD_COUPLINGS
 
 
 def _settings(inputs: dict[str, Any], *names: str) -> str:
     return ", ".join(
-        f"{name.removeprefix(OPTION)} {inputs[name]}" for name in names if inputs[name] is not None
+        f"{name.removeprefix(OPTION_PREFIX)} {inputs[name]}" for name in names if inputs[name] is not None
     )
 
 
-def _describe_inputs(inputs: dict[str, Any], dims: list[int]) -> list[str]:
+def _input_rows(inputs: dict[str, Any], dims: list[int], device: str = "") -> list[tuple[str, str]]:
+    # A boundary phase in space is shown only where it is not zero.
+    couplings = [name for name in FIELD_COUPLINGS if inputs[name] or not name.endswith(("_x", "_y", "_z"))]
     masses = ("two_kappa_mu", "rho", "two_kappa_mubar", "two_kappa_epsbar", "stilde_max")
     rounded = {name: f"{value:.10g}" if isinstance(value, float) else value for name, value in inputs.items()}
-    thetas = [f"theta_{axis}" for axis in "xyz" if inputs[f"theta_{axis}"]]
     problem = ("system", "source", "seed", "source_site", "source_time", "guess", "shifts")
-    options = [name for name in inputs if name.startswith(OPTION)]
+    options = [name for name in inputs if name.startswith(OPTION_PREFIX)]
     return [
-        f"lattice    {show(dims)}, from {inputs['gauge'] or 'the built-in field'}",
-        f"operator   {_settings(rounded, 'kappa', 'csw', *masses, *thetas, 'theta_t')}",
-        f"problem    {_settings(inputs, *problem)}",
-        f"solver     {inputs['solver']}, {_settings(inputs, *SOLVER_FLAGS, *options)}",
-        f"machine    {_settings(inputs, 'backend', 'grid', 'transport')}",
+        ("lattice", f"{show(dims)}, from {inputs['gauge'] or 'the built-in field'}"),
+        ("operator", _settings(rounded, *couplings, *masses)),
+        ("problem", _settings(inputs, *problem)),
+        ("solver", f"{inputs['solver']}, {_settings(inputs, *SOLVER_FLAGS, *options)}"),
+        ("machine", _settings(inputs, "backend", "grid", "transport") + device),
     ]
 
 
 def describe_size(size: dict[str, Any]) -> str:
-    lines = _describe_inputs(size["inputs"], size["lattice"])
-    lines += [
-        f"ranks      {size['ranks']}, each with {show(size['local_lattice'])} sites",
-        f"memory     {size['device_bytes_per_rank'] / 1e9:.3f} GB per rank for the solver on its "
-        f"{size['inputs']['backend'].upper()}",
-        f"           {size['host_bytes_per_rank'] / 1e9:.3f} GB per rank for the arrays on the host",
+    rows, device = _input_rows(size["inputs"], size["lattice"]), size["inputs"]["backend"].upper()
+    rows += [
+        ("ranks", f"{size['ranks']}, each with {show(size['local_lattice'])} sites"),
+        ("memory", f"{size['device_bytes_per_rank'] / 1e9:.3f} GB per rank for the solver on its {device}"),
+        ("", f"{size['host_bytes_per_rank'] / 1e9:.3f} GB per rank for the arrays on the host"),
     ]
-    return printable("\n".join(lines))
+    return labelled(rows)
 
 
 def describe_record(record: dict[str, Any]) -> str:
-    lines = _describe_inputs(record["inputs"], record["lattice"])
-    lines[-1] += f" ({record['environment']['device']})"
+    lines = [
+        labelled(_input_rows(record["inputs"], record["lattice"], f" ({record['environment']['device']})"))
+    ]
     for shift in record["shifts"] or ():
         lines.append(
             f"shift {shift['shift']:<10g} {shift['stop_reason']}: "
@@ -56,7 +58,7 @@ def describe_record(record: dict[str, Any]) -> str:
             )
         name = "C" if part["pion_correlator"] else "PP"
         values = part["pion_correlator"] or (part["correlators"] or {}).get("PP", ())
-        lines += [f"{name}({t})".ljust(11) + f"{value:.10e}" for t, value in enumerate(values)]
+        lines += labelled((f"{name}({t})", f"{value:.10e}") for t, value in enumerate(values)).splitlines()
     verdict = "converged" if record["converged"] else f"NOT converged ({record['stop_reason']})"
     lines += [
         f"{verdict} after {record['iterations']} iterations, true residual {record['true_residual']:.2e}",

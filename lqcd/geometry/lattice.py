@@ -6,12 +6,14 @@ so direction mu is array axis 3 - mu.
 
 import itertools
 import math
+import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,20 +29,28 @@ PassOn = Callable[[Any, int, int], Any]
 AXES = "xyzt"
 MAX_EXTENT = 4096
 MAX_LOCAL_SITES = 2**29  # kernels count a rank's sites, halos included, in 32 bits
+_Extent = Annotated[int, msgspec.Meta(ge=1, le=MAX_EXTENT)]
 
 
 def show(extents: Sequence[int]) -> str:
     return "x".join(map(str, extents))
 
 
+def checked_extents(extents: Any, what: str) -> Extents:
+    try:
+        return msgspec.convert([*map(operator.index, extents)], tuple[_Extent, _Extent, _Extent, _Extent])
+    except (TypeError, msgspec.ValidationError):
+        raise InputError(f"{what} must be four integers from 1 to {MAX_EXTENT}, not {extents!r}") from None
+
+
 def parse_extents(text: str, what: str) -> Extents:
     """Four positive integers written like 8x8x8x16."""
-    parts = [part.strip() for part in re.split(r"[x\N{MULTIPLICATION SIGN},]", text.lower())]
-    if len(parts) != 4 or not all(
-        part.isdecimal() and len(part) < 10 and 0 < int(part) <= MAX_EXTENT for part in parts
-    ):
-        raise InputError(f"{what} must be four integers from 1 to {MAX_EXTENT}, like 2x2x2x4, not {text!r}")
-    return tuple(int(part) for part in parts)
+    try:
+        return checked_extents([*map(int, re.split(r"[x\N{MULTIPLICATION SIGN},]", text.lower()))], what)
+    except ValueError:
+        raise InputError(
+            f"{what} must be four integers from 1 to {MAX_EXTENT}, like 2x2x2x4, not {text!r}"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -58,9 +68,7 @@ class Lattice:
     @classmethod
     def split(cls, dims: Sequence[int], world: World = ALONE, grid: Sequence[int] | None = None) -> "Lattice":
         """Share a lattice among ranks, by default so that the surface is smallest."""
-        dims = tuple(int(extent) for extent in dims)
-        if len(dims) != 4 or not all(1 <= extent <= MAX_EXTENT for extent in dims):
-            raise InputError(f"a lattice has four extents from 1 to {MAX_EXTENT}, not {show(dims)}")
+        dims = checked_extents(dims, "the extents of a lattice")
         grid = choose_grid(dims, world.size) if grid is None else tuple(grid)
         check_grid(dims, grid)
         if math.prod(grid) != world.size:

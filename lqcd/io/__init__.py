@@ -2,21 +2,21 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
-from numbers import Integral
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField, tiled
 from lqcd.files import writing
-from lqcd.geometry.lattice import MAX_EXTENT, Extents, Lattice, show
+from lqcd.geometry.lattice import Extents, Lattice, checked_extents, show
 from lqcd.geometry.world import World, launched_world
 from lqcd.io import ildg, milc, nersc, openqcd
 from lqcd.io.blocks import require_host_memory
 from lqcd.io.gauge_file import GaugeFile
 from lqcd.io.gauge_links import read_gauge_field
 from lqcd.io.sites import file_size, reading
+from solvers import checks
 
 __all__ = ["load_gauge", "open_gauge", "save_gauge"]
 
@@ -31,7 +31,7 @@ def open_gauge(path: str | os.PathLike[str], *, lattice: Sequence[int] | None = 
 
     `lattice` is as for `load_gauge`.
     """
-    dims = _checked_extents(lattice)
+    dims = None if lattice is None else checked_extents(lattice, "lattice")
     with reading(Path(path)) as file:
         return _read_header(file, dims)
 
@@ -51,8 +51,7 @@ def load_gauge(
     `comm` is an mpi4py communicator, by default all the ranks that were launched, and `grid` is their
     number along x, y, z, t.
     """
-    if not isinstance(tile, Integral) or tile < 1:
-        raise InputError(f"tile must be a positive integer, not {tile!r}")
+    tile = checks.integer("tile", tile)
     world = launched_world() if comm is None else comm if isinstance(comm, World) else World(comm)
     header = open_gauge(path, lattice=lattice)
     split = Lattice.split([extent * tile for extent in header.dims], world, grid)
@@ -76,15 +75,6 @@ def save_gauge(
         raise InputError(f"info has {len(info)} characters; the limit is {_MAX_INFO_CHARACTERS}")
     with writing(Path(path), gauge.lattice.world) as file:
         _WRITERS[format](file, gauge, bits, info)
-
-
-def _checked_extents(lattice: Any) -> Extents | None:
-    if lattice is None:
-        return None
-    extents = tuple(lattice) if isinstance(lattice, Iterable) else ()
-    if len(extents) != 4 or not all(isinstance(n, Integral) and 1 <= int(n) <= MAX_EXTENT for n in extents):
-        raise InputError(f"lattice must be four integers x, y, z, t from 1 to {MAX_EXTENT}, not {lattice!r}")
-    return tuple(map(int, extents))
 
 
 def _read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:

@@ -1,1 +1,1 @@
-"""A solve as plain values, its size, and its record."""
+"""A solve described by plain values: resolving them, predicting its memory, running it and recording it."""

@@ -1,4 +1,4 @@
-"""Solutions as the keys of a record."""
+"""Turning solutions into the keys of a record."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _HISTORY_POINTS = 2000
 def describe_solutions(
     problem: Problem, operator: WilsonOperator, solutions: Sequence[Solution]
 ) -> dict[str, Any]:
-    """There is one for each mass. The totals are over all of them. Collective."""
+    """From one solution for each mass. With several, the top-level keys hold their totals. Collective."""
     each = [_describe(problem, operator, solution) for solution in solutions]
     if not problem.masses:
         return each[0] | {"masses": None}
@@ -70,7 +70,7 @@ def describe_outcome(outcome: Outcome) -> dict[str, Any]:
 
 
 def describe_history(history: History) -> dict[str, Any]:
-    """Thinned evenly and rounded, so that a record stays small."""
+    """The residuals are thinned evenly and rounded, so that a record stays small."""
     *earlier, last = history.iterated
     kept = [*earlier[:: math.ceil(len(history.iterated) / _HISTORY_POINTS)], last]
     return {

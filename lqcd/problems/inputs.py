@@ -16,6 +16,7 @@ from lqcd.io import load_gauge
 from lqcd.io.spinors import read_spinors
 from lqcd.measure.sources import SLICE_NOISES, gaussian, slice_source, unit_sources
 from lqcd.problems.problem import Problem
+from lqcd.wilson.couplings import FIELD_COUPLINGS
 from lqcd.wilson.dirac import Dirac, Doublet, WilsonOperator
 
 
@@ -36,17 +37,21 @@ def read_inputs(problem: Problem, world: World = ALONE) -> tuple[GaugeField, NDA
     gauge = read_gauge(problem, world)
     lattice, flavours = gauge.lattice, (2,) * problem.doublet
     if problem.source_site is not None:
-        source, mark = unit_sources(lattice, flavours, problem.source_site), "origin"
+        source, source_hash = unit_sources(lattice, flavours, problem.source_site), "origin"
     else:
         source = _source(problem, lattice, flavours)
         leading = source.ndim - 6
-        mark = fingerprint(np.moveaxis(source, range(leading), range(4, 4 + leading)), lattice)
-    _require_same("source", problem.source, problem.source_fingerprint, mark)
-    return gauge, source, replace(problem, gauge_fingerprint=gauge.fingerprint, source_fingerprint=mark)
+        source_hash = fingerprint(np.moveaxis(source, range(leading), range(4, 4 + leading)), lattice)
+    _require_same("source", problem.source, problem.source_fingerprint, source_hash)
+    return (
+        gauge,
+        source,
+        replace(problem, gauge_fingerprint=gauge.fingerprint, source_fingerprint=source_hash),
+    )
 
 
 def read_guesses(problem: Problem, lattice: Lattice, source: NDArray[Any]) -> list[Any]:
-    """One for each mass, or just one. Without a guess they are None."""
+    """The initial guess for each mass, or None for each if the problem has no guess."""
     masses, flavours = len(problem.masses) or 1, (2,) * problem.doublet
     if problem.guess is None:
         return [None] * masses
@@ -62,10 +67,13 @@ def read_guesses(problem: Problem, lattice: Lattice, source: NDArray[Any]) -> li
 
 
 def build_operator(problem: Problem, gauge: GaugeField, backend: Backend) -> WilsonOperator:
-    """At the lightest mass."""
+    """The problem's operator. Of several masses, it has the lightest."""
     own = ("two_kappa_mubar", "two_kappa_epsbar", "stilde_max") if problem.doublet else ("rho",)
-    names = ("kappa", "csw", "theta_x", "theta_y", "theta_z", "theta_t", "transport", *own)
-    settings = {name: value for name in names if (value := getattr(problem, name)) is not None}
+    settings = {
+        name: value
+        for name in (*FIELD_COUPLINGS, "transport", *own)
+        if (value := getattr(problem, name)) is not None
+    }
     if problem.doublet:
         return Doublet(gauge, backend=backend, **settings)
     return Dirac(gauge, backend=backend, two_kappa_mu=problem.couplings.twist, **settings)

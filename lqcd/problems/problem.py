@@ -8,23 +8,24 @@ from typing import Any
 
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import parse_extents
-from lqcd.problems.settings import MASSES, OPTION, SOLVER_FLAGS, Settings, solver_inputs
+from lqcd.problems.settings import MASSES, OPTION_PREFIX, SOLVER_FLAGS, Resolver, solver_inputs
 from lqcd.solving.preparing import METHODS
-from lqcd.wilson.couplings import FIELD_COUPLINGS, Couplings
+from lqcd.wilson.couplings import Couplings, FieldCouplings
 from solvers.solver import Solver
 
 BUILT_IN_GAUGE = Path(__file__).parents[1] / "data" / "wilson_b5.80_8x8x8x16.f64.lime"
 BUILT_IN_COUPLINGS = {"kappa": 0.1385, "csw": 1.74, "two_kappa_mu": 0.01385}
 
+# A recorded fingerprint is checked only as long as these settings are the recorded ones.
 _FINGERPRINTED = {
     "gauge_fingerprint": ("gauge", "lattice"),
     "source_fingerprint": ("gauge", "lattice", "tile", "source", "seed", "source_time"),
 }
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Every setting of a solve, defaults included. One that does not apply is None.
+@dataclass(frozen=True, kw_only=True)
+class Problem(FieldCouplings):
+    """Every setting of a solve, defaults included. A setting that does not apply is None.
 
     Build it with `Problem.resolve`. A fingerprint that is set is checked when the problem runs.
     """
@@ -33,12 +34,6 @@ class Problem:
     """An absolute path, or None for the built-in field."""
     lattice: str | None
     tile: int
-    kappa: float
-    csw: float
-    theta_x: float
-    theta_y: float
-    theta_z: float
-    theta_t: float
     two_kappa_mu: float | tuple[float, ...] | None
     rho: float | None
     two_kappa_mubar: float | None
@@ -60,7 +55,7 @@ class Problem:
     tol: float
     maxiter: int
     options: tuple[tuple[str, Any], ...]
-    """Those of the solver that have no flag of their own."""
+    """The solver's options that have no flag of their own."""
     plugin_hash: str | None
     backend: str
     grid: str | None
@@ -77,17 +72,17 @@ class Problem:
         """
         known = {field.name for field in fields(cls)} - {"options"} | set(MASSES)
         for name, value in sorted([*given.items(), *(recorded or {}).items()], key=lambda item: item[0]):
-            if value is not None and name not in known and not name.startswith(OPTION):
+            if value is not None and name not in known and not name.startswith(OPTION_PREFIX):
                 raise InputError(f"unknown setting {name!r}")
         is_built_in = recorded is None and given.get("gauge") is None
-        settings = Settings(given, BUILT_IN_COUPLINGS if is_built_in else recorded or {})
-        values = settings.field() | settings.couplings()
-        values |= settings.system() | settings.solver() | settings.machine()
+        resolver = Resolver(given, BUILT_IN_COUPLINGS if is_built_in else recorded or {})
+        values = resolver.gauge_field() | resolver.couplings()
+        values |= resolver.system() | resolver.solver() | resolver.machine()
         for name, origins in _FINGERPRINTED.items():
             still_holds = recorded is not None and all(values[key] == recorded.get(key) for key in origins)
-            values[name] = settings.recorded.get(name) if still_holds else None
-        if (values["two_kappa_mubar"] is None) != (settings.recorded.get("two_kappa_mubar") is None):
-            values["source_fingerprint"] = None
+            values[name] = resolver.recorded.get(name) if still_holds else None
+        if (values["two_kappa_mubar"] is None) != (resolver.recorded.get("two_kappa_mubar") is None):
+            values["source_fingerprint"] = None  # the number of flavours has changed
         if values["shifts"] and (isinstance(values["two_kappa_mu"], tuple) or values["guess"]):
             raise InputError("--shifts takes neither several masses nor a guess")
         return cls(**values)
@@ -122,10 +117,10 @@ class Problem:
 
     @property
     def couplings(self) -> Couplings:
-        """At the lightest mass, which is that of the solver's set-up."""
+        """The operator's couplings at the lightest mass, for which the solver is set up."""
         twist: Any = min(self.masses, key=abs) if self.masses else self.two_kappa_mubar or self.two_kappa_mu
         return Couplings(
-            **{name: getattr(self, name) for name in FIELD_COUPLINGS},
+            **self.field_couplings(),
             flavours=1 + self.doublet,
             twist=twist or 0.0,
             epsilon=self.two_kappa_epsbar or 0.0,
@@ -140,13 +135,13 @@ class Problem:
         )
 
     def solved_by(self, method: Solver) -> "Problem":
-        """With the options that the method has chosen for the lattice."""
+        """The same problem, with the options that the prepared method has chosen for the lattice."""
         chosen = solver_inputs(replace(method, tol=self.tol, maxiter=self.maxiter))
-        del chosen["plugin_hash"]  # its file may have been edited meanwhile
+        del chosen["plugin_hash"]  # keep that of the code that ran, since its file may have been edited
         return replace(self, **chosen)
 
     def inputs(self) -> dict[str, Any]:
         """The `inputs` of a record."""
         plain = asdict(self)
-        plain |= {OPTION + name: value for name, value in plain.pop("options")}
+        plain |= {OPTION_PREFIX + name: value for name, value in plain.pop("options")}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}

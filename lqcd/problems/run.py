@@ -34,13 +34,13 @@ class Solved:
     problem: Problem
     gauge: GaugeField
     method: Solver
-    """With its set-up."""
+    """The solver as it was prepared, with its set-up."""
     solutions: list[Solution]
     """One for each mass."""
     record: dict[str, Any]
 
     def save_solution(self, path: Path) -> None:
-        """As .npy, or as a propagator in tmLQCD's LIME layout. Collective."""
+        """Write a .npy array, or a propagator in tmLQCD's LIME layout. Collective."""
         problem, solution = self.problem, self.solutions[0]
         if solution_kind(problem, path) is SPINOR_ARRAY:
             x = np.stack([each.x for each in self.solutions]) if problem.masses else solution.x
@@ -92,8 +92,8 @@ def run(
         settings: dict[str, Any] = {"system": problem.system, "shifts": problem.shifts, "solver": method}
         solutions = []
         for mass, guess in zip(problem.masses or [None], guesses, strict=True):
-            is_other = isinstance(lightest, Dirac) and mass not in (None, lightest.two_kappa_mu)
-            operator = lightest.with_mu(two_kappa_mu=mass) if is_other else lightest  # type: ignore[attr-defined]
+            is_heavier = isinstance(lightest, Dirac) and mass not in (None, lightest.two_kappa_mu)
+            operator = lightest.with_mu(two_kappa_mu=mass) if is_heavier else lightest  # type: ignore[attr-defined]
             solutions.append(attempt(operator, source, guess=guess, progress=progress, **settings))
     setup_seconds = time.perf_counter() - start - sum(solution.seconds for solution in solutions)
     problem = replace(

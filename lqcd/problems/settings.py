@@ -1,4 +1,4 @@
-"""Resolving the flags of lqcd-solve: given values over recorded ones over defaults, a group at a time."""
+"""Resolving the flags of lqcd-solve. A given value wins over a recorded one, and that over the default."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,6 +11,7 @@ from lqcd.geometry.lattice import MAX_EXTENT, parse_extents, show
 from lqcd.measure.sources import ORIGIN, SLICE_NOISES
 from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
+from lqcd.wilson.couplings import FieldCouplings
 from lqcd.wilson.dirac import checked_coupling, positive_coupling
 from solvers import CG, checks
 from solvers.plugins import file_of
@@ -18,10 +19,10 @@ from solvers.solver import Solver
 
 MASSES = ("mu", "mubar", "epsbar")
 SOLVER_FLAGS = ("precision", "pipeline", "recurrence", "updates", "delta", "tol", "maxiter")
-"""The options that have a flag, and an input of that name, in any solver that has them."""
-OPTION = "solver."
-"""Begins the name of any other option."""
-MADE_SOURCES = ("noise", "point", *SLICE_NOISES)
+"""The options of a solver that have a flag of their own, and go by that name in a record's inputs."""
+OPTION_PREFIX = "solver."
+"""In a record's inputs, every other option of the solver has this before its name."""
+GENERATED_SOURCES = ("noise", "point", *SLICE_NOISES)
 
 _DOUBLET_MASSES = ("two_kappa_mubar", "two_kappa_epsbar")
 _ONE_FLAVOUR = ("two_kappa_mu", "rho")
@@ -42,13 +43,15 @@ def _absolute(name: Any) -> str | None:
     return None if name is None else str(Path(str(name)).absolute())
 
 
-class Settings:
+class Resolver:
+    """Each public method checks one group of settings, and returns them as fields of a `Problem`."""
+
     def __init__(self, given: Mapping[str, Any], recorded: Mapping[str, Any]) -> None:
         self.given, self.recorded = (
             {name: value for name, value in each.items() if value is not None} for each in (given, recorded)
         )
 
-    def field(self) -> dict[str, Any]:
+    def gauge_field(self) -> dict[str, Any]:
         lattice = (self.given if "gauge" in self.given else self.recorded | self.given).get("lattice")
         return {
             "gauge": _absolute(self._get("gauge")),
@@ -77,11 +80,11 @@ class Settings:
         else:
             self._refuse("stilde_max", "is for the doublet, which --mubar and --epsbar select")
             values |= {"two_kappa_mu": self._masses("two_kappa_mu"), "rho": self._number("rho", 0.0)}
-        values |= {name: self._number(name, 0.0) for name in ("csw", "theta_x", "theta_y", "theta_z")}
-        return values | {"kappa": kappa, "theta_t": self._number("theta_t", 1.0)}
+        defaults = FieldCouplings(kappa=kappa).field_couplings()
+        return values | {name: self._number(name, default) for name, default in defaults.items()}
 
     def system(self) -> dict[str, Any]:
-        wants_qpqm, implying_full = self.given.get("system") == "qpqm", MADE_SOURCES[1:]
+        wants_qpqm, implying_full = self.given.get("system") == "qpqm", ("point", *SLICE_NOISES)
         if wants_qpqm and self.recorded.get("source") in implying_full:
             del self.recorded["source"]
         source, system = str(self._get("source", "noise")), self._choice("system", SYSTEMS)
@@ -124,7 +127,7 @@ class Settings:
         }
 
     def _source(self, source: str) -> dict[str, Any]:
-        values: dict[str, Any] = {"source": source if source in MADE_SOURCES else _absolute(source)}
+        values: dict[str, Any] = {"source": source if source in GENERATED_SOURCES else _absolute(source)}
         readers: dict[str, tuple[tuple[str, ...], Callable[[], Any]]] = {
             "seed": (("noise", *SLICE_NOISES), lambda: self._integer("seed", 2**64 - 1)),
             "source_time": (tuple(SLICE_NOISES), lambda: self._integer("source_time", MAX_EXTENT)),
@@ -146,8 +149,8 @@ class Settings:
     def _solver_settings(values: Mapping[str, Any]) -> dict[str, Any]:
         settings = {name: values[name] for name in ("solver", *SOLVER_FLAGS) if name in values}
         for name in values:
-            if name.startswith(OPTION):
-                if (option := name.removeprefix(OPTION)) in settings:
+            if name.startswith(OPTION_PREFIX):
+                if (option := name.removeprefix(OPTION_PREFIX)) in settings:
                     raise InputError(f"--set {option} and --{option} are the same setting: give one of them")
                 settings[option] = values[name]
         return {name: _absolute(value) if file_of(value) else value for name, value in settings.items()}

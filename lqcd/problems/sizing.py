@@ -10,12 +10,12 @@ from lqcd.device import gpu_problem
 from lqcd.device.backend import Backend
 from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES, require_even_extents
-from lqcd.geometry.lattice import AXES, MAX_EXTENT, Lattice, check_grid, choose_grid, show
+from lqcd.geometry.lattice import AXES, Lattice, check_grid, checked_extents, choose_grid, show
 from lqcd.geometry.world import World
 from lqcd.io import open_gauge
 from lqcd.io.spinors import count_spinors
 from lqcd.problems.problem import Problem
-from lqcd.problems.settings import MADE_SOURCES
+from lqcd.problems.settings import GENERATED_SOURCES
 from lqcd.solving.memory import Job
 from lqcd.solving.preparing import METHODS, require_room_for
 from solvers import checks
@@ -28,23 +28,20 @@ _SPINOR_SITE_BYTES = 192
 @dataclass(frozen=True)
 class Size:
     job: Job
-    """With all the sources in one batch."""
+    """The work of the device, with all the sources in one batch."""
     host: int
-    """Bytes of the gauge field, the sources and the solutions."""
+    """The bytes that the gauge field, the sources and the solutions take on the host."""
 
 
 def size_of(problem: Problem, backend: str, ranks: int) -> Size:
     header = open_gauge(problem.gauge_path, lattice=problem.file_extents)
     dims = tuple(extent * problem.tile for extent in header.dims)
     require_even_extents(dims)
-    if max(dims) > MAX_EXTENT:
-        raise InputError(
-            f"the lattice {show(dims)} does not fit in memory: the largest extent is {MAX_EXTENT}"
-        )
+    checked_extents(dims, "the tiled lattice does not fit in memory: its extents")
     grid = problem.grid_extents or choose_grid(dims, ranks)
     check_grid(dims, grid)
     lattice, flavours = Lattice(dims, grid), 1 + problem.doublet
-    is_file = problem.source not in MADE_SOURCES
+    is_file = problem.source not in GENERATED_SOURCES
     sources = max(1, count_spinors(problem.source) // flavours) if is_file else 1
     sources = 12 * flavours if problem.source == "point" else sources
     _check_source(problem, dims, sources)
@@ -62,7 +59,7 @@ def size_of(problem: Problem, backend: str, ranks: int) -> Size:
 
 
 def _check_source(problem: Problem, dims: tuple[int, ...], sources: int) -> None:
-    """What a dry run can tell of it."""
+    """Refuse a source that does not fit the lattice or the shifts, without building it."""
     for axis, coordinate, extent in zip(AXES, problem.source_site or (), dims, strict=False):
         checks.integer(f"the {axis} of --source-site", coordinate, 0, extent - 1)
     checks.integer("--source-time", problem.source_time or 0, 0, dims[3] - 1)

@@ -24,7 +24,7 @@ from solvers.solver import SetupProgress
 
 
 class Spectrum:
-    """Every method is collective."""
+    """Building one runs the search. Under MPI, every rank must make every call."""
 
     def __init__(self, problem: Problem, count: int, world: World, progress: SetupProgress) -> None:
         if problem.masses:

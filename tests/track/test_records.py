@@ -5,7 +5,6 @@ import sys
 import pytest
 from support import ROOT
 
-from lqcd import records
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.records import FORMAT, add_record, read_record
@@ -81,12 +80,3 @@ def test_a_faulty_record_is_refused_by_name(write, record, change, message):
 def test_other_files_are_not_records(write, text):
     with pytest.raises(InputError, match="not a record"):
         read_record(write("a.json", text))
-
-
-def test_a_document_can_be_held_to_a_layout(write, record):
-    layout = records.OUTCOME_LAYOUT | records.SETTING_LAYOUT | {"a.b?": [{"n": int, "x?": float}]}
-    whole = record() | {"a.b": [{"n": 1, "x": None}]}
-    assert records.read_document(write("a.json", whole), "thing", 1, layout=layout) == whole
-    for change in ({"a.b": [{"n": -1}]}, {"a.b": [{}]}, {"converged": 1}, {"inputs": None}):
-        with pytest.raises(InputError, match=r"^a complaint: here: "):
-            records.require_layout(whole | change, layout, "a complaint", "here")

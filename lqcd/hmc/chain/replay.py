@@ -18,7 +18,7 @@ from lqcd.io import save_gauge
 from lqcd.io.npy import write_spinor
 from lqcd.problems import provenance
 from lqcd.problems.problem import Problem
-from lqcd.problems.settings import OPTION
+from lqcd.problems.settings import OPTION_PREFIX
 from lqcd.solving.preparing import METHODS
 
 REPLAY_FILES = ("gauge.lime", "source.npy", "record.json")
@@ -46,7 +46,7 @@ def save_replay(failure: SolveFailed, folder: Path, fields: GaugeAlgebra) -> Pat
     save_gauge(gauge_path, fields.with_plaquette(failure.gauge.links))
     write_spinor(source_path, source, lattice)
     files = {"gauge": gauge_path, "source": source_path, "shifts": failure.shifts}
-    solver = {OPTION + name: value for name, value in METHODS.options_of(failure.options).items()}
+    solver = {OPTION_PREFIX + name: value for name, value in METHODS.options_of(failure.options).items()}
     solver["solver"] = METHODS.name_of(failure.options)
     problem = replace(
         Problem.resolve(asdict(failure.quarks) | solver | files),

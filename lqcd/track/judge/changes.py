@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lqcd.problems.settings import MADE_SOURCES
+from lqcd.problems.settings import GENERATED_SOURCES
 from lqcd.track.read.record_inputs import method_name, plugins_in
 from lqcd.track.runs import Run
 
@@ -96,7 +96,7 @@ def _input_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> _Diffe
                 del differences[name]
     for name in ("gauge", "source"):
         fingerprint = f"{name}_fingerprint"
-        named = name in differences and any(value in MADE_SOURCES for value in differences[name])
+        named = name in differences and any(value in GENERATED_SOURCES for value in differences[name])
         if old.get(fingerprint) and fingerprint not in differences and not named:
             differences.pop(name, None)  # the same content under another path
     # A fingerprint is worth listing only when nothing else accounts for it.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.problems.settings import MADE_SOURCES, OPTION, SOLVER_FLAGS
+from lqcd.problems.settings import GENERATED_SOURCES, OPTION_PREFIX, SOLVER_FLAGS
 
 IMPLIED: dict[str, Any] = {
     "solver": "cg",
@@ -29,7 +29,7 @@ _PLUGIN = re.compile(r"(?:.*/)?([^/]+?\.py)(:\w+)?")
 
 def is_solver_input(name: str) -> bool:
     """Whether it says how a system is solved, as against which system."""
-    return name in _SOLVER_INPUTS or name.startswith(OPTION)
+    return name in _SOLVER_INPUTS or name.startswith(OPTION_PREFIX)
 
 
 def stated(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def stated(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def names_a_file(name: str, value: Any) -> bool:
-    if not isinstance(value, str) or (name == "source" and value in MADE_SOURCES):
+    if not isinstance(value, str) or (name == "source" and value in GENERATED_SOURCES):
         return False
     return name in _DATA or names_a_plugin(name, value)
 
@@ -57,7 +57,9 @@ def method_name(solver: Any) -> str:
 
 def method_with_options(inputs: Mapping[str, Any]) -> str:
     """Iterations can be compared between two solves only if this is the same for both."""
-    options = {name: value for name, value in inputs.items() if name.startswith(OPTION) and name not in _DATA}
+    options = {
+        name: value for name, value in inputs.items() if name.startswith(OPTION_PREFIX) and name not in _DATA
+    }
     return method_name(inputs.get("solver")) + (json.dumps(options, sort_keys=True) if options else "")
 
 
@@ -88,7 +90,7 @@ def command_line(flags: Mapping[str, Any]) -> list[str]:
     for name, value in flags.items():
         text = ",".join(map(str, value)) if isinstance(value, list) else value
         text = json.dumps(text) if isinstance(text, bool) else text
-        is_option = name.startswith(OPTION)
-        flag = f"set={name.removeprefix(OPTION)}" if is_option else name.replace("_", "-")
+        is_option = name.startswith(OPTION_PREFIX)
+        flag = f"set={name.removeprefix(OPTION_PREFIX)}" if is_option else name.replace("_", "-")
         arguments.append(f"--{flag}={text}")
     return arguments

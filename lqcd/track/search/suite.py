@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
-from lqcd.problems.settings import OPTION
+from lqcd.problems.settings import OPTION_PREFIX
 from lqcd.records import DEEPEST, checked, read_bytes, require_format
 from lqcd.tmlqcd.syntax import InputFile, read_input
 from lqcd.track.judge.run_verdict import THRESHOLD, Criteria
@@ -141,7 +141,7 @@ def _case(name: str, common: dict[str, Any], own: dict[str, Any], folder: Path) 
     # Common options belong to the common solver.
     same_solver = table.get("solver") == common.get("solver") or "solver" not in common
     for each in (common, own) if same_solver else (own,):
-        flags |= _options(checked(each, _Solving, "a setting is wrong").set, OPTION)
+        flags |= _options(checked(each, _Solving, "a setting is wrong").set, OPTION_PREFIX)
     for key, value in flags.items():
         if names_a_file(key, value):
             flags[key] = str((folder / value).absolute())

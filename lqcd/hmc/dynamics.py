@@ -9,6 +9,7 @@ from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
 from lqcd.gauge.links import GaugeAlgebra, LoopSums, Stream
+from lqcd.hmc.actions.correction import CorrectionMonomial
 from lqcd.hmc.actions.inverter import Inverter, SolveEntry
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.actions.monomials import (
@@ -18,7 +19,7 @@ from lqcd.hmc.actions.monomials import (
     RatioMonomial,
     SharedParts,
 )
-from lqcd.hmc.actions.rational import CorrectionMonomial, RationalMonomial
+from lqcd.hmc.actions.rational import RationalMonomial
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.integrators import schedule
 from lqcd.hmc.settings import MONITOR, REVERSIBILITY, Determinant, GaugeAction, MonomialSettings, Settings

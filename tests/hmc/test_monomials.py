@@ -1,14 +1,12 @@
 """Actions against dense matrices from the NumPy reference, and forces against their actions."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pytest
+from hmc.dense import dense_q, odd_entries, reference_of
 from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, text
 
 from lqcd.gauge.links import Stream
 from lqcd.hmc.actions.kick import Kick
-from lqcd.reference import Reference
 
 FERMIONS = [name for name, (kind, _) in MONOMIALS.items() if kind != "GAUGE"]
 WITH_FORCE = [name for name, (kind, _) in MONOMIALS.items() if not kind.endswith("COR")]
@@ -18,23 +16,6 @@ def prepared(name, backend, dims):
     dynamics = dynamics_of(text([name], dims, TWISTED), backend)
     (monomial,), gauge = dynamics.monomials, rough_gauge(dynamics.fields)
     return dynamics, monomial, gauge, monomial.heatbath(gauge, Stream(1, 0, 4))
-
-
-def reference_of(quarks, links):
-    return Reference(links, **{name: value for name, value in asdict(quarks).items() if value is not None})
-
-
-def odd_entries(reference, shape):
-    return np.broadcast_to(reference.odd[..., None, None], shape)
-
-
-def dense_q(reference, shape):
-    odd, columns = odd_entries(reference, shape), []
-    for unit in np.eye(odd.sum()):
-        spinor = np.zeros(shape, complex)
-        spinor[odd] = unit
-        columns.append(reference.Q(spinor)[odd])
-    return np.array(columns).T
 
 
 def test_each_theta_reaches_the_operator():

@@ -92,9 +92,10 @@ class Inverter:
         gauge: GaugeField,
         source: Array,
         shifts: Sequence[float] | None = None,
+        tol: float | None = None,
     ) -> Array:
-        """(Q Q^dagger + shift)^-1 source."""
-        options = replace(monomial.solvers[phase].options, tol=self.tolerance(monomial, phase, source))
+        """(Q Q^dagger + shift)^-1 source. A relative tolerance `tol` takes the place of the monomial's."""
+        options = replace(monomial.solvers[phase].options, tol=tol or self.tolerance(monomial, phase, source))
         operator = fermion.operator(gauge) if fermion in self._used else fermion.without_setup(gauge)
         self._used.add(fermion)
         length = monomial.solvers[phase].history * (self._counted_as != MONITOR)

@@ -72,6 +72,8 @@ class Pseudofermion(Monomial):
         if any(isinstance(solver.options, Multigrid) for solver in settings.solvers.values()):
             parts.inverter.multigrid.users.append(self.fermion)
         self.phi: Array = None
+        self.heatbath_excess = 0.0
+        """The action of the latest phi less |noise|^2, for a monomial that draws it approximately."""
         # `log_det_even` is that of two flavours, and a constant without a clover term.
         self._log_weight = even_flavours / 2 if quarks.csw else 0.0
 
@@ -88,7 +90,7 @@ class Pseudofermion(Monomial):
     def heatbath(self, gauge: GaugeField, stream: Stream) -> float:
         noise = self.parts.fields.odd_noise(self.fermion.operator(gauge).shape, stream)
         self.phi = self.pseudofermion_from_noise(gauge, noise)
-        return self.parts.fields.dot(noise, noise) - self._log_det(gauge)
+        return self.parts.fields.dot(noise, noise) + self.heatbath_excess - self._log_det(gauge)
 
     def action(self, gauge: GaugeField) -> float:
         return self.pseudofermion_action(gauge) - self._log_det(gauge)
@@ -101,8 +103,15 @@ class Pseudofermion(Monomial):
     def _log_det(self, gauge: GaugeField) -> float:
         return self._log_weight * self.fermion.operator(gauge).coefficients.log_det_even
 
-    def solve(self, phase: str, gauge: GaugeField, b: Array, shifts: Sequence[float] | None = None) -> Array:
-        return self.parts.inverter.solve(self.settings, phase, self.fermion, gauge, b, shifts)
+    def solve(
+        self,
+        phase: str,
+        gauge: GaugeField,
+        b: Array,
+        shifts: Sequence[float] | None = None,
+        tol: float | None = None,
+    ) -> Array:
+        return self.parts.inverter.solve(self.settings, phase, self.fermion, gauge, b, shifts, tol)
 
 
 class DeterminantMonomial(Pseudofermion):

@@ -4,16 +4,15 @@ from collections.abc import Iterable
 
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
-from lqcd.hmc.actions.inverter import RunFailed
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.actions.monomials import Pseudofermion, SharedParts
 from lqcd.hmc.actions.zolotarev import Factors, zolotarev
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, MonomialSettings, Rational
 
-_MOST_TERMS = 50
-
 
 class ZolotarevMonomial(Pseudofermion):
+    """What the factors of R and their correction have in common."""
+
     def __init__(self, settings: MonomialSettings, parts: SharedParts, action: Rational) -> None:
         doublet = action.quarks.doublet
         super().__init__(settings, parts, action.quarks, even_flavours=(1 + doublet) * action.trace_log)
@@ -28,26 +27,24 @@ class ZolotarevMonomial(Pseudofermion):
         y, approximation = eigenvalue / (self.rational.quarks.stilde_max or 1.0), self.approximation
         return abs(1 - max(y, 0.0) ** 0.5 * approximation.norm * approximation.factors(y))
 
-    def product(self, phase: str, gauge: GaugeField, v: Array) -> Array:
-        """Apply this monomial's factors of R to v."""
-        solutions = self.solve(phase, gauge, v, (self.factors.mu**2).tolist())
-        return v + _combined(self.factors.residues(), solutions)
+    def apply_hermitian_root(self, gauge: GaugeField, v: Array) -> Array:
+        """Apply the Hermitian h with h^2 = y. For one flavour it is Q, and for the doublet Q tau_1."""
+        return self.fermion.apply_q(gauge, v[::-1] if self.rational.quarks.doublet else v)
 
 
 class RationalMonomial(ZolotarevMonomial):
     """The action phi^dagger prod_k (y + nu_k^2) / (y + mu_k^2) phi."""
 
     def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
-        # y is the square of a Hermitian q, so 1 / (q + i nu) is (q - i nu) / (y + nu^2).
-        # For one flavour q is Q, and for the doublet Q tau_1.
+        # Since y = h^2, the partial fraction 1 / (h + i nu) is (h - i nu) / (y + nu^2).
         nu, residues = self.factors.nu, self.factors.root_residues()
         solutions = self.solve(HEATBATH, gauge, noise, (nu**2).tolist())
-        weighted = _combined(residues, solutions)
-        odd_in_q = self.fermion.apply_q(gauge, weighted[::-1] if self.rational.quarks.doublet else weighted)
-        return noise + 1j * odd_in_q + _combined(residues * nu, solutions)
+        odd_in_h = self.apply_hermitian_root(gauge, combined(residues, solutions))
+        return noise + 1j * odd_in_h + combined(residues * nu, solutions)
 
     def pseudofermion_action(self, gauge: GaugeField) -> float:
-        return self.parts.fields.dot(self.phi, self.product(ACCEPTANCE, gauge, self.phi))
+        solutions = self.solve(ACCEPTANCE, gauge, self.phi, (self.factors.mu**2).tolist())
+        return self.parts.fields.dot(self.phi, self.phi + combined(self.factors.residues(), solutions))
 
     def pseudofermion_force(self, kick: Kick, step: float) -> None:
         solutions = self.solve(DERIVATIVE, kick.gauge, self.phi, (self.factors.mu**2).tolist())
@@ -56,41 +53,7 @@ class RationalMonomial(ZolotarevMonomial):
             kick.bilinear(-2 * step * residue, self.fermion, x, y)
 
 
-class CorrectionMonomial(ZolotarevMonomial):
-    """The action phi^dagger (1 + Z)^(-1/2) phi, where Z = y R^2 - 1 is small."""
-
-    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
-        return self._power(HEATBATH, gauge, 1 / 4, noise)
-
-    def pseudofermion_action(self, gauge: GaugeField) -> float:
-        return self.parts.fields.dot(self.phi, self._power(ACCEPTANCE, gauge, -1 / 2, self.phi))
-
-    def pseudofermion_force(self, kick: Kick, step: float) -> None:
-        """It acts in the accept step alone."""
-
-    def _power(self, phase: str, gauge: GaugeField, exponent: float, v: Array) -> Array:
-        """(1 + Z)^exponent v by the binomial series, to the tolerance of the solves."""
-        norm = self.parts.fields.norm
-        total, term, size = v.copy(), v, norm(v)
-        negligible = self.parts.inverter.tolerance(self.settings, phase, v) * size
-        for k in range(1, _MOST_TERMS + 1):
-            squared = self.product(phase, gauge, self.product(phase, gauge, term))
-            z_term = self.approximation.norm**2 * self.fermion.apply_q_q_dagger(gauge, squared) - term
-            term = (exponent - k + 1) / k * z_term
-            total += term
-            previous, size = size, norm(term)
-            if size * size <= negligible * previous:  # the next term, if they go on shrinking like this
-                return total
-            if size > previous:
-                break
-        raise RunFailed(
-            self.settings.name,
-            "its series does not converge, since the rational approximation is poor on this field; "
-            "widen the range from StildeMin to StildeMax, or raise DegreeOfRational",
-        )
-
-
-def _combined(weights: Iterable[float], vectors: Array) -> Array:
+def combined(weights: Iterable[float], vectors: Array) -> Array:
     terms = (float(weight) * vector for weight, vector in zip(weights, vectors, strict=True))
     total = next(terms)
     for term in terms:

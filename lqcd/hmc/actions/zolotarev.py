@@ -33,8 +33,13 @@ class Factors:
         return _residues(self.nu**2, self.mu**2)
 
     def root_residues(self) -> Reals:
-        """prod_k (q + i mu_k) / (q + i nu_k) is 1 + i sum_k s_k / (q + i nu_k)."""
+        """prod_k (h + i mu_k) / (h + i nu_k) is 1 + i sum_k s_k / (h + i nu_k)."""
         return _residues(self.mu, self.nu)
+
+    def low_pass_residues(self) -> Reals:
+        """prod_k mu_k^2 / (y + mu_k^2) is sum_k c_k / (y + mu_k^2)."""
+        poles = self.mu**2
+        return np.prod(poles / (poles - poles[:, None] + np.eye(len(poles))), axis=1)
 
 
 def _residues(above: Reals, below: Reals) -> Reals:
@@ -48,6 +53,14 @@ class Approximation:
     norm: float
     error: float
     """The largest |1 - sqrt(y) R(y)| in the range."""
+
+    @property
+    def gain(self) -> float:
+        """Relative residuals `tol` in the shifted solves change sqrt(y) R(y) v by at most gain * tol * |v|.
+
+        This holds for any spectrum, since sqrt(y) / (y + mu^2) is at most 1 / (2 mu).
+        """
+        return self.norm * float(np.sum(self.factors.residues() / (2 * self.factors.mu)))
 
     def stretched(self, most: float) -> "Approximation":
         """The same for a range that ends at `most` instead of 1."""

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from lqcd.fields.gauge import GaugeField
+from lqcd.hmc.actions.correction import CorrectionMonomial
 from lqcd.hmc.actions.inverter import RunFailed
-from lqcd.hmc.actions.rational import CorrectionMonomial, ZolotarevMonomial
+from lqcd.hmc.actions.rational import ZolotarevMonomial
 from lqcd.hmc.dynamics import Dynamics
 
 # An eigenvalue is far outside the range if it misses it by this factor, or else if the approximation's

@@ -14,17 +14,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
-from msgspec import Struct, field, to_builtins
+from msgspec import to_builtins
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.files import naming, require_writable, strict_json, write_text
 from lqcd.geometry.world import World
+from lqcd.hmc.chain.checkpoint import FORMAT, Checkpoint
 from lqcd.hmc.chain.log_lines import LOGS, OUTPUT, REVERSALS, SOLVES, header_trajectory
 from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
 from lqcd.io import open_gauge, save_gauge
 from lqcd.io.outputs import Kind, Output, check_outputs, json_with_keys
-from lqcd.records import Count, checked, require_format
+from lqcd.records import checked, require_format
 from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
 from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
@@ -35,8 +36,6 @@ from lqcd.tmlqcd.store_counter import (
     read_counter,
 )
 
-FORMAT = 2
-"""The format of a new chain's checkpoint. A chain of format 1 keeps that number; see migration.py."""
 DESCRIPTION, DESCRIPTION_FORMAT = "run.json", 1  # the format covers the logs beside it too
 
 _RUN_JSON_KIND = json_with_keys("the run.json of a chain", "format", "inputs")
@@ -44,41 +43,6 @@ _LOG_KIND = Kind("a log", lambda file: b"\0" not in file.read(1024).rstrip(b"\0"
 _ANY_KIND = Kind("a file of the chain", lambda file: True)  # for files whose content is checked elsewhere
 _SCRATCH_FILE = re.compile(r"\..*\.[0-9a-f]{32}\.part")
 _MARK = "lqcd-hmc checkpoint = "
-
-
-class Checkpoint(Struct, frozen=True, kw_only=True):
-    """Where a chain stands. It is stored as JSON in the header of the gauge field that it belongs to."""
-
-    format: int = FORMAT
-    next_trajectory: Count = field(name="trajectories")
-    log_rows: dict[str, Count] = field(name="lines")
-    physics: dict[str, Any]
-    tuning: dict[str, Any]
-    changes: list[dict[str, Any]]
-    """Where along the chain solver settings changed, and how."""
-    first_trajectory: Count = field(default=0, name="first")
-    store_counter: Count | None = field(default=None, name="store")
-    """The number of the next conf.NNNN, if the chain numbers its files as tmLQCD does."""
-    is_configuration: bool = field(default=False, name="is_stored")
-    """Whether this field was also saved as a conf.NNNN."""
-
-    @property
-    def is_empty(self) -> bool:
-        return self.next_trajectory == self.first_trajectory
-
-    @property
-    def header_number(self) -> int:
-        """The field's `trajectory nr`: the number of trajectories, or as in tmLQCD that of the last one."""
-        return self.next_trajectory - (self.store_counter is not None)
-
-    def configurations_before(self, interval: int, end: int) -> range:
-        """The numbers of the configurations that the trajectories from here to before `end` save."""
-        if not interval:
-            return range(0)
-        if self.store_counter is None:
-            return range((self.next_trajectory // interval + 1) * interval, end + 1, interval)
-        saving = range(max(1, -(-self.next_trajectory // interval)) * interval, end, interval)
-        return range(self.store_counter, self.store_counter + len(saving))
 
 
 class Folder:
@@ -210,7 +174,9 @@ class Folder:
         """Point tmLQCD's counter file at the checkpoint's field, unless it does already."""
         assert checkpoint.store_counter is not None
         file = (
-            configuration_name(checkpoint.store_counter - 1) if checkpoint.is_configuration else LATEST_FIELD
+            configuration_name(checkpoint.configuration_number)
+            if checkpoint.is_configuration
+            else LATEST_FIELD
         )
         path = self.path / COUNTER_FILES[0]
         counter = StoreCounter(checkpoint.store_counter, checkpoint.next_trajectory, file)

@@ -15,18 +15,18 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import show
 from lqcd.hmc.actions.inverter import RunFailed, SolveEntry, SolveFailed
-from lqcd.hmc.chain.folder import Checkpoint, Folder
+from lqcd.hmc.chain.checkpoint import Checkpoint
+from lqcd.hmc.chain.folder import Folder
 from lqcd.hmc.chain.log_lines import SOLVES, gauge_header, json_lines, log_lines
 from lqcd.hmc.chain.replay import environment, save_replay
 from lqcd.hmc.chain.spectra import watch_spectra
 from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge, require_room
 from lqcd.hmc.chain.tally import Tally
+from lqcd.hmc.chain.writer import Writer, open_writer
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Trajectory
 from lqcd.hmc.settings import START_KEYS, Settings
-from lqcd.io import save_gauge
 from lqcd.problems import provenance
-from lqcd.tmlqcd.file_names import configuration_name
 from lqcd.tmlqcd.measurements import measure
 from lqcd.tmlqcd.settings import is_due
 
@@ -64,13 +64,16 @@ def open_chain(
     fields = GaugeAlgebra(settings.lattice, choose_backend(backend, world), transport)
     require_room(settings, fields)
     _ = fields.transport  # one that cannot work is refused here
-    with folder.locked():
-        yield Chain(settings, fields, folder, listener)
+    with folder.locked(), open_writer(settings, fields, path) as writer:
+        yield Chain(settings, fields, folder, writer, listener)
 
 
 class Chain:
-    def __init__(self, settings: Settings, fields: GaugeAlgebra, folder: Folder, listener: Listener) -> None:
+    def __init__(
+        self, settings: Settings, fields: GaugeAlgebra, folder: Folder, writer: Writer, listener: Listener
+    ) -> None:
         self.settings, self.fields, self.folder, self.listener = settings, fields, folder, listener
+        self._writer = writer
         checkpoint = folder.read_checkpoint()
         if checkpoint and not checkpoint.is_empty:
             _require_same_physics(checkpoint.physics, settings.physics, folder.path)
@@ -98,14 +101,17 @@ class Chain:
         return self.settings.trajectories + self.trajectories * (self._checkpoint.store_counter is not None)
 
     def extend(self, length: int) -> dict[str, Any]:
-        """Run until the chain has `length` trajectories or cannot go on, and return a summary of the run."""
+        """Run until the chain has `length` trajectories or cannot go on, and return a summary of the run.
+
+        All of it is on disk when this returns. A write that fails raises its error, and ends the run.
+        """
         dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
-        dynamics.inverter.on_solve = self.listener.solved
+        dynamics.inverter.on_solve = self._after_solve
         spectra = watch_spectra(dynamics, self.listener.warn)
         self.folder.rewind(
             self._checkpoint, self.settings.save_interval, self._checkpoint.first_trajectory + length
         )
-        self._update_counter()
+        self._writer.update_counter(self._checkpoint, self.gauge, at_end=False)
         if self.trajectories < length:
             self._note_tuning()
         if self.trajectories < length or self.trajectories == 0:
@@ -121,11 +127,12 @@ class Chain:
             for spectrum in spectra:
                 spectrum.after_run(self.gauge, self.next_trajectory)
         except RunFailed as error:
+            self._writer.wait()
             self.folder.append({SOLVES: json_lines(self.next_trajectory, dynamics.inverter.entries)})
             failure = self.report_failure(error, self.folder.path, self.next_trajectory)
             for spectrum in spectra if dynamics.inverter.entries else ():  # it may explain a failed solve
                 spectrum.look(self.gauge, self.next_trajectory)
-        self._update_counter(at_end=True)
+        self._writer.update_counter(self._checkpoint, self.gauge, at_end=True)
         return {
             "folder": str(self.folder.path),
             "trajectories": self.trajectories,
@@ -192,47 +199,14 @@ class Chain:
             self.listener.warn(message)
         self._failed_measurements += measured.failures
         with dynamics.clock.timing("files"):
-            self._commit(trajectory.gauge, texts, measured.files)
+            checkpoint = self._checkpoint.one_trajectory_later(texts, settings.save_interval)
+            self._writer.begin_writing(checkpoint, trajectory.gauge, texts, measured.files)
+        self.gauge, self._checkpoint = trajectory.gauge, checkpoint
         return trajectory
 
-    def _commit(self, gauge: GaugeField, rows: Mapping[str, str], files: Mapping[str, str]) -> None:
-        """Write a finished trajectory: first its rows, then its files, and last the checkpoint."""
-        settings, before = self.settings, self._checkpoint
-        to_save = before.configurations_before(settings.save_interval, before.next_trajectory + 1)
-        checkpoint = replace(
-            before,
-            next_trajectory=before.next_trajectory + 1,
-            log_rows={name: before.log_rows.get(name, 0) + text.count("\n") for name, text in rows.items()},
-            store_counter=None if before.store_counter is None else before.store_counter + len(to_save),
-            is_configuration=bool(to_save),
-        )
-        self.folder.append(rows)
-        self.folder.write(files)
-        saved, header = (
-            self.fields.with_plaquette(gauge.links),
-            gauge_header(settings, checkpoint.header_number),
-        )
-        for number in to_save:
-            save_gauge(
-                self.folder.path / configuration_name(number), saved, bits=settings.save_bits, info=header
-            )
-        self.folder.write_checkpoint(saved, checkpoint, header)
-        self.gauge, self._checkpoint = gauge, checkpoint
-        self._update_counter()
-
-    def _update_counter(self, at_end: bool = False) -> None:
-        """Bring conf.save and nstore_counter up to the checkpoint, also after a run killed between them."""
-        settings, checkpoint = self.settings, self._checkpoint
-
-        def save(path: Path) -> None:
-            header = gauge_header(settings, checkpoint.header_number)
-            save_gauge(
-                path, self.fields.with_plaquette(self.gauge.links), bits=settings.save_bits, info=header
-            )
-
-        is_wanted = at_end or checkpoint.is_configuration or settings.saves_every_field
-        if is_wanted and checkpoint.store_counter is not None and self.trajectories:
-            self.folder.update_counter(checkpoint, save)
+    def _after_solve(self, entry: SolveEntry) -> None:
+        self._writer.raise_any_failure()  # so that a full disk does not cost a whole trajectory more
+        self.listener.solved(entry)
 
     def _note_tuning(self) -> None:
         checkpoint, tuning, number = self._checkpoint, self.settings.tuning, self.next_trajectory

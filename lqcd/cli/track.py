@@ -136,23 +136,7 @@ def compare(old: Path, new: Path, as_json: bool, **options: Any) -> int:
 @_backend
 @_plugin
 @json_option
-def explain(
-    records: tuple[Path, ...],
-    old_input: Path | None,
-    new_input: Path | None,
-    run: str | None,
-    threshold: float,
-    time_threshold: float | None,
-    pairing: str,
-    timeout: float | None,
-    work: Path | None,
-    fresh: bool,
-    patterns: _Texts,
-    ignore: _Texts,
-    backend: str | None,
-    plugins: tuple[Path, ...],
-    as_json: bool,
-) -> int:
+def explain(records: tuple[Path, ...], run: str | None, as_json: bool, **options: Any) -> int:
     """Find the inputs behind a regression, by experiment.
 
     Replays the records OLD and NEW, and swaps their inputs until the culprits are found. With --run, it
@@ -165,37 +149,26 @@ def explain(
       lqcd-solve --mu 0.004 --updates delta --pipeline 1 --recurrence meurant --json > new.json
       lqcd-track explain old.json new.json
     """
+    criteria = Criteria(options["threshold"], options["time_threshold"], options["pairing"])
+    inputs, bar = (options["old_input"], options["new_input"]), progress_bar(desc="experiments", unit=" runs")
     if run is None and len(records) == 2:
-        from lqcd.track.search import explain_records
+        from lqcd.track.search.explain_records import explain as explain_records
 
-        _refuse(
-            "without --run",
-            "old_input",
-            "new_input",
-            "pairing",
-            "timeout",
-            "work",
-            "fresh",
-            "patterns",
-            "ignore",
-        )
-        with progress_bar(desc="experiments", unit=" solves") as bar:
-            options: dict[str, Any] = {"time_threshold": time_threshold, "plugins": plugins}
-            document = explain_records.explain(
-                *records, threshold, backend, lambda _: bar.update(), **options
+        _refuse("without --run", "old_input", "new_input", "pairing", "timeout", "work", "fresh")
+        _refuse("without --run", "patterns", "ignore")
+        with bar:
+            document = explain_records(
+                *records, criteria, options["backend"], options["plugins"], _counting(bar)
             )
-    elif run is not None and old_input and new_input and not records:
+    elif run is not None and all(inputs) and not records:
         from lqcd.track.search.explain_input_files import explain_inputs
         from lqcd.track.search.user_command import Command
 
         _refuse("with --run", "backend", "plugins")
-        command, criteria = (
-            Command(run, timeout, Reading(patterns, ignore)),
-            Criteria(threshold, time_threshold, pairing),
-        )
-        with progress_bar(desc="experiments", unit=" runs") as bar:
+        command = Command(run, options["timeout"], Reading(options["patterns"], options["ignore"]))
+        with bar:
             document = explain_inputs(
-                old_input, new_input, command, criteria, work, fresh, lambda _: bar.update()
+                *inputs, command, criteria, options["work"], options["fresh"], _counting(bar)
             )
     else:
         raise InputError("explain takes either two records, or --old-input, --new-input and --run")
@@ -252,7 +225,7 @@ def check(
         pages = [Output("--junit", junit, JUNIT_XML), Output("--markdown", markdown, ci_pages.SUMMARY)]
         check_outputs(pages, [*reads, baseline_path(path), history], force)
     with progress_bar(total=len(cases), unit=" problems") as bar:
-        checker = Checker(path, cases, history, work, lambda _: bar.update())
+        checker = Checker(path, cases, history, work, _counting(bar))
         result = checker.update(bool(only), force) if update else checker.check()
     if not isinstance(result, Comparison):
         return _show(result, as_json, text.describe_update)
@@ -307,7 +280,7 @@ def bisect(
     else:
         raise InputError("bisect takes either a record, a suite or --run")
     with progress_bar(desc="commits tried", unit=" commits") as bar:
-        document = find_commit(tried, **options, progress=lambda _: bar.update())
+        document = find_commit(tried, **options, progress=_counting(bar))
     return _show(document, as_json, text.describe_bisection)
 
 
@@ -372,6 +345,10 @@ def _refuse(circumstance: str, *names: str) -> None:
 def _reading(paths: Iterable[Path]) -> "tqdm[Any]":
     size = sum(path.stat().st_size for path in paths if path.is_file())
     return progress_bar(total=size or None, desc="reading", unit="B", unit_scale=True, delay=1)
+
+
+def _counting(bar: "tqdm[Any]") -> Callable[[Any], object]:
+    return lambda _: bar.update()
 
 
 def _show(document: dict[str, Any], as_json: bool, describe: Callable[[Any], str]) -> int:

@@ -42,6 +42,7 @@ class Checkout(Repository):
             shutil.copytree(
                 ROOT / package, root / package, ignore=shutil.ignore_patterns("__pycache__", "data")
             )
+        shutil.copy(ROOT / "pyproject.toml", root)
         (root / "runs").mkdir()
         shutil.copy(SMALL, root / "runs/field.lime")
         (root / "runs/suite.toml").write_text(SUITE)
@@ -90,6 +91,11 @@ def repo(tmp_path_factory):
     repo.edit("solvers/cg/classic.py", "beta = -alpha", "beta = -0.2 * alpha")
     repo.commit("code")
     repo.commit("last")
+    repo.git("checkout", repo.commits["idle"])
+    (repo.root / "lqcd/cli/solve.py").rename(repo.root / "lqcd/moved.py")
+    repo.edit("pyproject.toml", "lqcd.cli.solve:main", "lqcd.moved:main")
+    repo.commit("moved")
+    repo.git("checkout", "-")
     return repo
 
 
@@ -124,6 +130,13 @@ def test_bisect_skips_what_does_not_run_and_leaves_the_checkout_alone(repo):
     assert (result["problem"], result["commit"]) == ("fixed", None)
     assert result["candidates"] == [repo.commits["no package"], repo.commits["code"]]
     assert repo.state() == before
+
+
+def test_bisect_finds_a_commits_entry_point_in_its_pyproject(repo):
+    result = bisect(
+        repo.root / "runs/suite.toml", repo.commits["idle"], repo.commits["moved"], repo.root, ["fixed"]
+    )
+    assert [step["verdict"] for step in result["steps"]] == ["good", "good"]
 
 
 def test_bisect_between_neighbours(repo):

@@ -1,14 +1,14 @@
 """The verdict on two runs."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
-from lqcd.errors import InputError
+from lqcd.records import checked
 from lqcd.track.judge.chain_drift import apart_from
 from lqcd.track.judge.changes import changes_between
 from lqcd.track.judge.partners import name_last_solves, pair_solves, partner_keys, trajectories
@@ -19,6 +19,7 @@ from solvers import checks
 THRESHOLD = 1.05
 PAIRINGS = ("auto", "solves", "distributions")
 
+_Ratio: Any = Annotated[float, Meta(ge=1, le=1e300)]
 _WRONG_RESIDUE = 1e6
 """Times the worst squared residue of the old run."""
 _DEVICE = ("backend", "device", "architecture", "ranks", "local_lattice")
@@ -36,8 +37,8 @@ class Criteria:
 
     def __post_init__(self) -> None:
         for name, ratio in (("threshold", self.threshold), ("time-threshold", self.time_threshold)):
-            if ratio is not None and not 1 <= ratio < math.inf:
-                raise InputError(f"{name} is a ratio of new to old and must be at least 1, not {ratio}")
+            if ratio is not None:
+                checked(float(ratio), _Ratio, f"{name} is a ratio of new to old and must be at least 1")
         checks.choice("pairing", self.pairing, PAIRINGS)
 
 

@@ -1,5 +1,6 @@
 """The result of `check` as CI systems show it: JUnit XML, and a Markdown summary."""
 
+import html
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,6 @@ from lqcd.track.present import text
 SUMMARY = beginning_with("a summary of lqcd-track check", rb"## Solver iterations")
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def junit_xml(comparison: Comparison, suite: str) -> str:
@@ -28,9 +28,8 @@ def junit_xml(comparison: Comparison, suite: str) -> str:
         if summary["time"]:
             case.set("time", str(summary["time"]["new_seconds"]))
         if part.regressed:
-            element = ElementTree.SubElement(
-                case, "failure", message=_plain(" ".join(text.headline(summary)))
-            )
+            headline = _plain(" ".join(text.headline(summary)))
+            element = ElementTree.SubElement(case, "failure", message=headline)
         else:
             element = ElementTree.SubElement(case, "system-out")
         element.text = "\n".join(map(_plain, text.describe_comparison(part).split("\n")))
@@ -75,7 +74,7 @@ def _row(*cells: Any) -> str:
 
 
 def _escaped(words: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _plain(words)).translate(_ENTITIES)
+    return html.escape(_MARKUP.sub(r"\\\g<0>", _plain(words)), quote=False)
 
 
 def _plain(words: str) -> str:

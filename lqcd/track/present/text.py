@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
 from lqcd.track.judge.changes import GROUPS
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.solve_verdicts import MeanMatch
@@ -241,19 +243,10 @@ def _changes(summary: _Document) -> str:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], total: int = 0) -> str:
-    cells = [[_cell(item) for item in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(isinstance(item, int) for item in column) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    ]
-    if total > len(rows):
-        lines.append(f"... and {total - len(rows)} more, which --json lists")
-    return "\n".join(lines)
+    sides = ["right" if int in map(type, column) else "left" for column in zip(*rows, strict=True)]
+    cells = [list(map(_cell, row)) for row in (header, *rows)]
+    table = tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True)
+    return table + f"\n... and {total - len(rows)} more, which --json lists" * (total > len(rows))
 
 
 def _cell(item: Any) -> str:

@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 from msgspec import Meta, Struct
 
 from lqcd.errors import InputError
@@ -95,13 +97,10 @@ def _method(inputs: dict[str, Any], monomial: str, phase: str) -> str:
 
 def _read_rows(run: Run) -> None:
     for line in _lines(run.path / "output.data"):
-        try:
+        with suppress(ValueError, msgspec.ValidationError):  # A header, a remark, or a row that was cut off.
             number, plaquette, dh, _ = line.split(maxsplit=3)
-            trajectory, values = int(number), (float(plaquette), float(dh))
-        except ValueError:  # a header, a remark, or a row that was cut off
-            continue
-        if 0 <= trajectory < 2**31:
-            for name, value in zip(("plaquette", "dH"), values, strict=True):
+            trajectory = msgspec.convert(int(number), _Trajectory)
+            for name, value in {"plaquette": float(plaquette), "dH": float(dh)}.items():
                 run.curves[name, ""].add(trajectory, value)
 
 

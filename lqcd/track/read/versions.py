@@ -1,8 +1,8 @@
 """From a path to runs: a record, a folder of records, an lqcd-hmc output folder, or a log."""
 
 import json
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lqcd.errors import InputError
@@ -14,8 +14,7 @@ from lqcd.track.read.records import record_run
 from lqcd.track.read.tmlqcd_settings import flatten, iteration_limits
 from lqcd.track.runs import Run
 
-_OBJECT_START = re.compile(r'\s*\{\s*"')
-_PEEKED_CHARACTERS = 2**20
+_LARGEST_RECORD_BY_CONTENT = 8 * 2**20
 
 
 def read_versions(
@@ -71,18 +70,10 @@ def _read_own(path: Path, reading: Reading) -> list[Run]:
 
 
 def _is_record(path: Path) -> bool:
-    """Under another name than *.json, a record is one JSON object. A log may only begin with one."""
+    """A record is named *.json, or else is one JSON object with a format number."""
     if path.suffix.lower() == ".json":
         return True
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        start = file.read(_PEEKED_CHARACTERS)
-    if not _OBJECT_START.match(start):
-        return False
-    try:
-        return "format" in json.loads(start)
-    except json.JSONDecodeError as error:
-        return error.msg != "Extra data" and '"format"' in start and '"converged"' in start
-    except (ValueError, RecursionError):
-        return False
+    with suppress(ValueError, TypeError, RecursionError):
+        is_small_file = path.is_file() and path.stat().st_size <= _LARGEST_RECORD_BY_CONTENT
+        return is_small_file and "format" in json.loads(path.read_bytes())
+    return False

@@ -10,17 +10,16 @@ from typing import Any
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import check_fingerprints
-from lqcd.records import read_record
+from lqcd.records import checked, read_record
 from lqcd.track.judge.run_verdict import Criteria
 from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable, stated
 from lqcd.track.runs import Run
 from lqcd.track.search.first_bad_commit import CommitSearch, Finding, Measure, Step
 from lqcd.track.search.git import git, switch, worktree
 from lqcd.track.search.kept_runs import kept_runs
-from lqcd.track.search.lqcd_checkout import Checkout, DoesNotRun
+from lqcd.track.search.lqcd_checkout import Checkout
 from lqcd.track.search.suite import Case, read_suite
-from lqcd.track.search.user_command import INPUT, Command
-from solvers import checks
+from lqcd.track.search.user_command import INPUT, Command, Timeout
 
 SOLVE_TIMEOUT = 600.0
 
@@ -42,8 +41,7 @@ def bisect(
     fresh: bool = False,
 ) -> dict[str, Any]:
     """Bisect on a command, a record's problem, or the first problem of a suite (*.toml) that regresses."""
-    if timeout is not None:
-        checks.number("--timeout", timeout, above=0, below=10**6 + 1)
+    checked(timeout, Timeout, "--timeout is wrong")
     is_suite = isinstance(target, Path) and target.suffix.lower() == ".toml"
     if only and not is_suite:
         raise InputError("--only applies only to a suite")
@@ -108,15 +106,12 @@ def _statements(checkout: Checkout, flags: dict[str, Any], ends: Iterable[str]) 
 
     The record may date from either end, so leave out the defaults of each in turn.
     """
-    statements = []
+    flag_sets = []
     for commit in ends:
         switch(checkout.root, commit)
-        try:
-            statements.append(checkout.without_defaults(flags))
-        except DoesNotRun:
-            continue
-    statements.append(flags)
-    return [each for index, each in enumerate(statements) if each not in statements[:index]]
+        flag_sets.append(checkout.without_defaults(flags))
+    flag_sets.append(flags)
+    return [each for index, each in enumerate(flag_sets) if each not in flag_sets[:index]]
 
 
 def _bisect_command(

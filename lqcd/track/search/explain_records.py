@@ -1,6 +1,5 @@
 """Finding the inputs behind a regression by swapping them between two records."""
 
-import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from lqcd.problems.settings import SOLVER_FLAGS
 from lqcd.records import read_record
 from lqcd.track.judge.changes import changes_between
 from lqcd.track.judge.comparison import Comparison
-from lqcd.track.judge.run_verdict import THRESHOLD, Criteria, Pair
+from lqcd.track.judge.run_verdict import Criteria, Pair
 from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable
 from lqcd.track.read.records import record_run
 from lqcd.track.runs import Run
@@ -23,17 +22,15 @@ _FLAVOUR_INPUTS = ("two_kappa_mubar", "two_kappa_epsbar", "two_kappa_mu", "rho",
 
 
 def explain(
-    old: str | os.PathLike[str],
-    new: str | os.PathLike[str],
-    threshold: float = THRESHOLD,
+    old: Path,
+    new: Path,
+    criteria: Criteria | None = None,
     backend: str | None = None,
-    progress: Callable[[Experiment], object] = lambda experiment: None,
-    *,
-    time_threshold: float | None = None,
     plugins: Collection[Path] = (),
+    progress: Callable[[Experiment], object] = lambda experiment: None,
 ) -> dict[str, Any]:
     """The document of `compare` for two records, with `culprits`, `experiments` and a `conclusion`."""
-    lab = _Lab(Path(old), Path(new), Criteria(threshold, time_threshold), backend, plugins, progress)
+    lab = _Lab(old, new, criteria or Criteria(), backend, plugins, progress)
     if not lab.pair.matches:
         raise InputError(f"{old} and {new} have no solve in common")
     document = Comparison([lab.pair]).document() | {"culprits": [], "experiments": lab.experiments}

@@ -10,16 +10,18 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import psutil
+from msgspec import Meta
 
 from lqcd.errors import InputError
+from lqcd.records import checked
 from lqcd.track.read.logs import Reading
 from lqcd.track.search.git import outside_git
-from solvers import checks
 
 INPUT = "{input}"
+Timeout: Any = Annotated[float, Meta(gt=0, le=1e6)] | None
 
 _QUOTED_INPUT = re.compile(r"""(["']?)\{input\}\1""")
 _WORD_BREAKS = re.compile(r"""[\s;&|<>()'"=]+""")
@@ -39,8 +41,7 @@ class Command:
     def __post_init__(self) -> None:
         if not self.text.strip() or "\0" in self.text:
             raise InputError("the command to run is empty, or has a NUL in it")
-        if self.timeout is not None:
-            checks.number("timeout", self.timeout, above=0)
+        checked(self.timeout, Timeout, "the timeout is wrong")
 
     def words(self) -> list[str]:
         """The words that may be the names of files, with ~ and variables expanded."""

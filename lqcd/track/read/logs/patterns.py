@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lqcd.errors import InputError
-from lqcd.track.read.logs.dialect import RESIDUAL_SLACK
+from lqcd.track.read.logs.dialect import COUNT, RESIDUAL_SLACK
 from lqcd.track.read.logs.ledger import Ledger
 
 _MEANINGS = ("iterations", "trajectory", "error")
 _GROUPS = (*_MEANINGS, "name", "residual", "target", "failed", "seconds")
-_MOST_COUNT = 10**9
 
 
 class Patterns:
@@ -67,7 +66,7 @@ def _enter(groups: Mapping[str, str], line: str, log: Ledger) -> None:
 
 
 def _count(text: str) -> int:
-    if not (text.strip().isdecimal() and int(text) < _MOST_COUNT):
+    if not re.fullmatch(COUNT, text.strip()):
         raise ValueError(f"{text[:40]!r} is not a count")
     return int(text)
 

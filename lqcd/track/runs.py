@@ -1,4 +1,4 @@
-"""What the tracker knows of a run, whichever file it came from."""
+"""A run is a sequence of solves with its inputs, code and environment, whichever file it was read from."""
 
 import math
 from array import array
@@ -13,21 +13,21 @@ from lqcd.errors import InputError
 from lqcd.records import History
 
 Owner = tuple[str, str]
-"""Monomial and phase."""
-Key = tuple[str, str, str]
-"""Monomial, phase and part. The part is empty, PASS, RETRY, the refinement of one shift, or one mass."""
+"""The monomial that asked for a solve, and the phase: heatbath, derivative or acc."""
+SolveKind = tuple[str, str, str]
+"""Solves are compared if they have the same monomial, phase and part. A plain solve has the part ""."""
 Part = tuple[str, int, bool]
-"""Part, iterations, and whether it converged."""
+"""The name of a part (such as PASS, a shift's refinement or a mass), its iterations, and if it converged."""
 
 UNNAMED: Owner = ("", "")
 PASS = "multi-shift pass"
 RETRY = "retry"
-"""A second attempt at a solve that failed. It has no partner: the first attempt is what counts."""
+"""A second attempt at a solve that failed. It is never compared, since the first attempt is what counts."""
 UNREAD_FAILURE = "failure in an unknown dialect"
 """Stands for a line of a log that no dialect reads, but that says that a solver did not converge."""
 ABORTED: Part = ("", 0, False)
 NO_TRAJECTORY = -1
-MOST_KEYS = 100_000
+MOST_KINDS = 100_000
 MOST_HISTORY_POINTS = 2_000_000
 
 
@@ -39,27 +39,27 @@ def mass(two_kappa_mu: float) -> str:
     return f"two_kappa_mu={two_kappa_mu:.12g}"
 
 
-def key_name(key: Key, label: str = "") -> str:
-    return " ".join(filter(None, (label, *key))) or "solve"
+def kind_name(kind: SolveKind, label: str = "") -> str:
+    return " ".join(filter(None, (label, *kind))) or "solve"
 
 
 @dataclass(slots=True)
 class Details:
-    """What is known of only some solves."""
+    """The facts that only some records and logs give about a solve."""
 
     history: History | None = None
     right_hand_side: int = 0
-    """Its number among those that were solved together."""
+    """The number of this right-hand side among those that were solved together."""
     check: tuple[float, float] | None = None
     """The squared residue that the calling program found afterwards, and the squared target or NaN."""
     method: str = ""
     applications: int | None = None
-    """Of the fine operator."""
+    """How often the fine operator was applied."""
     refreshes: int = 0
     """How often a multigrid set-up was made or renewed for it."""
 
 
-class Solve(Struct, gc=False):  # made several times faster than a dataclass
+class Solve(Struct, gc=False):  # A Struct is made several times faster than a dataclass.
     """One call of a solver. A multi-shift solve has several parts, the pass first."""
 
     parts: list[Part]
@@ -70,7 +70,7 @@ class Solve(Struct, gc=False):  # made several times faster than a dataclass
 
 
 class Series:
-    """The solves of one key in order of occurrence, as columns: a log may hold millions."""
+    """The solves of one kind, in order. They are stored as columns, since a log may hold millions."""
 
     def __init__(self) -> None:
         self.iterations = array("i")
@@ -78,13 +78,13 @@ class Series:
         self.seconds = array("f")
         self.trajectory = array("i")
         self.position = array("i")
-        # What only some solves have.
+        # The columns above have a row for every solve. Those below have one only where it is known.
         self.methods: set[str] = set()
         self.applications = array("q")
         self.histories: dict[int, tuple[History, int]] = {}
-        """With the number of the right-hand side."""
+        """By row: the residual history, and the number of the right-hand side."""
         self.refreshed = array("i")
-        """A solve's row, once for each refresh before it."""
+        """The row of a solve stands here once for each multigrid set-up that was made for it."""
         self.checked = array("i")
         self.residues = array("f")
         self.targets = array("f")
@@ -113,19 +113,19 @@ class Run:
     kind: Literal["record", "log", "hmc"]
     label: str = ""
     problem: str = ""
-    """Its name in a suite."""
+    """The name of its problem in a suite, if it has one."""
     inputs: dict[str, Any] | None = None
     printed: dict[str, set[Any]] = field(default_factory=dict)
     """The few inputs that a log shows, with every value that each took."""
     code: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
-    series: dict[Key, Series] = field(default_factory=dict)
+    series: dict[SolveKind, Series] = field(default_factory=dict)
     nameless: list[Solve] = field(default_factory=list)
     """The last solves of a log that ends before the line that would name them."""
     error: str | None = None
-    """What it ended in."""
+    """The error in which the run ended."""
     curves: dict[tuple[str, str], Curve] = field(default_factory=lambda: defaultdict(Curve))
-    """By quantity and monomial. That of "plaquette" and "dH" is empty."""
+    """By quantity and monomial. For "plaquette" and "dH" the monomial is the empty string."""
     is_text: bool = True
     unread_lines: int = 0
     """How many lines of a log look like a solver's and were not understood."""
@@ -149,7 +149,7 @@ class Run:
                 series.seconds.append(seconds)
                 series.trajectory.append(solve.trajectory)
                 series.position.append(position)
-                seconds, details = math.nan, None  # they cover the whole solve, and go with its first part
+                seconds, details = math.nan, None  # These describe the whole solve, so they count once.
         self.solve_count += len(solves)
 
     @property
@@ -166,10 +166,10 @@ class Run:
         named = sum(series.converged.count(False) for series in self.series.values())
         return named + sum(not converged for solve in self.nameless for *_, converged in solve.parts)
 
-    def _new_series(self, key: Key) -> Series:
-        if len(self.series) == MOST_KEYS:
-            raise InputError(f"{self.path} has more than {MOST_KEYS} different names of solves")
-        return self.series.setdefault(key, Series())
+    def _new_series(self, kind: SolveKind) -> Series:
+        if len(self.series) == MOST_KINDS:
+            raise InputError(f"{self.path} has more than {MOST_KINDS} different names of solves")
+        return self.series.setdefault(kind, Series())
 
     def _add_details(self, series: Series, details: Details) -> None:
         if details.history and self.history_points < MOST_HISTORY_POINTS:

@@ -227,6 +227,11 @@ def test_a_page_never_replaces_the_gauge_field_of_a_problem(track, tmp_path, wri
         track("check", write("suite.toml", SUITE), "--junit", field, "--force")
 
 
+def test_the_default_suite_is_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert suite.default_suite() == ROOT / "runs/suite.toml"
+
+
 def test_a_huge_file_is_refused_as_a_suite_unread(write, monkeypatch):
     os.truncate(path := write("conf.0100", ""), 2**31)
     monkeypatch.delattr("pathlib.Path.open")

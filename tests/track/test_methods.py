@@ -8,7 +8,7 @@ import pytest
 from lqcd.errors import InputError
 from lqcd.problems.problem import Problem
 from lqcd.track import compare
-from lqcd.track.read.record_inputs import command_line, replayable
+from lqcd.track.read.record_inputs import command_line, inputs_to_replay
 from lqcd.track.search import explain_records
 from lqcd.track.search.suite import read_suite
 
@@ -128,7 +128,9 @@ def test_a_record_alone_never_runs_a_plugin(track, write, record, inputs):
 
 def test_the_plugin_that_runs_is_the_file_that_the_user_named(record):
     recorded = record(solver="/elsewhere/mine.py:Mine")
-    assert replayable(recorded, Path("a.json"), [Path("/here/mine.py")])["solver"] == "/here/mine.py:Mine"
+    assert (
+        inputs_to_replay(recorded, Path("a.json"), [Path("/here/mine.py")])["solver"] == "/here/mine.py:Mine"
+    )
 
 
 def test_options_reach_another_commit_as_flags():

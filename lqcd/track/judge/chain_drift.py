@@ -14,9 +14,9 @@ Floats = NDArray[np.float64]
 _SAME_PLAQUETTE = 2e-6
 _OTHER_FIELD = 1e-3
 _FEWEST_TO_TELL = 4
-_ERRATIC = 0.01
+_STEADY_RATIO = 0.01
 _USUAL_SCATTER = 0.05
-"""Of a count between trajectories. It weighs as much as two trajectories, and so decides in short chains."""
+"""The assumed relative scatter of a count. It weighs as much as two trajectories, so short chains use it."""
 _LARGEST_AUTOCORRELATION = 0.9
 
 
@@ -33,13 +33,13 @@ def apart_from(old: Run, new: Run) -> int | None:
         return 0 if are_ours or longest >= _FEWEST_TO_TELL else None
     numbers, gaps = _plaquette_gaps(old, new)
     if not len(numbers):
-        return 0 if _is_erratic(old, new) else None
+        return 0 if _ratio_jumps(old, new) else None
     parted = np.flatnonzero(gaps > _SAME_PLAQUETTE)
     if not len(parted) or longest == 1:
         return None
     if parted[0] == 0 and (gaps[0] > _OTHER_FIELD or not are_ours):
         return 0
-    first = int(numbers[parted[0]]) + 1  # the one before still began on the same field
+    first = int(numbers[parted[0]]) + 1  # The trajectory before still began on the same field.
     return first if first <= shared[-1] else None
 
 
@@ -51,15 +51,15 @@ def _plaquette_gaps(old: Run, new: Run) -> tuple[Indices, Floats]:
     return numbers, abs(np.nan_to_num(before.values)[in_old] - np.nan_to_num(after.values)[in_new])
 
 
-def _is_erratic(old: Run, new: Run) -> bool:
+def _ratio_jumps(old: Run, new: Run) -> bool:
     """On the same fields the ratio of two counts is steady, even where one is a regression."""
-    totals = {key: np.asarray(series.iterations).sum() for key, series in old.series.items()}
+    totals = {kind: np.asarray(series.iterations).sum() for kind, series in old.series.items()}
     noticeable = sum(totals.values()) / 10
-    for key in totals:
-        if key in new.series and (totals[key] >= noticeable or totals[key] == max(totals.values())):
-            before, after = (_by_trajectory(run.series[key], "iterations") for run in (old, new))
+    for kind in totals:
+        if kind in new.series and (totals[kind] >= noticeable or totals[kind] == max(totals.values())):
+            before, after = (_by_trajectory(run.series[kind], "iterations") for run in (old, new))
             ratios = _log_ratios(before, after)
-            if len(ratios) > _FEWEST_TO_TELL and np.median(abs(np.diff(ratios))) > _ERRATIC:
+            if len(ratios) > _FEWEST_TO_TELL and np.median(abs(np.diff(ratios))) > _STEADY_RATIO:
                 return True
     return False
 
@@ -92,10 +92,10 @@ def _log_ratios(old: tuple[Indices, Floats], new: tuple[Indices, Floats]) -> Flo
 
 
 def _error_of_mean(values: NDArray[Any], length: int, usual: float) -> float:
-    """Over `length` trajectories that scatter as `values` do, with exponential autocorrelation."""
+    """The error of a mean over `length` trajectories that scatter and are correlated as `values` are."""
     count, deviations = len(values), values - values.mean()
     squares = float(deviations @ deviations)
     rho = float(deviations[1:] @ deviations[:-1]) / squares if squares else 0.0
-    rho = min(max(rho + (1 + 3 * rho) / count, 0), _LARGEST_AUTOCORRELATION)  # Kendall's correction of bias
+    rho = min(max(rho + (1 + 3 * rho) / count, 0), _LARGEST_AUTOCORRELATION)  # Kendall's bias correction
     independent = max(1, length * (1 - rho) / (1 + rho))
     return math.sqrt((squares + 2 * usual**2) / (count + 1) / independent)

@@ -58,7 +58,9 @@ def changes_between(old: Run, new: Run) -> Changes:
     for name, values in _differences(old.code, new.code).items():
         if None not in values and not (name.endswith("commit") and _same_commit(*values)):
             changes.code[name] = values
-    if not (_identified(old.code) and _identified(new.code) and old.code.keys() == new.code.keys()):
+    if not (
+        _is_known_exactly(old.code) and _is_known_exactly(new.code) and old.code.keys() == new.code.keys()
+    ):
         changes.unknown.add("code")
 
     shared = old.environment.keys() & new.environment.keys()
@@ -98,7 +100,7 @@ def _input_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> _Diffe
         fingerprint = f"{name}_fingerprint"
         named = name in differences and any(value in GENERATED_SOURCES for value in differences[name])
         if old.get(fingerprint) and fingerprint not in differences and not named:
-            differences.pop(name, None)  # the same content under another path
+            differences.pop(name, None)  # This is the same content under another path.
     # A fingerprint is worth listing only when nothing else accounts for it.
     if differences.keys() & _SOURCE_ORIGINS:
         differences.pop("source_fingerprint", None)
@@ -129,6 +131,6 @@ def _same_commit(old: Any, new: Any) -> bool:
     return len(shorter) >= 7 and longer.startswith(shorter)
 
 
-def _identified(code: Mapping[str, Any]) -> bool:
+def _is_known_exactly(code: Mapping[str, Any]) -> bool:
     edited = any(value for name, value in code.items() if name.endswith("dirty"))
     return bool(code) and None not in code.values() and not edited

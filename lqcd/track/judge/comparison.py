@@ -1,4 +1,4 @@
-"""The verdict on two sets of runs, as a document."""
+"""Comparing two versions, each of which may hold many runs, and collecting the verdicts in one document."""
 
 import json
 import os
@@ -16,11 +16,11 @@ from lqcd.errors import InputError
 from lqcd.files import strict_json
 from lqcd.track.judge.changes import merged
 from lqcd.track.judge.partners import occurrences, pair_records
-from lqcd.track.judge.run_verdict import THRESHOLD, Criteria, Pair
-from lqcd.track.judge.solve_verdicts import Mask, Match, MeanMatch, solve_names
+from lqcd.track.judge.run_verdict import THRESHOLD, Criteria, RunPair
+from lqcd.track.judge.solve_verdicts import Mask, PairedMeans, PairedSolves, solve_names
 from lqcd.track.read.logs import Reading
 from lqcd.track.read.versions import read_versions
-from lqcd.track.runs import Key, Run, Series
+from lqcd.track.runs import Run, Series, SolveKind
 
 _SLOWER = 1.1
 _BATCH = 10_000
@@ -47,7 +47,7 @@ def compare(
     versions = read_versions([Path(old), Path(new)], input_pair(old_input, new_input), reading)
     before, after = versions
     partners = [(0, 0)] if len(before) == len(after) == 1 else pair_records(before, after)
-    pairs = [Pair(before[i], after[j], criteria) for i, j in partners]
+    pairs = [RunPair(before[i], after[j], criteria) for i, j in partners]
     if not any(pair.matches or pair.new.error for pair in pairs):
         raise InputError(f"{old} and {new} have no solve in common")
     comparison = Comparison(pairs)
@@ -66,16 +66,16 @@ def input_pair(old: _StrPath | None, new: _StrPath | None) -> list[Path | None]:
 class Comparison:
     """The result of `compare`: see `regressed`, `cause`, `solves()` and `document()`."""
 
-    pairs: Sequence[Pair]
+    pairs: Sequence[RunPair]
     alone: list[tuple[str, Run]] = field(default_factory=list)
-    """Records without a partner, and the side that each is on."""
+    """The records that have no partner, each with its side, "old" or "new"."""
     always_label: bool = False
 
     @property
     def regressed(self) -> bool:
-        """Also if the new run ends in an error, or has a failed solve without a partner."""
-        failed_alone = any(run.error or run.failed_solves for side, run in self.alone if side == "new")
-        return failed_alone or any(pair.regressed for pair in self.pairs)
+        """Whether a solve regressed, a new run ends in an error, or a solve without a partner failed."""
+        unpaired_failures = any(run.error or run.failed_solves for side, run in self.alone if side == "new")
+        return unpaired_failures or any(pair.regressed for pair in self.pairs)
 
     @property
     def cause(self) -> str | None:
@@ -91,11 +91,11 @@ class Comparison:
 
     def unmatched(self) -> Iterator[dict[str, Any]]:
         """`{name, side, iterations, converged}` for each solve that has no partner."""
-        for side, label, key, series, free in self._left_over():
+        for side, label, kind, series, free in self._unpaired():
             occurrence = occurrences(series)
             for start in range(0, len(free), _BATCH):
                 batch = start + np.flatnonzero(free[start : start + _BATCH])
-                names = solve_names(label, key, series, batch, occurrence[batch])
+                names = solve_names(label, kind, series, batch, occurrence[batch])
                 for name, index in zip(names, batch.tolist(), strict=True):
                     iterations, converged = series.iterations[index], bool(series.converged[index])
                     yield {"name": name, "side": side, "iterations": iterations, "converged": converged}
@@ -163,7 +163,7 @@ class Comparison:
         yield "\n}\n"
 
     @cached_property
-    def matches(self) -> list[tuple[str, Match]]:
+    def matches(self) -> list[tuple[str, PairedSolves]]:
         return [
             (label, match)
             for label, pair in zip(self._labels, self.pairs, strict=True)
@@ -186,37 +186,37 @@ class Comparison:
         for label, pair in zip(self._labels, self.pairs, strict=True):
             yield from (("old", label, pair.old), ("new", label, pair.new))
 
-    def _left_over(self) -> Iterator[tuple[str, str, Key, Series, Mask]]:
+    def _unpaired(self) -> Iterator[tuple[str, str, SolveKind, Series, Mask]]:
         for side, run in self.alone:
-            for key, series in run.series.items():
-                yield side, run.label, key, series, np.ones(len(series), bool)
+            for kind, series in run.series.items():
+                yield side, run.label, kind, series, np.ones(len(series), bool)
         for label, pair in zip(self._labels, self.pairs, strict=True):
             for side in ("old", "new"):
-                for key, series, free in pair.left_over(side):
-                    yield side, label, key, series, free
+                for kind, series, free in pair.unpaired(side):
+                    yield side, label, kind, series, free
 
     def _counts(self) -> dict[str, int]:
-        left_over = [np.asarray(series.converged)[free] for *_, series, free in self._left_over()]
+        unpaired = [np.asarray(series.converged)[free] for *_, series, free in self._unpaired()]
         return {
             "matched": sum(len(match) for _, match in self.matches),
-            "means": sum(isinstance(match, MeanMatch) for _, match in self.matches),
+            "means": sum(isinstance(match, PairedMeans) for _, match in self.matches),
             "regressed": sum(int(match.regressed.sum()) for _, match in self.matches),
             "not_converged": sum(run.failed_solves for side, _, run in self._runs() if side == "new"),
-            "unmatched": sum(len(converged) for converged in left_over),
-            "unmatched_not_converged": sum(int((converged == 0).sum()) for converged in left_over),
+            "unmatched": sum(len(converged) for converged in unpaired),
+            "unmatched_not_converged": sum(int((converged == 0).sum()) for converged in unpaired),
         }
 
     def _time(self) -> dict[str, Any] | None:
-        """Kernel tuning inflates the total, but not the median."""
+        """The total times, and the median ratio, which kernel tuning in a first solve does not inflate."""
         totals, ratios, slower = np.zeros(2), [], 0
         for pair in self.pairs:
-            regressed = np.zeros(pair.new.solve_count, bool)  # in any part, since the parts share one time
+            regressed = np.zeros(pair.new.solve_count, bool)  # The parts of a solve share one time.
             for match in pair.matches:
                 regressed[match.columns("position")[1][match.regressed]] = True
             for match in pair.matches:
                 old, new = match.columns("seconds")
                 timed = (old > 0) & (new > 0) & np.isfinite(old) & np.isfinite(new)
-                if isinstance(match, MeanMatch):
+                if isinstance(match, PairedMeans):
                     totals += [np.nansum(series.seconds, dtype=float) * timed[0] for series in match.whole]
                 elif pair.apart_from is None:
                     totals += old.sum(where=timed, dtype=float), new.sum(where=timed, dtype=float)

@@ -9,15 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.track.read.record_inputs import is_solver_input
-from lqcd.track.runs import ABORTED, NO_TRAJECTORY, PASS, RETRY, Key, Run, Series, Solve, key_name, mass
+from lqcd.track.runs import (
+    ABORTED,
+    NO_TRAJECTORY,
+    PASS,
+    RETRY,
+    Run,
+    Series,
+    Solve,
+    SolveKind,
+    kind_name,
+    mass,
+)
 
 Indices = NDArray[np.integer[Any]]
 
-_PLAIN: Key = ("", "", "")
+_PLAIN: SolveKind = ("", "", "")
 
 
 def pair_records(old: Sequence[Run], new: Sequence[Run]) -> list[tuple[int, int]]:
-    """Positions of partners, by the first of several identities that they share."""
+    """The indices of old and new records that belong together. The strictest likeness is tried first."""
     identities: list[Callable[[Run], str]] = [
         lambda run: run.problem and run.problem + _identity(run),
         lambda run: run.problem,
@@ -39,7 +50,7 @@ def pair_records(old: Sequence[Run], new: Sequence[Run]) -> list[tuple[int, int]
 
 
 def system_identity(run: Run) -> str:
-    """The same however the system is solved."""
+    """A text that is the same for two runs if they solve the same system, by whatever solver."""
     return _identity(run, without=is_solver_input)
 
 
@@ -54,31 +65,31 @@ def _identity(run: Run, without: Callable[[str], bool] = lambda name: False) -> 
     return json.dumps(inputs, sort_keys=True)
 
 
-def partner_keys(old: Run, new: Run) -> list[tuple[Key, Key]]:
+def partner_kinds(old: Run, new: Run) -> list[tuple[SolveKind, SolveKind]]:
     if (old.kind == "record") != (new.kind == "record"):
         return []
-    if same := [(key, key) for key in old.series if key in new.series and key[2] != RETRY]:
+    if same := [(kind, kind) for kind in old.series if kind in new.series and kind[2] != RETRY]:
         return same
     if old.kind != "record":
         return []
-    # Masses go by their value, also that of a record with one alone; failing that, by their order.
+    # Masses are paired by value, even with a record of a single mass. If no value is shared, by order.
     before, after = dict(_masses(old)), dict(_masses(new))
-    by_value = [(key, after[name]) for name, key in before.items() if name in after]
+    by_value = [(kind, after[name]) for name, kind in before.items() if name in after]
     if by_value or len(before) != len(after):
         return by_value
     return list(zip(before.values(), after.values(), strict=True))
 
 
-def _masses(run: Run) -> Iterator[tuple[str, Key]]:
+def _masses(run: Run) -> Iterator[tuple[str, SolveKind]]:
     value = (run.inputs or {}).get("two_kappa_mu")
     if isinstance(value, list):
-        yield from ((key[2], key) for key in run.series)
+        yield from ((kind[2], kind) for kind in run.series)
     elif isinstance(value, float) and _PLAIN in run.series:
         yield mass(value), _PLAIN
 
 
 def trajectories(run: Run) -> Indices:
-    """The numbers that occur, in order."""
+    """The numbers of the trajectories that have solves, in ascending order."""
     numbers = [np.zeros(0, np.int32)]
     for series in run.series.values():
         column = np.asarray(series.trajectory)
@@ -111,19 +122,19 @@ def occurrences(series: Series) -> Indices:
 
 
 def name_last_solves(run: Run, other: Run) -> None:
-    """Name the solves in which a log ends after those that the other run did at that point."""
+    """A killed job never names its last solves. Give them the names that the other run has there."""
     solves, run.nameless = run.nameless, []
     for solve in solves:
-        if key := _next_in(other, run, solve):
-            solve.owner = key[0], key[1]
-            solve.parts[0] = (key[2], *solve.parts[0][1:])
-            if key[0] and solve is solves[-1]:
-                name = key_name(key)
+        if kind := _kind_at_that_point(other, run, solve):
+            solve.owner = kind[0], kind[1]
+            solve.parts[0] = (kind[2], *solve.parts[0][1:])
+            if kind[0] and solve is solves[-1]:
+                name = kind_name(kind)
                 run.notes.append(f"{run.path} ends before its last solve is named; by its place it is {name}")
         run.add(solve)
 
 
-def _next_in(other: Run, run: Run, solve: Solve) -> Key | None:
+def _kind_at_that_point(other: Run, run: Run, solve: Solve) -> SolveKind | None:
     if run.series and not run.series.keys() & other.series.keys():
         return None
     by_trajectory = solve.trajectory in trajectories(other)
@@ -131,12 +142,12 @@ def _next_in(other: Run, run: Run, solve: Solve) -> Key | None:
     def positions(series: Series | None) -> Indices:
         if series is None:
             return np.zeros(0, np.int32)
-        position = np.array(series.position)  # a copy, since a column cannot grow while it has a view
+        position = np.array(series.position)  # A column cannot grow while NumPy has a view of it.
         return position[np.asarray(series.trajectory) == solve.trajectory] if by_trajectory else position
 
     parts = ("", PASS) if solve.parts == [ABORTED] else (solve.parts[0][0],)
     candidates = []
-    for key, series in other.series.items():
-        if key[2] in parts and len(ahead := positions(series)[len(positions(run.series.get(key))) :]):
-            candidates.append((int(ahead[0]), key))
+    for kind, series in other.series.items():
+        if kind[2] in parts and len(ahead := positions(series)[len(positions(run.series.get(kind))) :]):
+            candidates.append((int(ahead[0]), kind))
     return min(candidates)[1] if candidates else None

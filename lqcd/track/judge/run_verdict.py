@@ -1,4 +1,4 @@
-"""The verdict on two runs."""
+"""The verdict on an old and a new run, from the verdicts on their solves and from how the new run ended."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from msgspec import Meta
 from lqcd.records import checked
 from lqcd.track.judge.chain_drift import apart_from
 from lqcd.track.judge.changes import changes_between
-from lqcd.track.judge.partners import name_last_solves, pair_solves, partner_keys, trajectories
-from lqcd.track.judge.solve_verdicts import Mask, Match, MeanMatch, solve_names
-from lqcd.track.runs import RETRY, UNREAD_FAILURE, Key, Run, Series
+from lqcd.track.judge.partners import name_last_solves, pair_solves, partner_kinds, trajectories
+from lqcd.track.judge.solve_verdicts import Mask, PairedMeans, PairedSolves, solve_names
+from lqcd.track.runs import RETRY, UNREAD_FAILURE, Run, Series, SolveKind
 from solvers import checks
 
 THRESHOLD = 1.05
@@ -21,7 +21,7 @@ PAIRINGS = ("auto", "solves", "distributions")
 
 _Ratio: Any = Annotated[float, Meta(ge=1, le=1e300)]
 _WRONG_RESIDUE = 1e6
-"""Times the worst squared residue of the old run."""
+"""A solve has failed if its squared residue exceeds the old run's largest by this factor."""
 _DEVICE = ("backend", "device", "architecture", "ranks", "local_lattice")
 
 
@@ -33,7 +33,7 @@ class Criteria:
     time_threshold: float | None = None
     pairing: str = "auto"
     require_all: bool = False
-    """Whether missing solves do."""
+    """Whether it is a regression that the new run lacks solves of the old one."""
 
     def __post_init__(self) -> None:
         for name, ratio in (("threshold", self.threshold), ("time-threshold", self.time_threshold)):
@@ -42,7 +42,7 @@ class Criteria:
         checks.choice("pairing", self.pairing, PAIRINGS)
 
 
-class Pair:
+class RunPair:
     """Two runs, with their solves matched."""
 
     def __init__(self, old: Run, new: Run, criteria: Criteria) -> None:
@@ -58,7 +58,7 @@ class Pair:
 
     @cached_property
     def regressed(self) -> bool:
-        """In a solve, or by a failure of the new run."""
+        """Whether a solve has regressed, or the new run has failed."""
         return any(self.symptoms.values())
 
     @cached_property
@@ -66,7 +66,7 @@ class Pair:
         """The size of each kind of regression, the most telling kind first."""
         matches = self.matches
         return {
-            "failed solves": sum(int(match.stopped().sum()) for match in matches) + self.failed_alone,
+            "failed solves": sum(int(match.stopped().sum()) for match in matches) + self.unpaired_failures,
             "work": sum(match.extra_work() for match in matches),
             "error": self.new.error is not None,
             "missing solves": self.criteria.require_all and self.missing is not None,
@@ -74,12 +74,12 @@ class Pair:
         }
 
     @cached_property
-    def failed_alone(self) -> int:
-        """New solves without a partner that did not converge, of a kind that always did."""
+    def unpaired_failures(self) -> int:
+        """How many new solves failed that have no partner, among the kinds that always converged before."""
         return sum(
             int(np.count_nonzero(np.asarray(series.converged)[free] == 0))
-            for key, series, free in self.left_over("new")
-            if key not in self.old.series or all(self.old.series[key].converged)
+            for kind, series, free in self.unpaired("new")
+            if kind not in self.old.series or all(self.old.series[kind].converged)
         )
 
     @cached_property
@@ -89,40 +89,40 @@ class Pair:
             return None
         count, firsts = 0, []
         start = trajectories(self.new)[0] if self._by_trajectory else None
-        for key, series, free in self.left_over("old"):
+        for kind, series, free in self.unpaired("old"):
             trajectory = np.asarray(series.trajectory)
             lacking = free if start is None else free & (trajectory >= start)
-            if key[2] not in (RETRY, UNREAD_FAILURE) and lacking.any():
+            if kind[2] not in (RETRY, UNREAD_FAILURE) and lacking.any():
                 count += int(np.count_nonzero(lacking))
                 first = int(lacking.argmax())
                 occurrence = np.count_nonzero(trajectory[:first] == trajectory[first])
-                (name,) = solve_names("", key, series, np.array([first]), np.array([occurrence]))
+                (name,) = solve_names("", kind, series, np.array([first]), np.array([occurrence]))
                 firsts.append((series.position[first], name))
         return {"count": count, "first": min(firsts)[1]} if count else None
 
-    def left_over(self, side: str) -> Iterator[tuple[Key, Series, Mask]]:
+    def unpaired(self, side: str) -> Iterator[tuple[SolveKind, Series, Mask]]:
         """The solves of one run that have no partner."""
         is_old = side == "old"
-        taken: dict[Key, Any] = {}
-        for match in self.matches:  # a mean, which covers all, comes after the solves of its key
-            rows = slice(None) if isinstance(match, MeanMatch) else match.in_old if is_old else match.in_new
-            taken[match.old_key if is_old else match.key] = rows
-        for key, series in (self.old if is_old else self.new).series.items():
+        taken: dict[SolveKind, Any] = {}
+        for match in self.matches:  # A mean covers all solves of its kind, and comes after them.
+            rows = slice(None) if isinstance(match, PairedMeans) else match.in_old if is_old else match.in_new
+            taken[match.old_kind if is_old else match.kind] = rows
+        for kind, series in (self.old if is_old else self.new).series.items():
             free = np.ones(len(series), bool)
-            if key in taken:
-                free[taken[key]] = False
+            if kind in taken:
+                free[taken[kind]] = False
             if free.any():
-                yield key, series, free
+                yield kind, series, free
 
     def _apart_from(self) -> int | None:
         if self.criteria.pairing == "solves" or self.new.kind == "record" or self.old is self.new:
             return None
         return 0 if self.criteria.pairing == "distributions" else apart_from(self.old, self.new)
 
-    def _matches(self, time_threshold: float | None) -> Iterator[Match]:
+    def _matches(self, time_threshold: float | None) -> Iterator[PairedSolves]:
         thresholds = self.criteria.threshold, time_threshold
-        for old_key, key in partner_keys(self.old, self.new):
-            old, new = self.old.series[old_key], self.new.series[key]
+        for old_kind, kind in partner_kinds(self.old, self.new):
+            old, new = self.old.series[old_kind], self.new.series[kind]
             _fail_wrong_residues(old, new)
             if self.apart_from != 0:
                 in_old, in_new = pair_solves(old, new, self._by_trajectory)
@@ -130,9 +130,9 @@ class Pair:
                     together = np.asarray(new.trajectory)[in_new] < self.apart_from
                     in_old, in_new = in_old[together], in_new[together]
                 if len(in_old):
-                    yield Match(key, old_key, old, new, in_old, in_new, *thresholds)
+                    yield PairedSolves(kind, old_kind, old, new, in_old, in_new, *thresholds)
             if self.apart_from is not None:
-                yield MeanMatch.of(key, old, new, *thresholds)
+                yield PairedMeans.of(kind, old, new, *thresholds)
 
     def _time_threshold(self) -> float | None:
         if self.criteria.time_threshold is None:

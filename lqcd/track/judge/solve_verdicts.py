@@ -11,25 +11,25 @@ from numpy.typing import NDArray
 
 from lqcd.track.judge.chain_drift import ratio_error
 from lqcd.track.judge.partners import Indices, occurrences
-from lqcd.track.runs import NO_TRAJECTORY, Key, Series, key_name
+from lqcd.track.runs import NO_TRAJECTORY, Series, SolveKind, kind_name
 
 Mask = NDArray[np.bool_]
 
-FREE_COUNTS = {"iterations": 3, "applications": 6}
-"""A short solve gains a few from rounding alone."""
+ALLOWED_EXTRA = {"iterations": 3, "applications": 6}
+"""A solve may always take this many more, since rounding alone adds a few to a short one."""
 
-_FREE_SECONDS = 1e-3
+_ALLOWED_EXTRA_SECONDS = 1e-3
 _STANDARD_ERRORS = 2.0
 _OUTLIER = 2.0
 _COLUMNS = ("name", "old", "new", "regressed", "converged", "seconds")
 
 
 @dataclass
-class Match:
-    """The solves of one key that have a partner."""
+class PairedSolves:
+    """The solves of one kind that have a partner. Row `in_old[i]` of `old` goes with `in_new[i]` of `new`."""
 
-    key: Key
-    old_key: Key
+    kind: SolveKind
+    old_kind: SolveKind
     old: Series
     new: Series
     in_old: Indices
@@ -59,19 +59,19 @@ class Match:
         return old[self.in_old[rows]], new[self.in_new[rows]]
 
     def stopped(self) -> Mask:
-        """Converged before, and not now."""
+        """Which solves converged in the old run and fail in the new one."""
         before, now = self.columns("converged")
         return now < before
 
     def costlier(self) -> Mask:
         (old, new), (before, now) = self.columns(self.measure), self.columns("converged")
-        longer = (new - old > FREE_COUNTS[self.measure]) & (new > old * (self.threshold + 1e-12))
+        longer = (new - old > ALLOWED_EXTRA[self.measure]) & (new > old * (self.threshold + 1e-12))
         # A solve that used to give up has no count that a converged one could be held to.
         return longer & (now == before)
 
     @cached_property
     def slower(self) -> Mask:
-        """Only where the median is slower too, since tuning or a busy node slows single solves."""
+        """Which solves are slower. None is unless the median is, since tuning slows single solves."""
         slower = np.zeros(len(self), bool)
         if self.time_threshold is not None:
             old, new = self.columns("seconds")
@@ -79,7 +79,7 @@ class Match:
             old, new = old[timed].astype(float), new[timed].astype(float)
             ratios = np.sort(new / old)
             if len(ratios) and ratios[(len(ratios) - 1) // 2] > self.time_threshold:
-                slower[timed] = (new > old * self.time_threshold) & (new - old > _FREE_SECONDS)
+                slower[timed] = (new > old * self.time_threshold) & (new - old > _ALLOWED_EXTRA_SECONDS)
         return slower
 
     @cached_property
@@ -87,20 +87,20 @@ class Match:
         return self.stopped() | self.costlier() | self.slower
 
     def excess(self, name: str, rows: Mask) -> float:
-        """How much a column has grown, over some solves."""
+        """By how much the sum of a column over the chosen solves has grown."""
         old, new = self.columns(name)
         return float((new[rows] - old[rows]).sum())
 
     def extra_work(self) -> float:
-        """Of the costlier solves, in a unit that both measures share."""
+        """The growth of the costlier solves, scaled so that iterations and applications can be added."""
         rows = self.costlier()
         # At least 1, since a mean with one outlier need not have grown.
-        return max(self.excess(self.measure, rows) / FREE_COUNTS[self.measure], 1) if rows.any() else 0
+        return max(self.excess(self.measure, rows) / ALLOWED_EXTRA[self.measure], 1) if rows.any() else 0
 
     def severity(self) -> NDArray[np.float32]:
-        """Larger for the solves that a reader should see first."""
+        """A rank for each solve, which is larger for those that a reader should see first."""
         old, new = (
-            column.astype(np.float32) + FREE_COUNTS[self.measure] for column in self.columns(self.measure)
+            column.astype(np.float32) + ALLOWED_EXTRA[self.measure] for column in self.columns(self.measure)
         )
         ratio = new / old
         ratio[self.columns("converged")[1] == 0] *= 1e2
@@ -110,7 +110,7 @@ class Match:
 
     def rows(self, label: str, rows: Indices | slice) -> Iterator[dict[str, Any]]:
         indices = self.in_new[rows]
-        names = solve_names(label, self.key, self.new, indices, self._occurrences[indices])
+        names = solve_names(label, self.kind, self.new, indices, self._occurrences[indices])
         old, new = (column.tolist() for column in self.columns("iterations", rows))
         times = np.stack(self.columns("seconds", rows), axis=1).astype(float).round(6)
         columns = [
@@ -134,17 +134,17 @@ class Match:
 
 
 @dataclass
-class MeanMatch(Match):
-    """All solves of one key in two chains that have drifted apart, as one solve that is their mean."""
+class PairedMeans(PairedSolves):
+    """All solves of one kind in two chains that have drifted apart, as one solve that is their mean."""
 
     whole: tuple[Series, Series]
 
     @classmethod
     def of(
-        cls, key: Key, old: Series, new: Series, threshold: float, time_threshold: float | None
-    ) -> "MeanMatch":
+        cls, kind: SolveKind, old: Series, new: Series, threshold: float, time_threshold: float | None
+    ) -> "PairedMeans":
         only = np.zeros(1, np.int32)
-        return cls(key, key, _mean(old), _mean(new), only, only, threshold, time_threshold, (old, new))
+        return cls(kind, kind, _mean(old), _mean(new), only, only, threshold, time_threshold, (old, new))
 
     @cached_property
     def allowed(self) -> float:
@@ -152,14 +152,14 @@ class MeanMatch(Match):
         return self.threshold * math.exp(_STANDARD_ERRORS * ratio_error(*self.whole, self.measure))
 
     def stopped(self) -> Mask:
-        """Fails more often, by three standard errors unless it never did."""
+        """Whether solves fail more often by three standard errors, or at all if they never did before."""
         before, now = (series.converged.count(False) for series in self.whole)
         scale = len(self.whole[1]) / len(self.whole[0])
         return np.array([now > scale * before + 3 * math.sqrt(before * scale * (1 + scale))])
 
     def costlier(self) -> Mask:
         old, new = (_counts(series, self.measure) for series in self.whole)
-        free = FREE_COUNTS[self.measure]
+        free = ALLOWED_EXTRA[self.measure]
         longer = new.mean() > max(old.mean() * self.allowed, old.mean() + free)
         outlier = new.max() > (old.max() + free) * _OUTLIER * self.threshold
         return np.array([(longer or outlier) and any(self.whole[0].converged)])
@@ -180,8 +180,10 @@ class MeanMatch(Match):
             yield row | {"name": f"{row['name']}, mean", "distribution": distribution}
 
 
-def solve_names(label: str, key: Key, series: Series, indices: Indices, occurrence: Indices) -> list[str]:
-    name, trajectories = key_name(key, label), np.asarray(series.trajectory)[indices].tolist()
+def solve_names(
+    label: str, kind: SolveKind, series: Series, indices: Indices, occurrence: Indices
+) -> list[str]:
+    name, trajectories = kind_name(kind, label), np.asarray(series.trajectory)[indices].tolist()
     if len(series) == 1 and trajectories == [NO_TRAJECTORY]:
         return [name]
     return [
@@ -191,7 +193,7 @@ def solve_names(label: str, key: Key, series: Series, indices: Indices, occurren
 
 
 def _counts(series: Series, measure: str) -> NDArray[Any]:
-    """Of the solves that converged, if any did."""
+    """The counts of the solves that converged, or of all if none did."""
     counts, converged = np.asarray(getattr(series, measure)), np.asarray(series.converged, bool)
     return counts[converged] if converged.any() else counts
 

@@ -17,7 +17,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]|~$]")
 
 
 def junit_xml(comparison: Comparison, suite: str) -> str:
-    """A test case for each problem."""
+    """A JUnit report in which each problem is a test case."""
     root = ElementTree.Element("testsuites")
     failures = sum(pair.regressed for pair in comparison.pairs)
     counts = {"tests": str(len(comparison.pairs)), "failures": str(failures), "errors": "0"}
@@ -78,5 +78,5 @@ def _escaped(words: str) -> str:
 
 
 def _plain(words: str) -> str:
-    """One line, without the control characters that XML forbids."""
+    """The text on one line, with the control characters that XML forbids spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in words)

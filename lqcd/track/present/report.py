@@ -13,7 +13,7 @@ from lqcd.io.outputs import HTML, Output, check_outputs
 from lqcd.track.judge.changes import GROUPS, changes_between
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.partners import pair_records, system_identity
-from lqcd.track.judge.run_verdict import Criteria, Pair
+from lqcd.track.judge.run_verdict import Criteria, RunPair
 from lqcd.track.present import report_charts, text
 from lqcd.track.present.report_charts import Version
 from lqcd.track.read.logs import Reading
@@ -25,7 +25,7 @@ _MOST_SOLVES = 200
 _STATES = ("regressed", "failed", "incomplete", "fine", "single")
 """Worst first."""
 
-_Chain = list[tuple[str, Run]]
+_ProblemRuns = list[tuple[str, Run]]
 """The runs of one problem through the versions, each with its version's label."""
 
 
@@ -41,8 +41,8 @@ def write_report(
     criteria, reading = criteria or Criteria(), reading or Reading(histories=True)
     check_outputs([Output("--output", output, HTML)], [*paths, *input_paths], force)
     versions = read_versions(paths, input_paths or [None] * len(paths), reading)
-    chains = _through_history(versions[0]) if len(paths) == 1 else _through_versions(paths, versions)
-    problems = [_Problem(chain, criteria) for chain in chains]
+    problem_runs = _through_history(versions[0]) if len(paths) == 1 else _through_versions(paths, versions)
+    problems = [_Problem(labelled, criteria) for labelled in problem_runs]
     pairs = [version.pair for problem in problems for version in problem.versions[1:]]
     if len(paths) > 1 and not any(pair.matches or pair.new.error for pair in pairs):
         raise InputError(f"{' and '.join(map(str, paths))} have no solve in common")
@@ -61,42 +61,42 @@ def write_report(
         text=text,
         charts=report_charts,
     )
-    write_text(output, page.encode(errors="replace").decode())  # a file name need not be valid Unicode
+    write_text(output, page.encode(errors="replace").decode())  # A file's name need not be valid Unicode.
     return {"report": str(output), "regressed": problems[0].state == "regressed", "problems": len(problems)}
 
 
-def _through_history(runs: Sequence[Run]) -> list[_Chain]:
-    chains: dict[str, _Chain] = {}
+def _through_history(runs: Sequence[Run]) -> list[_ProblemRuns]:
+    problem_runs: dict[str, _ProblemRuns] = {}
     for run in runs:
         commit = run.code.get("commit")
         label = f"{run.path.name} at {str(commit)[:7]}" if commit else run.path.name or str(run.path)
-        chains.setdefault(run.problem or system_identity(run), []).append((label, run))
-    return list(chains.values())
+        problem_runs.setdefault(run.problem or system_identity(run), []).append((label, run))
+    return list(problem_runs.values())
 
 
-def _through_versions(paths: Sequence[Path], versions: Sequence[Sequence[Run]]) -> list[_Chain]:
+def _through_versions(paths: Sequence[Path], versions: Sequence[Sequence[Run]]) -> list[_ProblemRuns]:
     if all(len(runs) == 1 for runs in versions):
         return [[(str(path), runs[0]) for path, runs in zip(paths, versions, strict=True)]]
-    chains: list[_Chain] = []
+    problem_runs: list[_ProblemRuns] = []
     for path, runs in zip(paths, versions, strict=True):
-        partners = {j: i for i, j in pair_records([chain[-1][1] for chain in chains], runs)}
+        partners = {j: i for i, j in pair_records([labelled[-1][1] for labelled in problem_runs], runs)}
         for index, run in enumerate(runs):
             if index not in partners:
-                chains.append([])
-            chains[partners.get(index, -1)].append((str(path), run))
-    return chains
+                problem_runs.append([])
+            problem_runs[partners.get(index, -1)].append((str(path), run))
+    return problem_runs
 
 
 class _Problem:
     """A section of the page. Its verdict is that of the last version against the first."""
 
-    def __init__(self, chain: _Chain, criteria: Criteria) -> None:
-        first = chain[0][1]
+    def __init__(self, labelled: _ProblemRuns, criteria: Criteria) -> None:
+        first = labelled[0][1]
         self.title = first.label or "Solves"
-        # The first version is paired with itself, and last: its partners name the solves in which it ends.
-        pairs = [Pair(first, run, criteria) for _, run in (*chain[1:], chain[0])]
+        # The first version is paired with itself last, once the others have named its unfinished solves.
+        pairs = [RunPair(first, run, criteria) for _, run in (*labelled[1:], labelled[0])]
         self.versions = [
-            Version(index + 1, label, pairs[index - 1]) for index, (label, _) in enumerate(chain)
+            Version(index + 1, label, pairs[index - 1]) for index, (label, _) in enumerate(labelled)
         ]
         self.last = self.versions[-1].pair
         self.comparison = Comparison([self.last])

@@ -7,11 +7,11 @@ import numpy as np
 
 from lqcd.records import History
 from lqcd.track.judge.partners import occurrences
-from lqcd.track.judge.run_verdict import Pair
-from lqcd.track.judge.solve_verdicts import Match, MeanMatch, solve_names
+from lqcd.track.judge.run_verdict import RunPair
+from lqcd.track.judge.solve_verdicts import PairedMeans, PairedSolves, solve_names
 from lqcd.track.present import svg
 from lqcd.track.present.svg import Counts
-from lqcd.track.runs import NO_TRAJECTORY, RETRY, Key, Run, Series, key_name
+from lqcd.track.runs import NO_TRAJECTORY, RETRY, Run, Series, SolveKind, kind_name
 
 _MOST_CHARTS = 24
 _MOST_HISTORIES = 6
@@ -23,8 +23,8 @@ _MOST_LINES = len(svg.COLOURS)
 class Version:
     number: int
     label: str
-    pair: Pair
-    """With the first version."""
+    pair: RunPair
+    """This version's run, paired with that of the first version."""
 
     @property
     def run(self) -> Run:
@@ -36,31 +36,31 @@ class Version:
 
 
 def counts(versions: Sequence[Version]) -> Iterator[str]:
-    keys = _keys(versions[-1].pair)
-    by_key = {
-        key: [(v, series) for v in versions if (series := _series(v, key, versions))]
-        for key in keys[:_MOST_CHARTS]
+    kinds = _kinds(versions[-1].pair)
+    by_kind = {
+        kind: [(v, series) for v in versions if (series := _series(v, kind, versions))]
+        for kind in kinds[:_MOST_CHARTS]
     }
-    everything = [series for found in by_key.values() for _, series in found]
-    if keys and len(keys) <= _MOST_LINES and all(len(series) == 1 for series in everything):
+    everything = [series for found in by_kind.values() for _, series in found]
+    if kinds and len(kinds) <= _MOST_LINES and all(len(series) == 1 for series in everything):
         measure = _measure(everything)
         lines = {
-            key_name(key): Counts(
+            kind_name(kind): Counts(
                 np.array([version.number for version, _ in found]),
                 np.array([getattr(series, measure)[0] for _, series in found]),
                 np.array([series.converged[0] for _, series in found]),
             )
-            for key, found in by_key.items()
+            for kind, found in by_kind.items()
         }
         yield svg.counts(f"{measure.capitalize()} by version", "version", measure, lines)
         return
     drawn = {version.number for version in _drawn(versions)}
-    for key, found in by_key.items():
+    for kind, found in by_kind.items():
         found = [(version, series) for version, series in found if version.number in drawn]
         measure = _measure([series for _, series in found])
         in_chain = all(min(series.trajectory) > NO_TRAJECTORY for _, series in found)
         lines = {version.legend: _counts(series, measure, in_chain) for version, series in found}
-        yield svg.counts(key_name(key), "trajectory" if in_chain else "occurrence", measure, lines)
+        yield svg.counts(kind_name(kind), "trajectory" if in_chain else "occurrence", measure, lines)
 
 
 def along_the_chain(versions: Sequence[Version]) -> Iterator[str]:
@@ -89,43 +89,43 @@ def along_the_chain(versions: Sequence[Version]) -> Iterator[str]:
 def histories(versions: Sequence[Version]) -> Iterator[str]:
     """For each kind of solve that has histories, those of its worst solve: one for each right-hand side."""
     last = versions[-1].pair
-    with_histories = [key for key in _keys(last) if _anchor(last, key).histories]
-    for key in with_histories[:_MOST_HISTORIES]:
-        series = _anchor(last, key)
-        rows = _solved_together(series, _worst_row(last, key, series))
-        names = solve_names("", key, series, np.array(rows), occurrences(series)[rows])
+    with_histories = [kind for kind in _kinds(last) if _leading_series(last, kind).histories]
+    for kind in with_histories[:_MOST_HISTORIES]:
+        series = _leading_series(last, kind)
+        rows = _solved_together(series, _worst_row(last, kind, series))
+        names = solve_names("", kind, series, np.array(rows), occurrences(series)[rows])
         for row, name in zip(rows, names, strict=True):
-            first_row = row if series is last.old.series.get(key) else _partner(last, key, row, in_old=True)
+            first_row = row if series is last.old.series.get(kind) else _partner(last, kind, row, in_old=True)
             found = {
                 version.legend: series.histories[row][0]
-                if version.run.series.get(key) is series
-                else _history(version, key, first_row)
+                if version.run.series.get(kind) is series
+                else _history(version, kind, first_row)
                 for version in _drawn(versions)
             }
             side = f", right-hand side {series.histories[row][1]}" if len(rows) > 1 else ""
             yield svg.residual_histories(f"Residual: {name}{side}", found)
 
 
-def _keys(pair: Pair) -> list[Key]:
-    """The worst first. Among the rest, an HMC's force solves lead, and refinements follow the solves."""
-    troubled = {m.key: float(m.severity().max()) for m in pair.matches if m.regressed.any()}
+def _kinds(pair: RunPair) -> list[SolveKind]:
+    """The kinds of solve, worst first. Of the healthy ones, force solves come first and refinements last."""
+    troubled = {m.kind: float(m.severity().max()) for m in pair.matches if m.regressed.any()}
     return sorted(
         pair.new.series,
-        key=lambda key: (
-            -troubled.get(key, 0),
-            all(pair.new.series[key].converged),
-            key[2].endswith(("refinement", RETRY)),
-            key[1] != "derivative",
+        key=lambda kind: (
+            -troubled.get(kind, 0),
+            all(pair.new.series[kind].converged),
+            kind[2].endswith(("refinement", RETRY)),
+            kind[1] != "derivative",
         ),
     )
 
 
-def _series(version: Version, key: Key, versions: Sequence[Version]) -> Series | None:
-    """The one that stands for the last version's `key`. A mass may have another name in each."""
-    if key in version.run.series:
-        return version.run.series[key]
-    first_key = next((match.old_key for match in versions[-1].pair.matches if match.key == key), None)
-    return next((version.run.series[m.key] for m in version.pair.matches if m.old_key == first_key), None)
+def _series(version: Version, kind: SolveKind, versions: Sequence[Version]) -> Series | None:
+    """This version's solves of the last version's `kind`. A mass may have another name in each version."""
+    if kind in version.run.series:
+        return version.run.series[kind]
+    first_kind = next((match.old_kind for match in versions[-1].pair.matches if match.kind == kind), None)
+    return next((version.run.series[m.kind] for m in version.pair.matches if m.old_kind == first_kind), None)
 
 
 def _measure(drawn: Sequence[Series]) -> str:
@@ -136,7 +136,7 @@ def _measure(drawn: Sequence[Series]) -> str:
 
 def _counts(series: Series, measure: str, in_chain: bool) -> Counts:
     places = np.arange(1.0, len(series) + 1)
-    if in_chain:  # spread evenly over their trajectory
+    if in_chain:  # The solves of a trajectory are spread evenly over it.
         _, which, sizes = np.unique(series.trajectory, return_inverse=True, return_counts=True)
         places = np.asarray(series.trajectory) + occurrences(series) / sizes[which]
     values = np.asarray(getattr(series, measure))
@@ -151,19 +151,19 @@ def _refreshes(run: Run) -> svg.Line | None:
     return numbers, np.searchsorted(at, numbers, side="right")
 
 
-def _anchor(pair: Pair, key: Key) -> Series:
-    """The series whose histories lead: the last version's, if it has any."""
-    new = pair.new.series[key]
-    return new if new.histories else pair.old.series.get(key, new)
+def _leading_series(pair: RunPair, kind: SolveKind) -> Series:
+    """The solves from which histories are chosen: the last version's if they have any, else the first's."""
+    new = pair.new.series[kind]
+    return new if new.histories else pair.old.series.get(kind, new)
 
 
-def _match(pair: Pair, key: Key) -> Match | None:
-    return next((m for m in pair.matches if m.key == key and not isinstance(m, MeanMatch)), None)
+def _match(pair: RunPair, kind: SolveKind) -> PairedSolves | None:
+    return next((m for m in pair.matches if m.kind == kind and not isinstance(m, PairedMeans)), None)
 
 
-def _worst_row(pair: Pair, key: Key, series: Series) -> int:
-    """Of those with a history: the most regressed, or else the longest."""
-    rows, match = np.array(list(series.histories)), _match(pair, key)
+def _worst_row(pair: RunPair, kind: SolveKind, series: Series) -> int:
+    """Among the solves that have a history, the one that regressed most, or else the longest."""
+    rows, match = np.array(list(series.histories)), _match(pair, kind)
     if match:
         own = match.in_new if series is match.new else match.in_old
         if (candidates := np.isin(own, rows) & match.regressed).any():
@@ -182,16 +182,16 @@ def _solved_together(series: Series, row: int) -> list[int]:
     return rows if row in rows else [*rows[:-1], row]
 
 
-def _partner(pair: Pair, key: Key, row: int | None, in_old: bool) -> int | None:
-    if row is None or not (match := _match(pair, key)):
+def _partner(pair: RunPair, kind: SolveKind, row: int | None, in_old: bool) -> int | None:
+    if row is None or not (match := _match(pair, kind)):
         return None
     wanted, given = (match.in_old, match.in_new) if in_old else (match.in_new, match.in_old)
     return next(map(int, wanted[given == row]), None)
 
 
-def _history(version: Version, key: Key, first_row: int | None) -> History | None:
-    row = _partner(version.pair, key, first_row, in_old=False)
-    found = None if row is None else version.run.series[key].histories.get(row)
+def _history(version: Version, kind: SolveKind, first_row: int | None) -> History | None:
+    row = _partner(version.pair, kind, first_row, in_old=False)
+    found = None if row is None else version.run.series[kind].histories.get(row)
     return found[0] if found else None
 
 

@@ -26,7 +26,7 @@ _LARGEST_VALUE = 1e100
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "lqcd",
-    "text.parse_math": False,  # a name may contain $
+    "text.parse_math": False,  # A name may contain a dollar sign.
     "text.usetex": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -76,7 +76,7 @@ def counts(title: str, x: str, y: str, lines: Mapping[str, Counts]) -> str:
 def along_chain(
     title: str, y: str, lines: Mapping[str, Line | None], dashed: Mapping[str, Line | None] | None = None
 ) -> str:
-    """A quantity by trajectory. With dashed lines, which lie far above, the scale is logarithmic."""
+    """Draw a quantity by trajectory. Dashed lines lie far above, so they make the axis logarithmic."""
 
     def draw(axes: Axes, index: int, line: Line) -> Line2D:
         if dashed:
@@ -124,7 +124,7 @@ def _logarithmic(points: Sequence[tuple[int, float | None]]) -> tuple[NDArray[An
 
 
 def _thinned(x: NDArray[Any], y: NDArray[Any], most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The extremes of each stretch and the two ends, so that thinning hides no outlier."""
+    """At most `most` points. The extremes of each stretch are kept, so that thinning hides no outlier."""
     if len(x) <= most:
         return x, y
     edges = np.linspace(0, len(x), most // 2 + 1).astype(int)
@@ -136,11 +136,11 @@ def _thinned(x: NDArray[Any], y: NDArray[Any], most: int) -> tuple[NDArray[Any],
 def _chart(
     title: str, x: str, y: str, data: Mapping[str, _Data | None], draw: Callable[[Axes, int, _Data], Line2D]
 ) -> str:
-    """A line for each label that has data. It keeps its colour where others have none."""
+    """Draw a line for each label that has data. A label has the same colour in every chart."""
     labels = [label for label in data if data[label] is not None]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Data has no positive")
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with fonts of its own
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text in its own fonts.
         figure = Figure(figsize=(5.6, 3.1 + 0.18 * len(labels)), layout="constrained")
         axes = figure.subplots()
         lines = [draw(axes, index, each) for index, each in enumerate(data.values()) if each is not None]

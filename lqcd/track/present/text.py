@@ -10,8 +10,8 @@ from tabulate import tabulate
 
 from lqcd.track.judge.changes import GROUPS
 from lqcd.track.judge.comparison import Comparison
-from lqcd.track.judge.solve_verdicts import MeanMatch
-from lqcd.track.runs import key_name
+from lqcd.track.judge.solve_verdicts import PairedMeans
+from lqcd.track.runs import kind_name
 
 MOST_ROWS = 40
 
@@ -39,7 +39,7 @@ def ratio(old: float, new: float) -> str:
 
 
 def counts(solve: _Document) -> tuple[int, int]:
-    """Those by which it was judged."""
+    """The old and the new count by which the solve was judged: applications or else iterations."""
     old, new = solve.get("applications") or (solve["old"], solve["new"])
     return old, new
 
@@ -58,7 +58,7 @@ def verdict(solve: _Document) -> str:
 
 
 def headline(summary: _Document) -> list[str]:
-    """A sentence for each fault. It clears a run only if that is whole, and all its solves converged."""
+    """A sentence for each fault. A run is cleared only if it is complete and all its solves converged."""
     count = summary["counts"]
     kinds = ((count["matched"] - count["means"], "solve"), (count["means"], "mean"))
     judged = " and ".join(_several(number, kind) for number, kind in kinds if number)
@@ -81,13 +81,13 @@ def headline(summary: _Document) -> list[str]:
 
 
 def failure(error: str | None, failed_solves: int) -> str:
-    """Of a run on its own."""
+    """Say how a run failed that is not compared with any other."""
     faults = [_ending({"name": "It", "message": error})] if error else []
     return " ".join(faults + [f"{_several(failed_solves, 'solve')} did not converge."] * bool(failed_solves))
 
 
 def remarks(summary: _Document) -> list[str]:
-    """What qualifies the verdict."""
+    """The lines that qualify the verdict, such as times and solves without a partner."""
     lines = [_ending(error) for error in summary["errors"] if error["side"] == "old"]
     if (first := summary["apart_from"]) is not None:
         since = f" from trajectory {first} on" if first else ""
@@ -227,7 +227,7 @@ def _totals(comparison: Comparison) -> str:
         old, new = (int(column.sum()) for column in match.columns(match.measure))
         regressed = int(match.regressed.sum())
         outcome = f"{regressed} REGRESSED" if regressed else "ok"
-        name = key_name(match.key, label) + ", mean" * isinstance(match, MeanMatch)
+        name = kind_name(match.kind, label) + ", mean" * isinstance(match, PairedMeans)
         outcome += " (in applications)" * (match.measure == "applications")
         rows.append((name, len(match), old, new, ratio(old, new), outcome))
     return _table(("totals", "solves", "old", "new", "ratio", ""), rows, len(comparison.matches))
@@ -250,7 +250,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], total: int = 0)
 
 
 def _cell(item: Any) -> str:
-    text = str(item).replace("\n", r"\n")  # a name must not be able to forge a row
+    text = str(item).replace("\n", r"\n")  # A line break in a name must not make a row.
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
 
 

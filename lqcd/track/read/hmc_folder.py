@@ -14,7 +14,7 @@ from lqcd.errors import InputError
 from lqcd.records import LARGEST_BYTES, Outcome, checked, read_document
 from lqcd.track.read.logs import Reading
 from lqcd.track.read.record_inputs import IMPLIED, method_name
-from lqcd.track.read.records import add_solves, describe, outcome_solve
+from lqcd.track.read.records import add_solves, outcome_solve, set_provenance
 from lqcd.track.runs import Run
 
 FORMAT = 1
@@ -53,11 +53,11 @@ def is_hmc_folder(path: Path) -> bool:
 def read_hmc_folder(folder: Path, reading: Reading) -> Run:
     run = Run(folder, "hmc")
     document = read_document(folder / "run.json", "run description", FORMAT, _Description)
-    describe(run, _with_implied(document["inputs"]), document.get("code"), document.get("environment"))
+    set_provenance(run, _with_implied(document["inputs"]), document.get("code"), document.get("environment"))
     _read_solves(run, reading)
     if (folder / "output.data").exists():
         _read_rows(run)
-    if not run.series and not run.curves:  # a pure gauge chain still has something to draw
+    if not run.series and not run.curves:  # A pure gauge chain still has curves to draw.
         raise InputError(f"{folder} has no solves")
     if reading.histories and (folder / "forces.jsonl").exists():
         for force in _entries(run, "forces.jsonl", _Force, reading.progress):
@@ -67,6 +67,7 @@ def read_hmc_folder(folder: Path, reading: Reading) -> Run:
 
 
 def _with_implied(recorded: dict[str, Any]) -> dict[str, Any]:
+    """run.json leaves out a solver that is CG and a spatial theta that is zero."""
     inputs = {name.lower(): value for name, value in recorded.items() if value is not None}
     solving = [name.rpartition(".")[0] for name in inputs if name.endswith(".maxsolveriterations")]
     solvers = {f"{monomial}.solver": IMPLIED["solver"] for monomial in solving}
@@ -86,7 +87,7 @@ def _read_solves(run: Run, reading: Reading) -> None:
             solve.details.refreshes = entry.refreshes
         failed = None if entry.converged else (solve.trajectory, solve.owner)
         add_solves(run, solve)
-    if failed:  # which stops a chain
+    if failed:  # A failed solve stops a chain, so it is an error if it is the last.
         run.error = f"trajectory {failed[0]}: a solve of {failed[1][0]} did not converge"
 
 

@@ -16,9 +16,9 @@ IMPLIED: dict[str, Any] = {
     "theta_z": 0.0,
     "source_site": [0, 0, 0, 0],
 }
-"""What a record means that dates from before these inputs."""
+"""A stored record that lacks one of these inputs was solved with this value."""
 MACHINE_INPUTS = ("backend", "grid", "transport")
-"""They say where a solve runs, and so count as its environment."""
+"""These inputs say where a solve runs, so the tracker counts them as its environment."""
 DERIVED_INPUTS = ("gauge_fingerprint", "source_fingerprint", "plugin_hash")
 
 _SOLVER_INPUTS = (*SOLVER_FLAGS, "solver", "plugin_hash", "guess")
@@ -28,11 +28,11 @@ _PLUGIN = re.compile(r"(?:.*/)?([^/]+?\.py)(:\w+)?")
 
 
 def is_solver_input(name: str) -> bool:
-    """Whether it says how a system is solved, as against which system."""
+    """Whether the input says how a system is solved, and not which system it is."""
     return name in _SOLVER_INPUTS or name.startswith(OPTION_PREFIX)
 
 
-def stated(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def explicit_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """A record's inputs without those that are unset or implied."""
     return {name: value for name, value in inputs.items() if value not in (None, IMPLIED.get(name))}
 
@@ -44,14 +44,14 @@ def names_a_file(name: str, value: Any) -> bool:
 
 
 def names_a_plugin(name: str, value: Any) -> bool:
-    """As in FILE.py or FILE.py:NAME. It errs towards yes, since a plug-in is code."""
+    """A plug-in is named as FILE.py or FILE.py:NAME. In doubt the answer is yes, since it is code."""
     if name in ("solver", "recurrence") and value is not None:
         return not _PLAIN_NAME.fullmatch(str(value))
     return name not in _DATA and ".py" in str(value).lower()
 
 
 def method_name(solver: Any) -> str:
-    """The same for a plug-in wherever its file lies."""
+    """The solver's name. For a plug-in it does not depend on the folder in which the file lies."""
     return Path(str(solver or IMPLIED["solver"])).name
 
 
@@ -63,11 +63,14 @@ def method_with_options(inputs: Mapping[str, Any]) -> str:
     return method_name(inputs.get("solver")) + (json.dumps(options, sort_keys=True) if options else "")
 
 
-def replayable(record: Mapping[str, Any], path: Path, plugins: Collection[Path]) -> dict[str, Any]:
-    """A record's inputs, in which each plug-in is the one of `plugins` that has its file name."""
+def inputs_to_replay(record: Mapping[str, Any], path: Path, plugins: Collection[Path]) -> dict[str, Any]:
+    """A record's inputs, with each plug-in replaced by the user's own file of the same name."""
     if record.get("logged") is not None:
         raise InputError(f"{path} is the record of a command, and a record never runs one: use --run")
-    inputs, allowed = stated(record["inputs"]), {plugin.name: plugin.absolute() for plugin in plugins}
+    inputs, allowed = (
+        explicit_inputs(record["inputs"]),
+        {plugin.name: plugin.absolute() for plugin in plugins},
+    )
     for name, value in plugins_in(inputs).items():
         if not (found := _PLUGIN.fullmatch(str(value))):
             raise InputError(f"{path} is damaged: its {name} is neither a name nor FILE.py:NAME")
@@ -85,7 +88,7 @@ def plugins_in(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def command_line(flags: Mapping[str, Any]) -> list[str]:
-    """The arguments of lqcd-solve."""
+    """The arguments that give these settings to lqcd-solve."""
     arguments = []
     for name, value in flags.items():
         text = ",".join(map(str, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""From a record to a run, and from the run of another program to a record."""
+"""Reading a record of lqcd-solve as a run, and storing the run of another program as a record."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ import msgspec
 
 from lqcd.errors import InputError
 from lqcd.records import FORMAT, LoggedSolve, Mass, Outcome, Record, checked
-from lqcd.track.read.record_inputs import IMPLIED, MACHINE_INPUTS, method_with_options, stated
+from lqcd.track.read.record_inputs import IMPLIED, MACHINE_INPUTS, explicit_inputs, method_with_options
 from lqcd.track.runs import PASS, Details, Part, Run, Solve, mass, refinement
 
 MOST_LOGGED = 100_000
@@ -28,8 +28,8 @@ def record_run(document: Mapping[str, Any], path: Path, histories: bool = False)
         run.code, run.environment = record.code or {}, record.environment or {}
         add_solves(run, *_logged_solves(record.logged))
         return run
-    inputs = IMPLIED | stated(record.inputs)
-    describe(run, inputs, record.code, record.environment)
+    inputs = IMPLIED | explicit_inputs(record.inputs)
+    set_provenance(run, inputs, record.code, record.environment)
     method = method_with_options(inputs)
     if record.masses:
         add_solves(run, *_mass_solves(record, method))
@@ -39,7 +39,7 @@ def record_run(document: Mapping[str, Any], path: Path, histories: bool = False)
     return run
 
 
-def describe(
+def set_provenance(
     run: Run, inputs: Mapping[str, Any], code: dict[str, Any] | None, environment: dict[str, Any] | None
 ) -> None:
     run.inputs = {name: value for name, value in inputs.items() if name not in MACHINE_INPUTS}
@@ -78,13 +78,13 @@ def log_record(run: Run) -> dict[str, Any]:
     if sum(map(len, run.series.values())) > MOST_LOGGED:
         raise InputError(f"{run.path} has more than {MOST_LOGGED} solves, which is too many to store")
     logged = []
-    for key, series in run.series.items():
+    for kind, series in run.series.items():
         checks = dict(zip(series.checked, zip(series.residues, series.targets, strict=True), strict=True))
         for row, position in enumerate(series.position):
             outcome = series.iterations[row], bool(series.converged[row])
             reals = (series.seconds[row], *checks.get(row, (math.nan, math.nan)))
             rounded = [float(f"{real:.6g}") if math.isfinite(real) else None for real in reals]
-            logged.append(LoggedSolve(position, series.trajectory[row], *key, *outcome, *rounded))
+            logged.append(LoggedSolve(position, series.trajectory[row], *kind, *outcome, *rounded))
     return {
         "format": FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="milliseconds"),

@@ -7,10 +7,10 @@ from lqcd.tmlqcd.syntax import Block, InputFile
 
 _Settings = dict[str, Any]
 BlockName = tuple[str, int]
-"""A name, and the number among the blocks that share it."""
+"""A block's name, and its number among the blocks that have that name."""
 
 TYPED_KINDS = ("monomial", "operator", "measurement")
-"""Such a block's type is a setting, named after its kind."""
+"""The type of such a block counts as a setting, as in `light.monomial = cloverdet`."""
 
 _MOST_PAIRS = 10_000
 
@@ -29,7 +29,7 @@ _PRECISION_SYNONYMS = {"float": "single", True: "single", False: "double"}
 
 
 def flatten(file: InputFile, like: InputFile | None = None) -> _Settings:
-    """Globals and QUDA's keys go by their own names, and the rest as `block.key`."""
+    """Global keys and those of the QUDA block keep their names. The others are named `block.key`."""
     settings: _Settings = _GLOBAL_DEFAULTS | {key: entry.value for key, entry in file.globals.items()}
     for name, block in named_blocks(file, like).items():
         settings |= {prefix(name) + key: value for key, value in _block_settings(block).items()}
@@ -37,7 +37,7 @@ def flatten(file: InputFile, like: InputFile | None = None) -> _Settings:
 
 
 def named_blocks(file: InputFile, like: InputFile | None = None) -> dict[BlockName, Block]:
-    """In the file's order. Blocks that share a name are numbered after the most similar ones in `like`."""
+    """The blocks in order. Among blocks of one name, each takes the number of the most similar in `like`."""
     models = _by_name(like) if like else {}
     named = [
         ((name, number), block)

@@ -1,4 +1,4 @@
-"""From a path to runs: a record, a folder of records, an lqcd-hmc output folder, or a log."""
+"""Reading one version to be compared: a record, a folder of records, an lqcd-hmc folder, or a log."""
 
 import json
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ from lqcd.problems.problem import Problem
 from lqcd.problems.run import check_fingerprints
 from lqcd.records import checked, read_record
 from lqcd.track.judge.run_verdict import Criteria
-from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable, stated
+from lqcd.track.read.record_inputs import DERIVED_INPUTS, explicit_inputs, inputs_to_replay, plugins_in
 from lqcd.track.runs import Run
 from lqcd.track.search.first_bad_commit import CommitSearch, Finding, Measure, Step
 from lqcd.track.search.git import git, switch, worktree
@@ -61,7 +61,7 @@ def bisect(
             found = _bisect_command(search, case, command, work, fresh)
         else:
             case = replace(case, flags=case.flags | ({"backend": backend} if backend else {}))
-            case, found = _bisect_solve(search, case, timeout or SOLVE_TIMEOUT, restate=not is_suite)
+            case, found = _bisect_solve(search, case, timeout or SOLVE_TIMEOUT, is_record=not is_suite)
         if found:
             return _document(search, case, found)
     judged = {step["problem"] for step in search.steps}
@@ -72,22 +72,22 @@ def bisect(
 
 
 def _recorded_case(path: Path, plugins: Collection[Path]) -> Case:
-    recorded = replayable(read_record(path), path, plugins) | {"plugin_hash": None}
+    recorded = inputs_to_replay(read_record(path), path, plugins) | {"plugin_hash": None}
     problem = Problem.resolve(plugins_in(recorded), recorded)
     check_fingerprints(problem)
-    inputs = stated(problem.inputs())  # older commits do not know the flags whose values are implied
+    inputs = explicit_inputs(problem.inputs())  # Not every commit knows the implied flags.
     return Case(path.name, {name: inputs[name] for name in inputs if name not in DERIVED_INPUTS}, Criteria())
 
 
 def _bisect_solve(
-    search: CommitSearch, case: Case, timeout: float, restate: bool
+    search: CommitSearch, case: Case, timeout: float, is_record: bool
 ) -> tuple[Case, Finding | None]:
     with (
         tempfile.TemporaryDirectory(prefix="lqcd-bisect-") as scratch,
         worktree(search.repository, Path(scratch) / "tree", search.bad) as root,
     ):
         checkout = Checkout(root, timeout)
-        for flags in _statements(checkout, case.flags, (search.good, search.bad) if restate else ()):
+        for flags in _flag_sets(checkout, case.flags, (search.good, search.bad) if is_record else ()):
             if found := search.finding(case.name, _solving(checkout, flags), case.criteria):
                 return replace(case, flags=flags), found
     return case, None
@@ -101,8 +101,8 @@ def _solving(checkout: Checkout, flags: dict[str, Any]) -> Measure:
     return measure
 
 
-def _statements(checkout: Checkout, flags: dict[str, Any], ends: Iterable[str]) -> list[dict[str, Any]]:
-    """Ways to state a recorded problem. With every input fixed, a changed default would never show.
+def _flag_sets(checkout: Checkout, flags: dict[str, Any], ends: Iterable[str]) -> list[dict[str, Any]]:
+    """The sets of flags to try for a recorded problem. With every input given, no changed default would show.
 
     The record may date from either end, so leave out the defaults of each in turn.
     """
@@ -152,7 +152,7 @@ def _bisect_command(
 
 
 def _place_in(repository: Path, folder: Path | None) -> Path:
-    """A suite's folder from the top of the checkout. That of any other command is the top."""
+    """The folder of the checkout in which a command runs: that of its suite, or else the top."""
     if folder is None or git(repository, "rev-parse", "--is-inside-work-tree") != "true":
         return Path()
     top, folder = Path(git(repository, "rev-parse", "--show-toplevel")), folder.resolve()

@@ -1,4 +1,4 @@
-"""Holding the problems of a suite to a committed baseline."""
+"""Running the problems of a suite, and comparing their counts with its baseline or storing them there."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from lqcd.problems.run import run
 from lqcd.records import Record, add_record, checked, read_document
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.partners import name_last_solves
-from lqcd.track.judge.run_verdict import Pair
+from lqcd.track.judge.run_verdict import RunPair
 from lqcd.track.read.record_inputs import names_a_file
 from lqcd.track.read.records import log_record, record_run
 from lqcd.track.runs import Run
@@ -79,8 +79,8 @@ class Checker:
         for case, entry, origin in self._entries(olds):
             old, new = olds[case.name], record_run(entry | {"problem": case.name}, origin)
             # The command is the same as it was, so it must still do all its solves.
-            pair = Pair(old, new, replace(case.criteria, require_all=True))
-            if not case.command and any(any(pair.left_over(side)) for side in ("old", "new")):
+            pair = RunPair(old, new, replace(case.criteria, require_all=True))
+            if not case.command and any(any(pair.unpaired(side)) for side in ("old", "new")):
                 raise InputError(
                     f"{case.name} has other shifts or masses than its baseline: accept that with --update"
                 )
@@ -112,7 +112,7 @@ class Checker:
         return {"baseline": str(path), "problems": counts}
 
     def _entries(self, olds: Mapping[str, Run]) -> Iterator[tuple[Case, dict[str, Any], Path]]:
-        """Each problem's outcome as a baseline holds it, and the file to name for it."""
+        """Run each problem. Yields its outcome in the form of a baseline, and its log or else the suite."""
         if self.history:
             self.history.mkdir(parents=True, exist_ok=True)
             require_writable(self.history / "record.json")
@@ -162,7 +162,7 @@ class Checker:
 
 
 def _entry(record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """What a verdict and its cause need, with no path that is true of one checkout only."""
+    """The part of a record that a baseline keeps. Paths become relative, so that it suits any checkout."""
     entry = {key: record[key] for key in (*_KEPT, *_KEPT_OF_COMMAND) if key in record}
     if "logged" not in record:
         entry["inputs"] = {

@@ -1,14 +1,14 @@
-"""The search for the changed inputs behind a regression, whatever it is that runs their mixtures."""
+"""The search for the changed inputs behind a regression, which serves records and input files alike."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from lqcd.track.judge.run_verdict import Pair
+from lqcd.track.judge.run_verdict import RunPair
 
-Unit = tuple[str, ...]
-"""Inputs that can only be swapped together. The first is the one to blame."""
+KeyGroup = tuple[str, ...]
+"""Inputs that can only be swapped together, such as a solver and its options. The first names the group."""
 Experiment = dict[str, Any]
-Mixture = Callable[[frozenset[Unit]], Pair]
+Mixture = Callable[[frozenset[KeyGroup]], RunPair]
 """Runs the old inputs with the given units of the new ones, and compares that with the old run."""
 
 NOTHING_TO_EXPLAIN = "There is no regression to explain."
@@ -23,16 +23,16 @@ class Inconclusive(Exception):
 
 
 def find_culprits(
-    units: Sequence[Unit], target: Pair, mixture: Mixture, second_run: Mixture | None
+    units: Sequence[KeyGroup], target: RunPair, mixture: Mixture, second_run: Mixture | None
 ) -> dict[str, Any]:
     """`second_run` repeats the runs on which the result rests, unless they cannot come out otherwise."""
 
-    def accounts(chosen: frozenset[Unit], run: Mixture = mixture) -> bool:
+    def accounts(chosen: frozenset[KeyGroup], run: Mixture = mixture) -> bool:
         """These inputs bring the regression about, and without them it goes away."""
         try:
-            if _share(run(chosen), target) < _REPRODUCED:
+            if _share_of_regression(run(chosen), target) < _REPRODUCED:
                 return False
-            return _share(run(frozenset(units) - chosen), target) <= _CURED
+            return _share_of_regression(run(frozenset(units) - chosen), target) <= _CURED
         except Inconclusive:
             return False
 
@@ -49,7 +49,9 @@ def find_culprits(
     return {"cause": "inputs", "culprits": culprits, "conclusion": f"{listed} for the regression."}
 
 
-def smallest_set(units: Collection[Unit], accounts: Callable[[frozenset[Unit]], bool]) -> frozenset[Unit]:
+def smallest_set(
+    units: Collection[KeyGroup], accounts: Callable[[frozenset[KeyGroup]], bool]
+) -> frozenset[KeyGroup]:
     """A set that accounts for the regression, and from which no unit can be dropped.
 
     It drops halves, then quarters and so on, as in delta debugging (Zeller and Hildebrandt, 2002).
@@ -61,13 +63,13 @@ def smallest_set(units: Collection[Unit], accounts: Callable[[frozenset[Unit]], 
             rest = [unit for unit in kept if unit not in chunk]
             if rest and accounts(frozenset(rest)):
                 kept = rest
-    # Harmless inputs that run only together survive that, since neither can be dropped alone.
+    # Two harmless inputs that only run together cannot be dropped one at a time. So try each group alone too.
     alone = (frozenset([unit]) for unit in kept if len(kept) > 2)
     return next(filter(accounts, alone), frozenset(kept))
 
 
-def _share(pair: Pair, target: Pair) -> float:
-    """How much of the target's most telling symptom a mixture shows."""
+def _share_of_regression(pair: RunPair, target: RunPair) -> float:
+    """How much of the regression a mixture shows: 0 is the old run and 1 the new one."""
     name, size = next((name, size) for name, size in target.symptoms.items() if size)
     if name in ("work", "time"):
         share = 1.0 if pair.symptoms["failed solves"] else pair.symptoms[name] / size

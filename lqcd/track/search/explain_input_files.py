@@ -9,9 +9,9 @@ from lqcd.errors import InputError
 from lqcd.files import write_text
 from lqcd.tmlqcd.syntax import read_input
 from lqcd.track.judge.comparison import Comparison
-from lqcd.track.judge.run_verdict import Criteria, Pair
-from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Unit, find_culprits
-from lqcd.track.search.input_mixtures import Mixer
+from lqcd.track.judge.run_verdict import Criteria, RunPair
+from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, KeyGroup, find_culprits
+from lqcd.track.search.input_mixtures import InputMixer
 from lqcd.track.search.kept_runs import Trial, digest, kept_runs
 from lqcd.track.search.user_command import INPUT, Command
 
@@ -28,7 +28,7 @@ def explain_inputs(
     """The document of `explain`, for the logs that the command prints on the two files."""
     if INPUT not in command.text:
         raise InputError(f"the command needs {INPUT} where the input file goes, as in 'hmc_tm -f {INPUT}'")
-    mixer, here = Mixer(read_input(old_input), read_input(new_input)), Path.cwd()
+    mixer, here = InputMixer(read_input(old_input), read_input(new_input)), Path.cwd()
     if not (units := mixer.units()):
         raise InputError(f"{old_input} and {new_input} have the same settings, so there is nothing to try")
     identity = [*(str(here / path) for path in (".", old_input, new_input)), command.identity(programs=True)]
@@ -52,14 +52,14 @@ class _Search:
 
     def __init__(
         self,
-        mixer: Mixer,
+        mixer: InputMixer,
         trial_of: Callable[[str, bool], Trial],
         criteria: Criteria,
         progress: Callable[[Experiment], object],
     ) -> None:
         self.mixer, self.trial_of, self.criteria, self.progress = mixer, trial_of, criteria, progress
         self.experiments: list[Experiment] = []
-        self.results: dict[str, Pair] = {}
+        self.results: dict[str, RunPair] = {}
         self.reference = trial_of(mixer.text(()), False)
         if error := self.reference.run.error:
             raise InputError(f"the command fails on {mixer.old.path}: {error}; see {self.reference.log}")
@@ -76,13 +76,13 @@ class _Search:
             return document | {"conclusion": lacking if target.missing else NOTHING_TO_EXPLAIN}
         return document | find_culprits(units, target, self.mixture, partial(self.mixture, again=True))
 
-    def mixture(self, chosen: Collection[Unit], again: bool = False) -> Pair:
+    def mixture(self, chosen: Collection[KeyGroup], again: bool = False) -> RunPair:
         text = self.mixer.text(chosen)
         if not text.strip():
             raise Inconclusive
         if again or text not in self.results:
             trial = self.trial_of(text, again) if chosen or again else self.reference
-            pair = self.results[text] = Pair(self.reference.run, trial.run, self.criteria)
+            pair = self.results[text] = RunPair(self.reference.run, trial.run, self.criteria)
             self.experiments.append(
                 {
                     "changed_inputs": pair.changes.inputs,

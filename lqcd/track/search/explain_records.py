@@ -12,11 +12,11 @@ from lqcd.problems.settings import SOLVER_FLAGS
 from lqcd.records import read_record
 from lqcd.track.judge.changes import changes_between
 from lqcd.track.judge.comparison import Comparison
-from lqcd.track.judge.run_verdict import Criteria, Pair
-from lqcd.track.read.record_inputs import DERIVED_INPUTS, plugins_in, replayable
+from lqcd.track.judge.run_verdict import Criteria, RunPair
+from lqcd.track.read.record_inputs import DERIVED_INPUTS, inputs_to_replay, plugins_in
 from lqcd.track.read.records import record_run
 from lqcd.track.runs import Run
-from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, Unit, find_culprits
+from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, KeyGroup, find_culprits
 
 _FLAVOUR_INPUTS = ("two_kappa_mubar", "two_kappa_epsbar", "two_kappa_mu", "rho", "stilde_max")
 
@@ -30,17 +30,17 @@ def explain(
     progress: Callable[[Experiment], object] = lambda experiment: None,
 ) -> dict[str, Any]:
     """The document of `compare` for two records, with `culprits`, `experiments` and a `conclusion`."""
-    lab = _Lab(old, new, criteria or Criteria(), backend, plugins, progress)
-    if not lab.pair.matches:
+    replays = _Replays(old, new, criteria or Criteria(), backend, plugins, progress)
+    if not replays.pair.matches:
         raise InputError(f"{old} and {new} have no solve in common")
-    document = Comparison([lab.pair]).document() | {"culprits": [], "experiments": lab.experiments}
-    if not lab.pair.regressed:
+    document = Comparison([replays.pair]).document() | {"culprits": [], "experiments": replays.experiments}
+    if not replays.pair.regressed:
         return document | {"conclusion": NOTHING_TO_EXPLAIN}
-    lab.check_fingerprints()
-    return document | lab.findings()
+    replays.check_fingerprints()
+    return document | replays.findings()
 
 
-class _Lab:
+class _Replays:
     """Solves the old problem with some of the new inputs, each mixture once."""
 
     def __init__(
@@ -57,15 +57,18 @@ class _Lab:
             if path.is_dir():
                 raise InputError(f"{path} is a folder: explain takes two records")
         before, after = read_record(old), read_record(new)
-        self.pair = Pair(record_run(before, old), record_run(after, new), criteria)
-        self.old_inputs, self.new_inputs = replayable(before, old, plugins), replayable(after, new, plugins)
+        self.pair = RunPair(record_run(before, old), record_run(after, new), criteria)
+        self.old_inputs, self.new_inputs = (
+            inputs_to_replay(before, old, plugins),
+            inputs_to_replay(after, new, plugins),
+        )
         for name in ("gauge", "source"):
-            if name not in self.pair.changes.inputs:  # the file may have moved since the old record
+            if name not in self.pair.changes.inputs:  # The file may have moved since the old record.
                 self.old_inputs[name] = self.new_inputs.get(name)
         self.given = {"backend": backend or self.new_inputs.get("backend")}
         self.units = _units(self.pair.changes.inputs)
         self.experiments: list[Experiment] = []
-        self.results: dict[str, Pair] = {}
+        self.results: dict[str, RunPair] = {}
 
     def check_fingerprints(self) -> None:
         for side, inputs in ((self.pair.old, self.old_inputs), (self.pair.new, self.new_inputs)):
@@ -77,39 +80,39 @@ class _Lab:
     def findings(self) -> dict[str, Any]:
         old_today, new_today = self.mixture(()), self.mixture(self.units)
         if old_today.regressed:
-            return _blame_elsewhere(
+            return _blame_code_or_environment(
                 self.pair.old, old_today.new, "The old inputs regress under today's code too"
             )
         if not new_today.regressed:
-            return _blame_elsewhere(
+            return _blame_code_or_environment(
                 self.pair.new, new_today.new, "The new inputs do not regress under today's code"
             )
         if not self.units:
-            return _blame_elsewhere(self.pair.new, new_today.new, "The inputs are the same")
+            return _blame_code_or_environment(self.pair.new, new_today.new, "The inputs are the same")
         # Counts are the same on every run, so only a time needs to be confirmed.
         second_run = self.second_run if self.criteria.time_threshold else None
         return find_culprits(self.units, new_today, self.tried_mixture, second_run)
 
     def problem(self, inputs: Mapping[str, Any]) -> Problem:
-        """A plug-in here is one that the user has named, so it counts as given."""
+        """Every plug-in in these inputs was named by the user with --plugin, so it may run."""
         return Problem.resolve(self.given | plugins_in(inputs), inputs)
 
-    def tried_mixture(self, units: Collection[Unit]) -> Pair:
+    def tried_mixture(self, units: Collection[KeyGroup]) -> RunPair:
         try:
             return self.mixture(units)
         except InputError:
             raise Inconclusive from None
 
-    def second_run(self, units: Collection[Unit]) -> Pair:
+    def second_run(self, units: Collection[KeyGroup]) -> RunPair:
         self.results.clear()
         return self.tried_mixture(units)
 
-    def mixture(self, units: Collection[Unit]) -> Pair:
+    def mixture(self, units: Collection[KeyGroup]) -> RunPair:
         swapped = {name: self.new_inputs.get(name) for unit in units for name in unit}
         problem = self.problem(self.old_inputs | swapped | dict.fromkeys(DERIVED_INPUTS))
         if (mark := repr(problem.inputs())) not in self.results:
             record = run(problem).record
-            pair = self.results[mark] = Pair(
+            pair = self.results[mark] = RunPair(
                 self.pair.old, record_run(record, self.pair.new.path), self.criteria
             )
             outcome = {name: record[name] for name in ("iterations", "converged")}
@@ -120,8 +123,11 @@ class _Lab:
         return self.results[mark]
 
 
-def _units(changed: Mapping[str, list[Any]]) -> list[Unit]:
-    """A solver takes its options along, and so does the step between one flavour and the doublet."""
+def _units(changed: Mapping[str, list[Any]]) -> list[KeyGroup]:
+    """If the solver itself changed, it is swapped together with its options.
+
+    If one flavour became the doublet or the reverse, all the mass parameters are swapped together.
+    """
     names = [name for name in changed if name not in DERIVED_INPUTS]
 
     def leader(name: str) -> str:
@@ -135,7 +141,7 @@ def _units(changed: Mapping[str, list[Any]]) -> list[Unit]:
     return [(first, *(name for name in names if name != first == leader(name))) for first in leaders]
 
 
-def _blame_elsewhere(recorded: Run, today: Run, finding: str) -> dict[str, Any]:
+def _blame_code_or_environment(recorded: Run, today: Run, finding: str) -> dict[str, Any]:
     changes = changes_between(recorded, today)
     if "plugin_hash" in changes.inputs:
         return {"cause": "code", "conclusion": f"{finding}. The plug-in is not the file that was recorded."}

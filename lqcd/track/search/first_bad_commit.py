@@ -1,4 +1,4 @@
-"""The search for the first commit at which a run regresses, whatever it is that runs."""
+"""The search for the first commit at which a run regresses, for lqcd and for other programs alike."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.track.judge.run_verdict import Criteria, Pair
+from lqcd.track.judge.run_verdict import Criteria, RunPair
 from lqcd.track.runs import Run
 from lqcd.track.search.git import git
 from lqcd.track.search.lqcd_checkout import DoesNotRun
 
 Step = dict[str, Any]
 Measure = Callable[[str, Step], Run]
-"""Runs a commit, and may add to its step. Raises DoesNotRun."""
+"""Runs the problem at a commit, and may add facts to that commit's step. It may raise DoesNotRun."""
 
-_OF_SOLVES = ("failed solves", "work", "time")
+_SYMPTOMS_OF_SOLVES = ("failed solves", "work", "time")
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class CommitSearch:
             untried = [commit for line in listed if (commit := line.split()[0]) not in tried]
             if not untried:
                 return git(self.repository, "rev-list", "--reverse", bad, "--not", *goods).split()
-            # The neighbours of a commit that does not run seldom do.
+            # If a commit does not run, its neighbours seldom do. So move further away after each such commit.
             commit = untried[min(2**skips - 1, len(untried) // 2)]
             tried.add(commit)
             verdict = judge(commit)
@@ -130,12 +130,12 @@ def _healthy(run: Run) -> Run:
     return run
 
 
-def _paired(reference: Run, measure: Measure, step: Step, criteria: Criteria) -> Pair:
+def _paired(reference: Run, measure: Measure, step: Step, criteria: Criteria) -> RunPair:
     run = measure(step["commit"], step)
     if run.is_empty:
         raise DoesNotRun(run.error)
-    pair = Pair(reference, run, criteria)
-    if step.get("timed_out") and not any(pair.symptoms[name] for name in _OF_SOLVES):
+    pair = RunPair(reference, run, criteria)
+    if step.get("timed_out") and not any(pair.symptoms[name] for name in _SYMPTOMS_OF_SOLVES):
         raise DoesNotRun(run.error)
     if not pair.matches and not pair.regressed:
         raise DoesNotRun("it has no solve in common with the good commit")
@@ -143,9 +143,9 @@ def _paired(reference: Run, measure: Measure, step: Step, criteria: Criteria) ->
     return pair
 
 
-def _verdict(pair: Pair, target: Pair) -> str:
+def _verdict(pair: RunPair, target: RunPair) -> str:
     """A commit that fails in another way than the bad end says nothing about that one's fault."""
-    if any(pair.symptoms[name] for name in _OF_SOLVES):
+    if any(pair.symptoms[name] for name in _SYMPTOMS_OF_SOLVES):
         return "bad"
     if pair.new.error and not target.new.error:
         raise DoesNotRun(pair.new.error)

@@ -16,7 +16,7 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMM
 
 
 def outside_git() -> dict[str, str]:
-    """The environment, less what would lead git back to the user's checkout."""
+    """The environment without the variables that would lead git back to the user's checkout."""
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
@@ -34,7 +34,7 @@ def git(folder: Path, *arguments: str) -> str:
 
 
 def commit_state(folder: Path) -> dict[str, Any]:
-    """For a record's `code`. Empty outside a repository."""
+    """The commit of a folder, and whether it has uncommitted changes. It is empty outside a repository."""
     try:
         changes = git(folder, "status", "--porcelain", "--untracked-files=no")
         return {"commit": git(folder, "rev-parse", "HEAD"), "dirty": bool(changes)}
@@ -44,7 +44,7 @@ def commit_state(folder: Path) -> dict[str, Any]:
 
 @contextmanager
 def worktree(repository: Path, path: Path, commit: str) -> Iterator[Path]:
-    """It takes the place of one that a killed search left at `path`."""
+    """A temporary worktree at `path`. It replaces any that a killed search has left there."""
     shutil.rmtree(path, ignore_errors=True)
     git(repository, "worktree", "add", "--force", "--detach", "--no-checkout", str(path), commit)
     try:
@@ -54,7 +54,7 @@ def worktree(repository: Path, path: Path, commit: str) -> Iterator[Path]:
 
 
 def switch(root: Path, commit: str) -> None:
-    """Nothing of the last commit's build stays, since it would stand in for a build that fails."""
+    """Check out a commit and delete the last build, whose program would otherwise run if this one fails."""
     git(root, "checkout", "--force", "--detach", commit)
     git(root, "clean", "-ffdxq")
 

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from lqcd.tmlqcd.syntax import Block, Entry, InputFile
 from lqcd.track.read.tmlqcd_settings import TYPED_KINDS, flatten, named_blocks, prefix
-from lqcd.track.search.culprits import Unit
+from lqcd.track.search.culprits import KeyGroup
 
 _SPELLINGS = {"externalinverter": "ExternalInverter", "ddalphaamg": "DDalphaAMG"}
 
 
-class Mixer:
+class InputMixer:
     def __init__(self, old: InputFile, new: InputFile) -> None:
         self.old, self.new = old, new
         self.old_blocks, self.new_blocks = named_blocks(old), named_blocks(new, like=old)
 
-    def units(self) -> list[Unit]:
-        """The changed settings. A monomial, operator or measurement that only one file has is one unit."""
+    def units(self) -> list[KeyGroup]:
+        """The changed settings. A monomial, operator or measurement that only one file has is one group."""
         before, after = flatten(self.old), flatten(self.new, like=self.old)
         names = [name for name in before | after if before.get(name) != after.get(name)]
-        units: dict[str, Unit] = {name: (name,) for name in names}
+        units: dict[str, KeyGroup] = {name: (name,) for name in names}
         for name, block in (self.old_blocks | self.new_blocks).items():
             if block.kind in TYPED_KINDS and not (name in self.old_blocks and name in self.new_blocks):
                 start = prefix(name)
@@ -29,8 +29,8 @@ class Mixer:
                 units[start + block.kind] = (start + block.kind,)
         return list(units.values())
 
-    def text(self, units: Collection[Unit]) -> str:
-        """The old file, with these units as in the new one."""
+    def text(self, units: Collection[KeyGroup]) -> str:
+        """The text of the old file, with these settings taken from the new one."""
         taken = {name for unit in units for name in unit}
         lines = _lines(_mixed(self.old.globals, self.new.globals, "", taken), "")
         for name in self._order():
@@ -47,7 +47,7 @@ class Mixer:
         return "\n".join(lines) + "\n"
 
     def _order(self) -> list[tuple[str, int]]:
-        """That of the old file. A block that it lacks follows the one before it in the new file."""
+        """Blocks keep the old file's order. A new block follows the one before it in the new file."""
         order, place = list(self.old_blocks), 0
         for name in self.new_blocks:
             if name not in self.old_blocks:
@@ -79,7 +79,7 @@ def _mixed(
 
 
 def _in_order(entries: Mapping[str, Entry]) -> list[str]:
-    """By the line that counts, since a later key may undo an earlier one."""
+    """The keys in the order of their lines, since in tmLQCD a later key may undo an earlier one."""
     return sorted(entries, key=lambda key: entries[key].line)
 
 

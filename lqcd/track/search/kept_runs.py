@@ -160,7 +160,7 @@ class KeptRuns:
         if ending["status"] is None:
             run.error = f"it took more than {ending['timeout']:g} s"
         elif ending["status"] and not run.error:
-            run.error = f"exit status {ending['status']}{_last_words(log)}"
+            run.error = f"exit status {ending['status']}{_last_line(log)}"
         elif run.is_empty and not run.error:
             run.error = "it printed no solve"
         return Trial(run, log, timed_out=ending["status"] is None, reused=False)
@@ -198,7 +198,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _last_words(log: Path) -> str:
+def _last_line(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 300))
         lines = file.read(300).decode(errors="replace").strip().splitlines()

@@ -55,7 +55,7 @@ class _Solving(Struct):
 
 @dataclass(frozen=True)
 class Case:
-    """A problem stated by its flags alone, so that a changed default changes it; or else a command."""
+    """A problem of a suite. It is a command, or flags of lqcd-solve whose gaps today's defaults fill."""
 
     name: str
     flags: dict[str, Any]
@@ -63,7 +63,7 @@ class Case:
     command: Command | None = None
     input_file: InputFile | None = None
     folder: Path | None = None
-    """Of its suite."""
+    """The folder of the suite, in which the command runs."""
 
     def files(self) -> list[Path]:
         """The files that the problem reads. Of a command, only those that it names are known."""
@@ -78,8 +78,8 @@ class Case:
 
 
 def default_suite() -> Path:
-    """That of the working folder, or else of the checkout that this code is in."""
-    for root in (Path(), Path(__file__).parents[2]):
+    """runs/suite.toml in the working folder, or else in the checkout that holds this code."""
+    for root in (Path(), Path(__file__).parents[3]):
         if (path := root / "runs" / "suite.toml").is_file():
             return path
     raise InputError("there is no runs/suite.toml here: run in a checkout of lqcd, or name a suite")

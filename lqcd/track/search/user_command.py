@@ -97,8 +97,8 @@ class Command:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """Politely first, so that mpirun or srun can end its ranks on other nodes."""
-    family = []  # some may have left the process group
+    """End a process and its children. SIGTERM comes first, so that mpirun or srun can end remote ranks."""
+    family = []  # Some children may have left the process group.
     if process.poll() is None:
         with suppress(psutil.Error):
             family = psutil.Process(process.pid).children(recursive=True)

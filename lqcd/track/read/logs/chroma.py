@@ -3,7 +3,7 @@
 import re
 
 from lqcd.track.read.logs.dialect import COUNT, FLOAT, NUMBER, Dialect, Rules
-from lqcd.track.read.logs.ledger import Ledger
+from lqcd.track.read.logs.state import LogState
 from lqcd.track.runs import PASS
 
 _RESIDUALS = rf"(?: Rsd = {NUMBER})?(?: +Relative Rsd = {NUMBER})?"
@@ -22,7 +22,7 @@ _REMARKS = re.compile("Nonconvergence (?:Warning|of )|SOLVE FAILED|Solver iters 
 class Chroma(Dialect):
     known_lines = (_SOLVE, _TWO_STEPS, _STEP_FAILED, _MULTI_SHIFT, _QPHIX_SOLVE, _REMARKS)
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         super().__init__(log)
         self.failed_steps: set[str] = set()
         """Those of the two steps, Y and X, that failed without a line from QUDA."""

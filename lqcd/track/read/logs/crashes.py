@@ -13,7 +13,7 @@ _ERROR = re.compile(
     r"|Floating point exception\b|Illegal instruction|double free or corruption|forrtl: severe|error: abort"
     r"|(?i:caught (?:\S+ )?exception\b|job killed)|(?:^|\d )Terminated(?:\s*$|  )"
 )
-# As in "Error: 1.2e-14", where it is a result.
+# In a line such as "Error: 1.2e-14" the word names a result.
 _ENDS_IN_A_VALUE = re.compile(r"(?i:error)[^:=]*[:=] *[-+]?(?:0|\d+\.\d*(?:e[-+]?\d+)?|\de[-+]?\d+)\s*$")
 _HINTS = (
     *("rror", "RROR", "FATAL", "Traceback", "terminate", "Assert", "ASSERT", "bort", "BORT", "TERMINATION"),

@@ -1,9 +1,9 @@
-"""What a dialect is, and the spellings of numbers that dialects share."""
+"""A dialect is the set of lines that one program prints. All dialects share these patterns for numbers."""
 
 import re
 from collections.abc import Callable
 
-from lqcd.track.read.logs.ledger import Ledger
+from lqcd.track.read.logs.state import LogState
 
 Handler = Callable[[str], object]
 Rules = dict[str, Handler | None]
@@ -15,7 +15,7 @@ COUNT = r"([0-9]{1,9}+)"
 SIGNED_COUNT = r"(-?[0-9]{1,9}+)"
 FLOAT = r"[0-9]++\.?+[0-9]*+(?:e[-+]?+[0-9]++|)"
 NUMBER = rf"(-?(?:{FLOAT}|nan|inf))"
-# For C's %e. A number that a killed job cut short has neither a whole exponent nor punctuation after it.
+# This matches C's %e only in full: a number that a killed job cut short lacks its exponent or what follows.
 WHOLE_NUMBER = rf"(\d\.\d+e[-+]\d\d+|-?nan|inf|{FLOAT}(?=[,)!]| ?\())"
 
 
@@ -23,11 +23,11 @@ class Dialect:
     """The lines that one program prints."""
 
     solve_marks: tuple[str, ...] = ()
-    """Texts that mark a solve. A line with two of one holds two logs side by side."""
+    """Texts that mark a solve. A line that has one of them twice holds two logs side by side."""
     known_lines: tuple[re.Pattern[str], ...] = ()
     """The lines about solves that this dialect reads, or passes over on purpose. Others are reported."""
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         self.log = log
 
     def rules(self) -> Rules:

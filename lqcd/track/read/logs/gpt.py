@@ -3,7 +3,7 @@
 import re
 
 from lqcd.track.read.logs.dialect import COUNT, FLOAT, NUMBER, Dialect, Rules
-from lqcd.track.read.logs.ledger import Ledger, OpenSolve
+from lqcd.track.read.logs.state import LogState, OpenSolve
 
 _LONGEST_SMOOTHER = 32
 """A solver that gives up after more iterations than this was meant to converge."""
@@ -19,7 +19,7 @@ _TRUE = re.compile(rf"true squared residual {NUMBER} / ({FLOAT})")
 class Gpt(Dialect):
     known_lines = (_SOLVE,)
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         super().__init__(log)
         self.multi_shift: OpenSolve | None = None
         self.shifts: set[str] = set()

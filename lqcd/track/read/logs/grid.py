@@ -7,7 +7,7 @@ outermost solve counts.
 import re
 
 from lqcd.track.read.logs.dialect import COUNT, NUMBER, Dialect, Rules
-from lqcd.track.read.logs.ledger import Ledger, OpenSolve
+from lqcd.track.read.logs.state import LogState, OpenSolve
 from lqcd.track.runs import PASS
 
 # Grid does not iterate on until the true residual is reached, so healthy solves miss it by more than QUDA's.
@@ -40,7 +40,7 @@ _REMARKS = re.compile("Outer iteration converged on|HDCG: non-converged solution
 class Grid(Dialect):
     known_lines = (_CONVERGED, _GAVE_UP, _MIXED, _MULTI_SHIFT, _REMARKS)
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         super().__init__(log)
         self.true_residual = 0.0
         self.outer_solver: str | None = None

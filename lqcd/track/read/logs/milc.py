@@ -3,7 +3,7 @@
 import re
 
 from lqcd.track.read.logs.dialect import COUNT, FLOAT, Dialect, Rules
-from lqcd.track.read.logs.ledger import OpenSolve
+from lqcd.track.read.logs.state import OpenSolve
 from lqcd.track.runs import PASS
 
 _FAILURE = re.compile(rf"CG (?:not converged|NOT CONVERGED) after {COUNT} iterations")

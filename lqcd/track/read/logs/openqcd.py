@@ -4,7 +4,7 @@ import re
 
 from lqcd.track.read.logs.dialect import COUNT, NUMBER, SIGNED_COUNT, Dialect, Rules
 
-# Those of "Modes" belong to the set-up of the deflation subspace.
+# The lines that begin with "Modes" belong to the set-up of the deflation subspace, and do not count.
 _MEANS = re.compile(rf"(Action|Field|Force) +{COUNT}: <status> = (.*)")
 _SINGLE = re.compile(rf"ifail ?= ?{SIGNED_COUNT}[^a-z]*status ?= ?{SIGNED_COUNT}")
 _OUTER_COUNT = re.compile(rf"(?:^|;) *{SIGNED_COUNT}")
@@ -24,7 +24,7 @@ class OpenQcd(Dialect):
         }
 
     def means(self, line: str) -> None:
-        """Semicolons part the solves of one step. Each gives its outer count first, or a negative code."""
+        """A semicolon separates the two solves of one step. Each begins with its count or an error code."""
         found = _MEANS.search(line)
         if found and (counts := [int(count) for count in _OUTER_COUNT.findall(found[3])[:2]]):
             self.log.begin(sum(max(count, 0) for count in counts), min(counts) >= 0)

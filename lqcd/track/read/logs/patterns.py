@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lqcd.errors import InputError
 from lqcd.track.read.logs.dialect import COUNT, RESIDUAL_SLACK
-from lqcd.track.read.logs.ledger import Ledger
+from lqcd.track.read.logs.state import LogState
 
 _MEANINGS = ("iterations", "trajectory", "error")
 _GROUPS = (*_MEANINGS, "name", "residual", "target", "failed", "seconds")
@@ -27,8 +27,8 @@ class Patterns:
     def __bool__(self) -> bool:
         return bool(self.patterns or self.ignored)
 
-    def read(self, line: str, log: Ledger) -> bool:
-        """Whether the line is dealt with, so that the built-in dialects must not see it."""
+    def read(self, line: str, log: LogState) -> bool:
+        """Returns whether a pattern has dealt with the line, which the built-in dialects then never see."""
         if any(pattern.search(line) for pattern in self.ignored):
             return True
         for pattern in self.patterns:
@@ -49,7 +49,7 @@ def _compiled(text: str) -> re.Pattern[str]:
         raise InputError(f"{text[:200]} is not a regular expression: {error}") from None
 
 
-def _enter(groups: Mapping[str, str], line: str, log: Ledger) -> None:
+def _enter(groups: Mapping[str, str], line: str, log: LogState) -> None:
     if "trajectory" in groups:
         log.trajectory = _count(groups["trajectory"])
     if "iterations" in groups:
@@ -72,4 +72,4 @@ def _count(text: str) -> int:
 
 
 def _real(text: str) -> float:
-    return float(text.lower().replace("d", "e"))  # as Fortran writes an exponent
+    return float(text.lower().replace("d", "e"))  # Fortran writes an exponent with a D.

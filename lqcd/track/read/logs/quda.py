@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from lqcd.track.read.logs.dialect import COUNT, FLOAT, RESIDUAL_SLACK, WHOLE_NUMBER, Dialect, Rules
-from lqcd.track.read.logs.ledger import Ledger, OpenSolve
+from lqcd.track.read.logs.state import LogState, OpenSolve
 from lqcd.track.runs import PASS, refinement
 
 _SUMMARY = re.compile(rf"Converge(?:nce at|d after)\s+{COUNT} (?:iterations, n = {COUNT})?")
@@ -28,7 +28,7 @@ _ENVIRONMENT = re.compile(
     r"Using device \d+: (?P<device>.*\S)|CUDA Driver version = (?P<cuda_driver>\d+)"
     r"|CUDA Runtime version = (?P<cuda_runtime>\d+)|Graphic driver version = (?P<graphics_driver>\S+)"
 )
-# The entries of its parameter dump that bear on convergence.
+# These entries of QUDA's parameter dump bear on convergence.
 _PARAMETERS = (
     *("mu", "epsilon", "kappa", "csw", "pipeline", "maxiter", "inv_type", "cuda_prec_sloppy"),
     *("reliable_delta", "reliable_delta_refinement", "use_alternative_reliable", "max_res_increase"),
@@ -44,7 +44,7 @@ class Quda(Dialect):
     solve_marks = ("Convergence at", "Converged after")
     known_lines = (_SUMMARY, _SHIFT, _STEP, _ERROR, _REMARKS)
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         super().__init__(log)
         self.refining: tuple[int, float, OpenSolve | None] | None = None
         """A shift, its target, and the solve that was last when its refinement began."""
@@ -59,7 +59,7 @@ class Quda(Dialect):
         return {
             "ERROR: ": self.error,
             "last kernel called was": self.abort,
-            "MG level": None,  # set-up and coarse solves, which stop short on purpose
+            "MG level": None,  # Set-up and coarse solves stop short on purpose.
             "|r|/|b|": self.step if self.log.histories else None,
             ":: Convergence at": self.any_summary,
             "Convergence at": self.summary,
@@ -71,7 +71,7 @@ class Quda(Dialect):
             "Using device": self.environment,
             " version = ": self.environment,
             "QUDA ": self.banner,
-            " secs = ": None,  # on every solve, and no parameter
+            " secs = ": None,  # This line comes with every solve, and holds no parameter.
             " = ": self.parameters,
         }
 
@@ -114,7 +114,7 @@ class Quda(Dialect):
         self.eigcg_goes_on = not converged and _TRUE.findall(line) != _TRUE.findall(self.last_summary)
 
     def judge(self, line: str) -> tuple[bool, float]:
-        """The outcome and the target. QUDA prints "Convergence" at its iteration limit too."""
+        """Whether the solve converged, and its target. QUDA prints "Convergence" at its limit too."""
         l2, _, heavy = line.partition("heavy-quark")
         residual, requested = _TRUE.search(l2) or _ITERATED.search(l2), _REQUESTED.search(l2)
         target = float(requested[1]) if requested else self.refining[1] if self.refining else 0.0
@@ -136,7 +136,7 @@ class Quda(Dialect):
                 solve.refined(shift, iterations, converged)
                 solve.target, log.gave_up, log.steps = target * target, False, {}
                 return
-            if solve is log.last:  # an excerpt may show a refinement without its pass
+            if solve is log.last:  # An excerpt may show a refinement without its pass.
                 part = refinement(shift)
         solve = log.begin(iterations, converged, part, right_hand_side)
         solve.awaits_caller = solve.judged = True
@@ -207,7 +207,7 @@ class Quda(Dialect):
         solve = self.log.last
         if self.log.unnamed and solve and solve.awaits_caller and solve.shifts:
             for shift in self.unchecked_shifts:
-                if solve.shifts[shift] == (0, True):  # the job may have died before refining it
+                if solve.shifts[shift] == (0, True):  # The job may have died before refining it.
                     solve.shifts[shift] = None
 
 

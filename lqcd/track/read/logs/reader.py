@@ -1,4 +1,4 @@
-"""From a file to lines, and from each line to the dialects that know it."""
+"""Splitting a log into lines, and handing each line to the dialects that know it."""
 
 import bz2
 import gzip
@@ -18,11 +18,11 @@ from lqcd.track.read.logs.ddalphaamg import DDalphaAMG
 from lqcd.track.read.logs.dialect import Handler
 from lqcd.track.read.logs.gpt import Gpt
 from lqcd.track.read.logs.grid import Grid
-from lqcd.track.read.logs.ledger import Ledger
 from lqcd.track.read.logs.milc import Milc
 from lqcd.track.read.logs.openqcd import OpenQcd
 from lqcd.track.read.logs.patterns import Patterns
 from lqcd.track.read.logs.quda import Quda
+from lqcd.track.read.logs.state import LogState
 from lqcd.track.read.logs.tmlqcd import Tmlqcd
 from lqcd.track.read.logs.unknown import looks_like_a_solve, tells_of_a_failure
 from lqcd.track.runs import Owner, Run
@@ -48,7 +48,7 @@ class Reading:
     """Regular expressions for lines to pass over."""
     histories: bool = False
     progress: Callable[[int], object] = lambda size: None
-    """Told of the bytes that have been read since its last call."""
+    """It is called with the number of bytes that have been read since the last call."""
 
     def __post_init__(self) -> None:
         Patterns(self.patterns, self.ignore)
@@ -57,7 +57,7 @@ class Reading:
 def read_log(path: Path, reading: Reading | None = None, limits: Mapping[Owner, int] | None = None) -> Run:
     """`limits` gives MaxSolverIterations by monomial and phase, for solvers that print no residual."""
     reading = reading or Reading()
-    reader = _Reader(Ledger(Run(path, "log"), limits or {}, reading.histories), reading)
+    reader = _Reader(LogState(Run(path, "log"), limits or {}, reading.histories), reading)
     is_text = True
     for text in _whole_lines(path, reading.progress):
         is_text = is_text and "\N{REPLACEMENT CHARACTER}" not in text and "\0" not in text
@@ -91,10 +91,10 @@ def _whole_lines(path: Path, progress: Callable[[int], object]) -> Iterator[str]
 class _Reader:
     """A log repeats a few shapes of line with other numbers, so the rules are searched once for each shape.
 
-    That makes the speed independent of the number of dialects.
+    A shape is a line without its digits and signs. So the number of dialects does not affect the speed.
     """
 
-    def __init__(self, log: Ledger, reading: Reading) -> None:
+    def __init__(self, log: LogState, reading: Reading) -> None:
         self.log = log
         self.dialects = [dialect(log) for dialect in DIALECTS]
         self.rules = [dialect.rules() for dialect in self.dialects]

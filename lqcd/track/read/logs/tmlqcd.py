@@ -13,7 +13,7 @@ from lqcd.track.read.logs.dialect import (
     Dialect,
     Rules,
 )
-from lqcd.track.read.logs.ledger import Ledger, OpenSolve
+from lqcd.track.read.logs.state import LogState, OpenSolve
 from lqcd.track.runs import PASS, Owner
 
 # A propagator's squared residue is absolute and its target may be relative, to a source of at most this norm.
@@ -25,7 +25,7 @@ _INVERSION = re.compile(rf"Inversion done in {SIGNED_COUNT} iterations, squared 
 _LAST_NUMBER = re.compile(rf"(?:norm:|residual:|res\.) {WHOLE_NUMBER}")
 _SHIFT = re.compile(rf"check: shift {COUNT}")
 _TIMER = re.compile(rf"Time for ([^ ]++) ++({FLOAT})")
-_PLACE = re.compile(r"\s*s\s*level:\s*\d+\s*proc_id:\s*(\d+)\s*(/.*)")
+_TIMER_PATH = re.compile(r"\s*s\s*level:\s*\d+\s*proc_id:\s*(\d+)\s*(/.*)")
 _MONOMIAL = re.compile(r"/[^/]*/(.+?):(\w+)(/|$)")
 _SET_UP = re.compile("MG_Preconditioner_Setup|MultigridQuda")
 _TRAJECTORY = re.compile(rf"Starting trajectory no {COUNT}")
@@ -41,10 +41,10 @@ class Tmlqcd(Dialect):
     solve_marks = (" solve done: ", "Done: ", ": iter: ")
     known_lines = (_DONE, _NATIVE, _INVERSION, _REMARKS)
 
-    def __init__(self, log: Ledger) -> None:
+    def __init__(self, log: LogState) -> None:
         super().__init__(log)
         self.silent_owner: Owner | None = None
-        """Of a solve that QUDA did not print."""
+        """The monomial and phase of a solve that has a timer but no summary from QUDA."""
         self.inverted: OpenSolve | None = None
         self.strict_target = math.nan
         self.worst_shift: tuple[OpenSolve, int, float] | None = None
@@ -99,14 +99,14 @@ class Tmlqcd(Dialect):
         if found := self.read_timer(line):
             if solve and solve.awaits_caller:
                 solve.seconds = float(found[1])
-            else:  # only "solve done" will follow
+            else:  # QUDA was silent, so only tmLQCD's "solve done" will follow.
                 self.silent_owner = found[0]
 
     def read_timer(self, line: str) -> tuple[Owner, str] | None:
-        """Names the solves before it, and returns the owner and the seconds."""
+        """Name the solves before this timer, and return their monomial and phase with the seconds."""
         log, found = self.log, _TIMER.search(line)
         log.names_follow = True
-        place = found and _place(found[1], line[found.end() :])
+        place = found and _timer_owner(found[1], line[found.end() :])
         if not found or not place:
             log.wrapped(line)
             return None
@@ -120,7 +120,7 @@ class Tmlqcd(Dialect):
         return owner, found[2]
 
     def done(self, line: str) -> None:
-        """For a QUDA solve. It adds only the time, unless QUDA was silent."""
+        """tmLQCD's line for a solve by QUDA adds only the time, unless QUDA printed nothing."""
         if found := _DONE.search(line):
             log = self.log
             iterations, seconds = found.groups()
@@ -131,7 +131,7 @@ class Tmlqcd(Dialect):
                 if not solve.judged and log.unnamed:
                     log.name_last(self.silent_owner)
                 self.silent_owner = None
-            if log.retrying and "Qp solve" not in line:  # which is the first of two
+            if log.retrying and "Qp solve" not in line:  # "Qp solve" is the first of two solves.
                 log.retrying = False
 
     def native(self, line: str, part: str = "") -> None:
@@ -146,7 +146,7 @@ class Tmlqcd(Dialect):
                 solve.target, solve.seconds = float(target), float(seconds or shifted_seconds)
 
     def inversion(self, line: str) -> None:
-        """The last word on a propagator, whichever solver computed it."""
+        """This line closes the solve for a propagator, whichever solver computed it."""
         if found := _INVERSION.search(line):
             iterations, solve, is_refused = int(found[1]), self.log.last, "rel_nrm" in line
             if is_refused and solve and solve is self.refused:
@@ -242,9 +242,9 @@ class Tmlqcd(Dialect):
 
 
 @lru_cache(maxsize=1024)
-def _place(timer: str, rest: str) -> tuple[Owner | None, bool] | None:
-    """Whose timer it is, if rank 0's, and whether it times a multigrid set-up. None if the line is cut."""
-    if not (found := _PLACE.match(rest)):
+def _timer_owner(timer: str, rest: str) -> tuple[Owner | None, bool] | None:
+    """The monomial and phase (on rank 0 only), and whether a set-up was timed. None if the line is cut."""
+    if not (found := _TIMER_PATH.match(rest)):
         return None
     path, is_set_up = found[2].rstrip(), _SET_UP.search(timer) is not None
     if found[1] != "0":

@@ -1,4 +1,4 @@
-"""The solves of a log while it is being read. Later lines may name one, fail it, or repeat it."""
+"""What is known while a log is being read. A later line may still name a solve, fail it, or repeat it."""
 
 import math
 import re
@@ -72,20 +72,21 @@ class OpenSolve(Solve):
         self.parts += [(refinement(n), *outcome) for n, outcome in (self.shifts or {}).items() if outcome]
 
 
-class Ledger:
+class LogState:
     def __init__(self, run: Run, limits: Mapping[Owner, int], histories: bool) -> None:
-        """`limits` gives the most iterations by owner, for solvers that print no residual."""
+        """`limits` gives MaxSolverIterations by monomial and phase, for solvers that print no residual."""
         self.run, self.limits, self.histories = run, limits, histories
         self.held: list[OpenSolve] = []
+        """The latest solves, which are not yet part of the run and so can still be changed."""
         self.last: OpenSolve | None = None
         self.unnamed = 0
         """How many of the last solves have no name yet."""
         self.names_follow = False
         """Whether this log names solves after they end."""
         self.follow: Callable[[str], str] | None = None
-        """Sees the next line first, and returns what is to be read in its place."""
+        """If set, it is called with the next line, and returns what is to be read in its place."""
         self.trajectory = NO_TRAJECTORY
-        # What is known of the solve to come.
+        # Warnings, set-ups and single iterations are printed before the solve to which they belong.
         self.gave_up = self.refreshed = self.retrying = self._retries_once = False
         self.steps: dict[int, History] = {}
         self._step_count = 0
@@ -107,7 +108,7 @@ class Ledger:
         return solve
 
     def repeat(self, iterations: int, part: str = "") -> OpenSolve:
-        """The calling program's line for the library's last solve, or for a new one if that was silent."""
+        """Take a program's line for the solve that QUDA has just printed, or else for a new solve."""
         solve = self.last
         if solve and solve.awaits_caller:
             solve.awaits_caller = False
@@ -117,7 +118,7 @@ class Ledger:
         return self.begin(iterations, not self.gave_up, part)
 
     def name(self, owner: Owner) -> None:
-        """Of all solves that have none yet."""
+        """Give this monomial and phase to all solves that have none yet."""
         while self.unnamed:
             self.held[-self.unnamed].owner = owner
             self.unnamed -= 1
@@ -126,7 +127,7 @@ class Ledger:
         self.held[-1].owner, self.unnamed = owner, 0
 
     def withdraw(self, count: int) -> None:
-        """The last solves turn out to be inner ones."""
+        """Take back the last solves, which have turned out to be part of another solve or of a set-up."""
         del self.held[len(self.held) - count :]
         self.last = self.held[-1] if self.held else None
         self.unnamed -= count
@@ -147,7 +148,7 @@ class Ledger:
             self.fail_last()
 
     def verify(self, residue: float) -> None:
-        """The calling program's own squared residue for the last solve."""
+        """Note the squared residue that the calling program has computed for the last solve."""
         if solve := self.last:
             details = solve.details = solve.details or Details()
             details.check = (max(residue, details.check[0]) if details.check else residue, solve.target)
@@ -183,11 +184,11 @@ class Ledger:
             self.run.add(Solve([(UNREAD_FAILURE, 0, False)], self.trajectory))
 
     def abort(self, message: str) -> None:
-        """An error that ends the program. What follows it may be output that was buffered."""
+        """Note an error that always ends the program. Any solves after it are output that was buffered."""
         self.run.error = self.run.error or _tidy(message)
 
     def error(self, message: str) -> None:
-        """An error that counts unless the program goes on to another solve or trajectory."""
+        """Note an error that counts unless the program goes on to another solve or trajectory."""
         if not self._error_stands():
             self._error = (_tidy(message), self.last, self.trajectory)
 
@@ -204,6 +205,7 @@ class Ledger:
         self.follow = join
 
     def release(self, count: int) -> None:
+        """Add the oldest solves that are held to the run."""
         solves, limits = self.held[:count], self.limits
         for solve in solves:
             if solve.shifts is not None:

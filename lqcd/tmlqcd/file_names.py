@@ -1,7 +1,8 @@
-"""The names that tmLQCD gives to saved gauge fields and to measurements."""
+"""The names that tmLQCD gives to its logs, its saved gauge fields and its measurements."""
 
 import re
 
+OUTPUT, REVERSALS = "output.data", "return_check.data"
 _MEASUREMENT = re.compile(r"(?:onlinemeas(?:\.[st]\d+)?|gradflow)\.(\d{6,15})")
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.solving.preparing import METHODS
+from lqcd.tmlqcd.defaults import MAX_SOLVER_ITERATIONS, PRECISION_SYNONYMS
 from lqcd.tmlqcd.multigrid_keys import read_multigrid
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, Section, Sections
 from lqcd.tmlqcd.settings import Solver
@@ -31,11 +32,8 @@ _FOR_EVERY_PHASE = (
 )
 SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", "CSGHistory", *(f"HB_{key}" for key in _FOR_EVERY_PHASE))
 
-_PRECISIONS = {
-    **dict.fromkeys(("double", "no"), "double"),
-    **dict.fromkeys(("single", "float", "yes"), "double-single"),
-    "half": "double-half",
-}
+_PRECISIONS = {"double": "double", "single": "double-single", "half": "double-half"}
+_PRECISIONS |= {synonym: _PRECISIONS[name] for synonym, name in PRECISION_SYNONYMS.items()}
 _MIXED_CG = ("mixedcg", "rgmixedcg", "mixedcgmmsnd")
 CG_NAMES = ("cg", "cgmms", "cgmmsnd", *_MIXED_CG)
 _REPLACED_BY_CG = ("cgs", "cr", "mcr", "pcg", "increigcg")
@@ -45,7 +43,6 @@ _STAND_INS = {
     **dict.fromkeys(("gmres", "gmresdr", "fgmres"), "gcr"),
 }
 """The method of ours that stands in for each of these solvers of tmLQCD."""
-_MAXITER = 5000
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,9 @@ class SolveKeys:
 
     def read(self, defaults: Defaults, precision_key: str, default_precision: float) -> Solver:
         section, name = self.section, self._method()
-        maxiter = self._by_hb_solver("MaxSolverIterations", lambda key: section.integer(key, _MAXITER, 1))
+        maxiter = self._by_hb_solver(
+            "MaxSolverIterations", lambda key: section.integer(key, MAX_SOLVER_ITERATIONS, 1)
+        )
         if name in CG_NAMES:
             method = self._cg(name, defaults, maxiter)
         else:

@@ -21,12 +21,12 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.files import naming, require_writable, strict_json, write_text
 from lqcd.geometry.world import World
 from lqcd.hmc.chain.checkpoint import FORMAT, Checkpoint
-from lqcd.hmc.chain.log_lines import LOGS, OUTPUT, REVERSALS, SOLVES, header_trajectory
+from lqcd.hmc.chain.log_lines import LOGS, SOLVES, header_trajectory
 from lqcd.hmc.chain.log_tail import count_rows_before, find_tail
 from lqcd.io import open_gauge, save_gauge
 from lqcd.io.outputs import Kind, Output, check_outputs, json_with_keys
 from lqcd.records import checked, require_format
-from lqcd.tmlqcd.file_names import configuration_name, measured_trajectory
+from lqcd.tmlqcd.file_names import OUTPUT, REVERSALS, configuration_name, measured_trajectory
 from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
     LATEST_FIELD,

@@ -7,9 +7,10 @@ from typing import Any
 from lqcd.files import strict_json
 from lqcd.hmc.dynamics import Trajectory
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, Settings
+from lqcd.tmlqcd.file_names import OUTPUT, REVERSALS
 from lqcd.tmlqcd.settings import Quarks
 
-OUTPUT, SOLVES, REVERSALS, FORCES = "output.data", "solves.jsonl", "return_check.data", "forces.jsonl"
+SOLVES, FORCES = "solves.jsonl", "forces.jsonl"
 LOGS = (OUTPUT, SOLVES, REVERSALS, FORCES)
 
 _WRITER = "hmcversion = lqcd"

@@ -5,11 +5,14 @@ from typing import Any
 
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational
 from lqcd.solving.preparing import METHODS
+from lqcd.tmlqcd.defaults import ACCEPTANCE_PRECISION, FORCE_PRECISION
 from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Solver
 from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
 
 _MOST_HISTORY = 100
+_FORCE_KEY = "ForcePrecision", FORCE_PRECISION
+_ACCEPTANCE_KEY = "AcceptancePrecision", ACCEPTANCE_PRECISION
 
 
 def read_solvers(section: Section, action: Determinant | Rational, defaults: Defaults) -> dict[str, Solver]:
@@ -24,7 +27,7 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
     effective: set[str] = set()
     solvers = {}
     for phase in phases:
-        precision = ("ForcePrecision", 1e-7) if phase == DERIVATIVE else ("AcceptancePrecision", 1e-16)
+        precision = _FORCE_KEY if phase == DERIVATIVE else _ACCEPTANCE_KEY
         solvers[phase] = SolveKeys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
     if not shifted:
         effective.add("CSGHistory")

@@ -1,7 +1,6 @@
 """Writing files so that a reader, or a crash, never sees half of one."""
 
 import json
-import math
 import os
 import uuid
 from collections.abc import Iterator
@@ -26,12 +25,12 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
-def naming(path: Path | str, *stand_ins: Path) -> Iterator[None]:
-    """Put `path` into an OSError that names no file, as that of a full disk, or that names a stand-in."""
+def naming(path: Path | str, *scratch_files: Path) -> Iterator[None]:
+    """Make an OSError name `path` if it names no file, as for a full disk, or one of the scratch files."""
     try:
         yield
     except OSError as error:
-        if error.filename not in (None, *map(str, stand_ins)):
+        if error.filename not in (None, *map(str, scratch_files)):
             raise
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
@@ -72,15 +71,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def strict_json(document: Any, indent: int | None = 1) -> str:
-    """JSON in which a non-finite number is null."""
-    return json.dumps(_finite(document), indent=indent, allow_nan=False)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return value
+    """Standard JSON, which has no NaN or infinity. They become null."""
+    finite = json.loads(json.dumps(document), parse_constant=lambda _: None)
+    return json.dumps(finite, indent=indent)

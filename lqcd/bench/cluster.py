@@ -33,7 +33,7 @@ FORMAT = 1
 TILE = (8, 8, 8, 16)
 """The extents of the built-in field."""
 
-_AGREEMENT = 1e-7
+_AGREEMENT = 1e-7  # the largest relative distance from one rank's solution that counts as right
 _MESSAGE_BYTES = (256, 1 << 22)
 _REPEATS = 32
 
@@ -67,30 +67,30 @@ def survey(
         "environment": provenance.environment(backend, world, None),
         "ranks_per_node": 1 + len(near),
         "transports": transports,
-        "within_node": _on(world, [0, near[0]], partial(_link, backend)) if near else None,
-        "between_nodes": _on(world, [0, far[0]], partial(_link, backend)) if far else None,
+        "within_node": _on_ranks(world, [0, near[0]], partial(_link, backend)) if near else None,
+        "between_nodes": _on_ranks(world, [0, far[0]], partial(_link, backend)) if far else None,
     }
     by_node = sorted(range(world.size), key=world.nodes.__getitem__)
     counts = sorted({2**k for k in range(world.size.bit_length())} | {world.size})
     starting("weak scaling")
-    weak = [_on(world, by_node[:count], partial(_scaling, backend, block, "weak")) for count in counts]
+    weak = [_on_ranks(world, by_node[:count], partial(_scaling, backend, block, "weak")) for count in counts]
     starting("strong scaling")
     strong = [
-        _on(world, by_node[:count], partial(_scaling, backend, block, "strong")) for count in counts[1:]
+        _on_ranks(world, by_node[:count], partial(_scaling, backend, block, "strong")) for count in counts[1:]
     ]
-    alone = weak[0]  # where the two kinds are the same
+    alone = weak[0]  # on one rank, weak and strong scaling are the same
     for kind, rows in (("weak", weak), ("strong", [alone, *strong])):
         result[kind] = [row | {"efficiency": _cost(alone) / _cost(row)} for row in rows if row]
     return result
 
 
 def _cost(row: dict[str, Any]) -> float:
-    """All ranks' time for one site and iteration."""
+    """The time for one site and one iteration, summed over the ranks."""
     return row["ranks"] * row["microseconds_per_iteration"] / math.prod(row["lattice"])
 
 
 def iteration_microseconds(operator: Dirac, **settings: Any) -> float:
-    """Of CG, as the difference between a long and a short solve."""
+    """The time of one CG iteration, from the difference between a long and a short solve."""
     backend = operator.space.domain.backend
     source, more = backend.to_device(noise(operator)), PERIOD * (15 if backend.asynchronous else 3)
     short, long = (
@@ -109,8 +109,8 @@ def _built_in() -> GaugeField:
     return load_gauge(BUILT_IN_GAUGE, comm=ALONE)
 
 
-def _on(world: World, ranks: Sequence[int], work: Callable[[World], Any]) -> Any:
-    """Some ranks work, rank 0 among them, and all get its result."""
+def _on_ranks(world: World, ranks: Sequence[int], work: Callable[[World], Any]) -> Any:
+    """Run `work` on some ranks, which include rank 0, and give its result to all ranks."""
     part = world.among(ranks)
     return world.broadcast(part and work(part))
 
@@ -157,7 +157,7 @@ def _link(backend: Backend, pair: World) -> dict[str, Any]:
 
 
 def _message_seconds(transport: Transport, size: int) -> float:
-    """To send so many bytes each way at once, from device memory, and within a graph where a solve would."""
+    """The time to send `size` bytes of device memory both ways at once, in a graph if a solve uses one."""
     backend, halo = transport.backend, 2 * transport.lattice.split_directions[0]
     exchange, message = transport.exchange({halo: size}), backend.allocate(size)
 
@@ -177,7 +177,7 @@ def _message_seconds(transport: Transport, size: int) -> float:
 
 
 def weak_grid(block: Extents, ranks: int) -> Extents:
-    """The grid of such blocks that is nearest to a cube."""
+    """The grid that makes the whole lattice nearest to a cube, if each rank has `block`."""
     grid = [1, 1, 1, 1]
     for factor in range(2, ranks + 1):
         while ranks // math.prod(grid) % factor == 0:
@@ -186,7 +186,7 @@ def weak_grid(block: Extents, ranks: int) -> Extents:
 
 
 def _scaling(backend: Backend, block: Extents, kind: str, world: World) -> dict[str, Any] | None:
-    """None if no grid of so many ranks divides the lattice."""
+    """One row of the scaling table, or None if no grid of these ranks divides the lattice."""
     grid = weak_grid(block, world.size) if kind == "weak" else None
     try:
         lattice = Lattice.split(np.multiply(block, grid or 1).tolist(), world, grid)

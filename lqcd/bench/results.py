@@ -1,9 +1,9 @@
 """Saved benchmark runs: reading them, comparing two, and drawing one."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lqcd.errors import InputError
 from lqcd.files import replacing
@@ -12,6 +12,7 @@ from lqcd.records import read_document
 FORMAT = 1
 
 _COMPARED = ("iterations", "seconds", "microseconds_per_iteration")
+_Positive = Annotated[float, Meta(gt=0)]
 
 
 class _Environment(Struct):
@@ -20,9 +21,9 @@ class _Environment(Struct):
 
 class _Result(Struct):
     name: str
-    iterations: float
-    seconds: float
-    microseconds_per_iteration: float
+    iterations: _Positive
+    seconds: _Positive
+    microseconds_per_iteration: _Positive
 
 
 class _SavedRun(Struct):
@@ -31,15 +32,11 @@ class _SavedRun(Struct):
 
 
 def read_run(path: Path) -> dict[str, Any]:
-    run = read_document(path, "saved benchmark run", FORMAT, _SavedRun)
-    for result in run["results"]:
-        if not all(result[key] > 0 for key in _COMPARED):
-            raise InputError(f"{path} is damaged: a figure of {result['name']} is not positive")
-    return run
+    return read_document(path, "saved benchmark run", FORMAT, _SavedRun)
 
 
 def compare_runs(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """New over old, for the problems that both have."""
+    """The ratios of the new figures to the old ones, for the problems that both runs have."""
     before = {result["name"]: result for result in old["results"]}
     ratios = [
         {"name": result["name"], **{key: result[key] / before[result["name"]][key] for key in _COMPARED}}
@@ -61,15 +58,15 @@ def plot_run(run: dict[str, Any], path: Path) -> None:
 
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     times, rates = figure.subplots(1, 2, width_ratios=(3, 2))
-    rivalled = [result for result in run["results"] if result["speedup"]]
-    bars = times.barh([result["name"] for result in rivalled], [result["speedup"] for result in rivalled])
+    compared = [result for result in run["results"] if result["speedup"]]
+    bars = times.barh([result["name"] for result in compared], [result["speedup"] for result in compared])
     times.bar_label(
-        bars, [f" {r['seconds']:.3g} s against {r['baseline']['seconds']:.3g} s" for r in rivalled]
+        bars, [f" {r['seconds']:.3g} s against {r['baseline']['seconds']:.3g} s" for r in compared]
     )
     times.axvline(1, color="black", linewidth=1)
     times.margins(x=0.55)
     times.invert_yaxis()
-    times.set_xlabel(f"times as fast as {rivalled[0]['baseline']['name'] if rivalled else 'the baseline'}")
+    times.set_xlabel(f"times as fast as {compared[0]['baseline']['name'] if compared else 'the baseline'}")
 
     plain = (
         result

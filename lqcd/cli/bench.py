@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from tabulate import tabulate
 
 from lqcd.bench.cases import COMMON, HEADLINE, SWEEP, Case, variants
 from lqcd.bench.measure import describe_run, run_cases
@@ -39,15 +40,19 @@ Examples:
 
 _SAVED_RUN = json_with_keys("a saved benchmark run", "format", "results")
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
-_ROW = (
-    "{name:<40}{iterations:>10}{seconds:>10.4f}"
-    "{microseconds_per_iteration:>10.1f}{nanoseconds_per_site_iteration:>9.3f}"
-)
-_LEVEL_ROW = "{applications:>10}{seconds:>10.4f}{gigabytes_per_second:>26.0f}"
+_COLUMNS = {  # the key of a result, and its heading and format
+    "name": ("problem", ""),
+    "iterations": ("iterations", ""),
+    "seconds": ("seconds", ".4f"),
+    "microseconds_per_iteration": ("us/iter", ".1f"),
+    "nanoseconds_per_site_iteration": ("ns/site", ".3f"),
+    "gigabytes_per_second": ("GB/s", ".0f"),
+    "remark": ("baseline", ""),
+}
 
 
 @click.command("lqcd-bench", context_settings=SETTINGS, epilog=EXAMPLES)
-@click.option("--backend", type=click.Choice(BACKENDS), help="[default: auto]")
+@click.option("--backend", type=click.Choice(BACKENDS), help="Where the kernels run.  [default: auto]")
 @click.option("--sweep", is_flag=True, help="Add the light problem at each size, up to 48^3x96 on a GPU.")
 @click.option(
     "--variants", "varied", is_flag=True, help="Add other precisions, recurrences, halos and 12 sources."
@@ -149,24 +154,21 @@ def _multigrid(chosen: Backend, gauge: Path | None) -> list[dict[str, Any]]:
 
 
 def _describe(run: dict[str, Any]) -> str:
-    lines = [
-        run["environment"]["device"],
-        "problem".ljust(40) + "iterations   seconds   us/iter  ns/site   GB/s   baseline",
-    ]
+    rows = []
     for result in run["results"]:
         remark = "" if result["converged"] else f"NOT converged ({result['stop_reason']})"
         if speedup := result["speedup"]:
             remark = "{name} {iterations} in {seconds:.3g} s: {:.2f}x".format(speedup, **result["baseline"])
-        rate = result["gigabytes_per_second"]
-        lines.append(f"{_ROW.format_map(result)}{format(rate, '.0f') if rate else '':>7}   {remark}".rstrip())
+        rows.append(result | {"remark": remark})
         for number, level in enumerate(result.get("levels", ())):
-            lines.append(f"  level {number}, {show(level['lattice']):<29}{_LEVEL_ROW.format_map(level)}")
+            name = f"- level {number}, {show(level['lattice'])}"
+            rows.append(level | {"name": name, "iterations": level["applications"]})
         if "setup_seconds" in result:
-            lines.append(
-                "  set-up {setup_seconds:.2f} s, new coarse operators {refresh_seconds:.3f} s".format_map(
-                    result
-                )
-            )
+            rows.append({"name": "- set-up", "seconds": result["setup_seconds"]})
+            rows.append({"name": "- new coarse operators", "seconds": result["refresh_seconds"]})
+    headers, formats = zip(*_COLUMNS.values(), strict=True)
+    table = tabulate([[*map(row.get, _COLUMNS)] for row in rows], headers, "plain", floatfmt=formats)
+    lines = [run["environment"]["device"], table]
     if run["quda"]:
         lines += [
             f"A device copy runs at {run['copy_gigabytes_per_second']:.0f} GB/s.",
@@ -176,11 +178,8 @@ def _describe(run: dict[str, Any]) -> str:
 
 
 def _describe_ratios(comparison: dict[str, Any]) -> str:
-    lines = [f"{'new / old':<40}{'iterations':>10}{'seconds':>10}{'us/iter':>10}"]
-    lines += [
-        f"{row['name']:<40}{row['iterations']:>10.3f}{row['seconds']:>10.3f}{row['microseconds_per_iteration']:>10.3f}"
-        for row in comparison["ratios"]
-    ]
+    headers = {key: heading for key, (heading, _) in _COLUMNS.items()} | {"name": "new / old"}
+    lines = [tabulate(comparison["ratios"], headers, "plain", floatfmt=".3f")]
     lines += [f"in one run only: {name}" for name in comparison["unmatched"]]
     if len(set(comparison["devices"])) > 1:
         lines.append("the devices differ: {} and {}".format(*comparison["devices"]))

@@ -1,12 +1,23 @@
 """lqcd-cluster"""
 
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import click
+from tabulate import tabulate
 
 from lqcd.bench.cluster import TILE, survey
-from lqcd.cli.common import BAD_ANSWER, SETTINGS, emit, force_option, json_option, progress_bar, run_command
+from lqcd.cli.common import (
+    BAD_ANSWER,
+    SETTINGS,
+    emit,
+    force_option,
+    json_option,
+    labelled,
+    progress_bar,
+    run_command,
+)
 from lqcd.device import BACKENDS, choose_backend
 from lqcd.errors import InputError
 from lqcd.fields.domain import GAUGE_SITE_BYTES
@@ -22,8 +33,9 @@ Examples:
   srun lqcd-cluster --block 48x48x48x48"""
 
 _SAVED_RESULT = json_with_keys("a result of lqcd-cluster", "format", "transports")
+_TIMING = itemgetter("microseconds_per_iteration", "efficiency")
 _BLOCKS = {"gpu": "32x32x32x32", "cpu": show(TILE)}
-_SITE_BYTES = 6 * GAUGE_SITE_BYTES  # about: a field, an operator and a solve
+_SITE_BYTES = 6 * GAUGE_SITE_BYTES  # roughly what a field, an operator and a solve take
 
 
 @click.command("lqcd-cluster", context_settings=SETTINGS, epilog=EXAMPLES)
@@ -64,22 +76,23 @@ def cli(
 
 
 def _describe(result: dict[str, Any]) -> str:
-    lines = ["{ranks} ranks on {device}".format_map(result["environment"])]
+    findings = []
     for each in result["transports"]:
         detail = each.get("problem") or f"{each['distance']:.1e} from one rank's solution"
-        lines.append(f"{each['name']:<15}{each['verdict']}: {detail}")
-    for name in ("within_node", "between_nodes"):
-        if link := result[name]:
-            figures = "{latency_microseconds:.1f} us, {gigabytes_per_second:.1f} GB/s, by {transport}"
-            lines.append(f"{name.replace('_', ' '):<15}{figures.format_map(link)}")
-    lines.append(f"{'scaling':<8}{'ranks':>6}{'lattice':>18}{'grid':>10}{'us/iter':>10}{'efficiency':>12}")
-    lines += [
-        f"{kind:<8}{row['ranks']:>6}{show(row['lattice']):>18}{show(row['grid']):>10}"
-        f"{row['microseconds_per_iteration']:>10.1f}{row['efficiency']:>12.0%}"
+        findings.append((each["name"], f"{each['verdict']}: {detail}"))
+    figures = "{latency_microseconds:.1f} us, {gigabytes_per_second:.1f} GB/s, by {transport}"
+    links = [name for name in ("within_node", "between_nodes") if result[name]]
+    findings += [(name.replace("_", " "), figures.format_map(result[name])) for name in links]
+    scaling = [
+        (kind, row["ranks"], show(row["lattice"]), show(row["grid"]), *_TIMING(row))
         for kind in ("weak", "strong")
         for row in result[kind]
     ]
-    return "\n".join(lines)
+    headers = ("scaling", "ranks", "lattice", "grid", "us/iter", "efficiency")
+    table = tabulate(scaling, headers, "plain", floatfmt=("", "", "", "", ".1f", ".0%"))
+    return "\n".join(
+        ["{ranks} ranks on {device}".format_map(result["environment"]), labelled(findings), table]
+    )
 
 
 def main() -> None:

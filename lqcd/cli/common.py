@@ -45,7 +45,7 @@ class _Interrupted(BaseException):
 
 
 def run_command(command: click.Command, parallel: bool = True) -> NoReturn:
-    """Run a command, which returns its exit code and finds the ranks in `click.pass_obj`."""
+    """Run a command and exit with the code that it returns. `click.pass_obj` gives it the ranks."""
     world = _join_ranks() if parallel else ALONE
     try:
         code = command.main(standalone_mode=False, obj=world)
@@ -114,7 +114,7 @@ def _interrupt_once(*_: object) -> NoReturn:
 
 
 def _diagnosis(error: BaseException) -> tuple[str, int]:
-    """The message and the exit code."""
+    """The message for the user, and the exit code."""
     match error:
         case click.Abort() | KeyboardInterrupt() | _Interrupted():
             return "interrupted", INTERRUPTED
@@ -137,7 +137,7 @@ def _fail(error: BaseException) -> NoReturn:
 
 
 def _fail_together(world: World, error: BaseException) -> NoReturn:
-    """End every rank with one message, whether all of them failed or only some."""
+    """End every rank with a single message, whether all of them failed or only some."""
     from mpi4py import MPI
 
     message, code = _diagnosis(error)
@@ -146,16 +146,16 @@ def _fail_together(world: World, error: BaseException) -> NoReturn:
         time.sleep(2 * _GRACE_SECONDS)
         message = f"MPI failed: {str(error).splitlines()[0]}"
     try:
-        failures, notes = _compare_failures(world, message)
+        failures, sends = _compare_failures(world, message)
     except MPI.Exception:
         time.sleep(2 * _GRACE_SECONDS)
-        failures, notes = {world.rank: 0}, []
+        failures, sends = {world.rank: 0}, []
     everyone, speaks = len(failures) == world.size, world.rank == min(failures)
     if speaks:
         click.echo(f"error{'' if everyone else f' on rank {world.rank}'}: {printable(message)}", err=True)
     # Ranks that stopped at different places have messages under way, on which MPI cannot finish cleanly.
     if everyone and code != INTERRUPTED and len(set(failures.values())) == 1:
-        MPI.Request.waitall(notes)
+        MPI.Request.waitall(sends)
         sys.exit(code)
     # The launcher needs a moment to pass the message on before the abort tears its pipes down.
     time.sleep(0.3 if speaks else 2 * _GRACE_SECONDS)
@@ -166,9 +166,12 @@ def _fail_together(world: World, error: BaseException) -> NoReturn:
 
 
 def _compare_failures(world: World, message: str) -> tuple[dict[int, int], list[Any]]:
-    """A hash of the message of each rank that fails within the grace time, and our notes to the others."""
+    """Tell the other ranks of this failure, and wait a moment to hear of theirs.
+
+    Returns a hash of the message of each rank that has failed, and the requests of this rank's sends.
+    """
     comm, own = world.comm, zlib.crc32(printable(message).encode())
-    notes = [
+    sends = [
         comm.isend((world.rank, own), rank, _FAILURE_TAG) for rank in range(world.size) if rank != world.rank
     ]
     failures = {world.rank: own}
@@ -178,4 +181,4 @@ def _compare_failures(world: World, message: str) -> tuple[dict[int, int], list[
             failures.update([comm.recv(tag=_FAILURE_TAG)])
         else:
             time.sleep(0.005)
-    return failures, notes
+    return failures, sends

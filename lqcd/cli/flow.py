@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from tabulate import tabulate
 
 from lqcd.cli.common import emit, json_option, lattice_option, progress_bar
 from lqcd.device import BACKENDS
@@ -20,7 +21,7 @@ _COLUMNS = ("t", "plaquette", "energy_plaquette", "energy_clover", "charge")
 @click.option(
     "--time", type=float, required=True, metavar="T", help="The flow time to reach, in units of a^2."
 )
-@click.option("--step", type=float, default=0.01, show_default=True, help="Of the Runge-Kutta scheme.")
+@click.option("--step", type=float, default=0.01, show_default=True, help="The Runge-Kutta step.")
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
 @click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
 @lattice_option
@@ -55,9 +56,9 @@ def flow(
 
 
 def _describe(document: dict[str, Any]) -> str:
-    """A table that plotting programs read, with the rest as comments."""
-    lines = ["#" + " ".join(f"{name:>17}" for name in _COLUMNS)]
-    lines += [" " + " ".join(f"{value:17.12f}" for value in row.values()) for row in document["rows"]]
+    """A table that plotting programs read, with the header, t0 and w0 as comments."""
+    header, *lines = tabulate(document["rows"], "keys", "plain", floatfmt=".12f").splitlines()
+    lines.insert(0, "#" + header[1:])
     for name in ("t0", "w0"):
         lines.append(
             f"# {name} is not reached" if document[name] is None else f"# {name} = {document[name]:.6f}"

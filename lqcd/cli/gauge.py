@@ -10,8 +10,8 @@ from lqcd.cli.common import (
     emit,
     force_option,
     json_option,
+    labelled,
     lattice_option,
-    printable,
     progress_bar,
     run_command,
 )
@@ -107,7 +107,7 @@ def convert(
 @cli.command()
 @click.argument("target", metavar="OUT", type=file_type)
 @click.option("--lattice", "extents", required=True, metavar="XxYxZxT", help="Even extents, time last.")
-@click.option("--beta", type=float, required=True, help="Of the Wilson action.")
+@click.option("--beta", type=float, required=True, help="The coupling of the Wilson action.")
 @click.option("--sweeps", type=click.IntRange(0, 10**9), default=100, show_default=True, metavar="N")
 @click.option("--seed", type=click.IntRange(0, 2**64 - 1), default=0, show_default=True, metavar="N")
 @click.option("--start", type=click.Choice(["cold", "hot"]), default="cold", show_default=True)
@@ -188,7 +188,7 @@ def _summary(path: Path, world: World, dims: Extents | None = None) -> dict[str,
 
 def _describe(summary: dict[str, Any]) -> str:
     rows = {
-        "file": printable(summary["file"]),
+        "file": summary["file"],
         "format": f"{summary['format']}, {summary['bits']} bits",
         "lattice": f"{show(summary['dims'])} (x, y, z, t)",
         "plaquette": f"{summary['plaquette']:.12f}",
@@ -196,7 +196,7 @@ def _describe(summary: dict[str, Any]) -> str:
         "checksum": summary["checksum"],
         "fingerprint": summary["fingerprint"],
     }
-    return "\n".join(f"{name:<13}{value}" for name, value in rows.items())
+    return labelled(rows.items())
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from lqcd.cli.common import SETTINGS, emit, json_option, printable, run_command
+from lqcd.cli.common import SETTINGS, emit, json_option, labelled, run_command
 from lqcd.geometry.world import World
 from lqcd.problems.diagnostics import diagnose
 
@@ -20,14 +20,10 @@ def cli(world: World, as_json: bool) -> None:
 
 
 def _describe(facts: dict[str, Any]) -> str:
-    def text(value: Any) -> str:
-        return (
-            ", ".join(f"{key} {item}" for key, item in value.items()) or "none"
-            if isinstance(value, dict)
-            else str(value)
-        )
+    def listed(entries: dict[str, Any]) -> str:
+        return ", ".join(f"{key} {value}" for key, value in entries.items()) or "none"
 
-    return printable("\n".join(f"{name:<13}{text(value)}" for name, value in facts.items()))
+    return labelled((name, listed(fact) if isinstance(fact, dict) else fact) for name, fact in facts.items())
 
 
 def main() -> None:

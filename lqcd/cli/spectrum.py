@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from tabulate import tabulate
 
 from lqcd._version import __version__
 from lqcd.cli.common import (
@@ -33,8 +34,12 @@ Exit codes: 0 converged, 1 not converged, 2 bad input or set-up."""
 
 @click.command("lqcd-spectrum", context_settings=SETTINGS, epilog=EXAMPLES)
 @operator_flags
-@click.option("--count", type=click.IntRange(1, 4096), default=8, show_default=True, help="Of eigenpairs.")
-@click.option("--tol", type=float, default=1e-10, show_default=True, help="On |A v - lambda v| for unit v.")
+@click.option(
+    "--count", type=click.IntRange(1, 4096), default=8, show_default=True, help="Eigenpairs to find."
+)
+@click.option(
+    "--tol", type=float, default=1e-10, show_default=True, help="The largest |A v - lambda v|, for unit v."
+)
 @machine_flags
 @click.option(
     "--output", type=Path, metavar="FILE.npy", help="Write the eigenvectors, as a stack of spinors."
@@ -62,11 +67,9 @@ def cli(world: World, /, count: int, output: Path | None, force: bool, as_json: 
 
 
 def _describe(document: dict[str, Any]) -> str:
-    rows = enumerate(zip(document["eigenvalues"], document["residuals"], strict=True))
-    lines = [f"{'eigenvalue':>24}{'residual':>12}"]
-    lines += [f"{k:<6}{value:>18.10e}{residual:>12.1e}" for k, (value, residual) in rows]
-    lines.append("largest {largest:.8g}, condition number {condition_number:.6g}".format_map(document))
-    return "\n".join(lines)
+    columns = {"eigenvalue": document["eigenvalues"], "residual": document["residuals"]}
+    table = tabulate(columns, "keys", "plain", floatfmt=("", ".10e", ".1e"), showindex=True)
+    return f"{table}\nlargest {document['largest']:.8g}, condition number {document['condition_number']:.6g}"
 
 
 def main() -> None:

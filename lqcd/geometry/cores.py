@@ -7,7 +7,7 @@ from lqcd.geometry.world import World
 
 
 def usable_cores(world: World) -> int:
-    """The cores that this rank may run on, divided among the ranks that may too. Collective."""
+    """The cores that this rank may run on, divided by the number of ranks that share them. Collective."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
     ranks = world.gather((platform.node(), allowed))
     sharers = sum(node == platform.node() and bool(cores & allowed) for node, cores in ranks)

@@ -63,7 +63,7 @@ class Lattice:
     looped: tuple[int, ...] = ()
     """Directions in which a rank exchanges halos with itself, to measure that path on one device."""
     places: tuple[Extents, ...] = field(default=(), repr=False)
-    """Of each rank in the grid. Without them, as on one node, ranks count along x first."""
+    """Each rank's place in the grid. If this is empty, as on one node, ranks count along x first."""
 
     @classmethod
     def split(cls, dims: Sequence[int], world: World = ALONE, grid: Sequence[int] | None = None) -> "Lattice":
@@ -168,7 +168,7 @@ class Lattice:
         return array
 
     def shifted(self, array: Any, pass_on: PassOn, mu: int, step: int) -> Any:
-        """Such an array with, at each site, what it had one step of +1 or -1 along mu."""
+        """Shift an array [t, z, y, x, ...], so that site n gets the value of n + step mu, for step +-1."""
         first, rest = np.split(array, [step], axis=3 - mu)
         if mu in self.split_directions:
             first, rest = (pass_on(first, mu, -1), rest) if step > 0 else (first, pass_on(rest, mu, +1))
@@ -199,7 +199,7 @@ def _grid_problem(dims: Extents, grid: Extents) -> str | None:
 
 
 def choose_grid(dims: Extents, ranks: int) -> Extents:
-    """The grid with the least surface; of equals, the one that splits the slowest axes."""
+    """The grid with the least surface. Among equal ones, it prefers to split t, then z, then y."""
     fitting = [grid for grid in _factorisations(ranks) if _grid_problem(dims, grid) is None]
     if not fitting:
         raise InputError(f"no grid of {ranks} ranks divides the lattice {show(dims)}")

@@ -9,18 +9,18 @@ Extents = tuple[int, ...]
 
 
 def in_order(extents: Extents) -> list[Extents]:
-    """All places, with x fastest."""
+    """All places in a grid of these extents, with x running fastest."""
     return [place[::-1] for place in itertools.product(*map(range, extents[::-1]))]
 
 
 def faces_leaving(local_dims: Extents, grid: Extents, block: Extents) -> int:
-    """The sites on the faces between a block of the grid and the rest of it."""
+    """The number of sites on the faces between a block of ranks and the rest of the grid."""
     extents = [sites * ranks for sites, ranks in zip(local_dims, block, strict=True)]
     return sum(2 * math.prod(extents) // extents[mu] for mu in range(4) if block[mu] < grid[mu])
 
 
 def node_block(local_dims: Extents, grid: Extents, ranks: int) -> Extents | None:
-    """The block of so many ranks that tiles the grid with the fewest faces between blocks, if any does."""
+    """The block of a node's ranks that tiles the grid with the least surface, or None if none does."""
     divisors = [[n for n in range(1, extent + 1) if extent % n == 0] for extent in grid]
     blocks = [block for block in itertools.product(*divisors) if math.prod(block) == ranks]
     return min(blocks, key=lambda block: (faces_leaving(local_dims, grid, block), block), default=None)

@@ -23,7 +23,7 @@ Slab = tuple[slice, slice]
 """Indexes an array [t, z, ...]: whole time slices, or whole planes of one time slice."""
 
 SLAB_SITES = 8192  # smaller ones make threads queue for the GIL, and larger ones leave the cache
-_MOST_THREADS = 16  # memory is the limit by then, and each thread has its own buffers
+_MOST_THREADS = 16  # more would only wait for memory, and each thread has its own buffers
 
 
 class Buffers:
@@ -33,7 +33,7 @@ class Buffers:
         self._bytes: dict[str, NDArray[np.uint8]] = {}
 
     def get(self, name: str, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-        """An array with no defined content. It takes the place of the last one of that name."""
+        """An array with no defined content. It reuses the memory of the last one of that name."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if name not in self._bytes or len(self._bytes[name]) < size:
             self._bytes[name] = np.empty(size, np.uint8)
@@ -41,7 +41,7 @@ class Buffers:
 
 
 def slabs_of(shape: Sequence[int]) -> Iterator[Slab]:
-    """They depend on the extents [t, z, y, x] alone, so the number of threads changes no sum."""
+    """The slabs depend on the extents [t, z, y, x] alone, so the number of threads changes no sum."""
     lt, lz, ly, lx = shape
     planes = max(1, SLAB_SITES // (ly * lx))
     times = max(1, planes // lz)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _ARRAY_TAG = 100  # halos use 0 to 7
 
-# Where Open MPI, MPICH's Hydra, MVAPICH and Cray's PALS say how many ranks they started; PALS, on this node.
+# Open MPI, MPICH's Hydra, MVAPICH and Cray's PALS put the number of ranks here. PALS counts only this node's.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "PALS_LOCAL_SIZE")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID")
 
@@ -57,7 +57,7 @@ class World:
         return not any(self.nodes)
 
     def among(self, ranks: Collection[int]) -> "World | None":
-        """These ranks as a world of their own. The others get None."""
+        """A world of just these ranks. The other ranks get None."""
         if len(ranks) == self.size:
             return self
         comm = self.comm.Split(self.rank in ranks)
@@ -129,7 +129,7 @@ def launched_rank() -> int:
 
 
 def rank_0_runs_the_same() -> bool:
-    """Whether this is surely a further rank of one command. A Slurm step's tasks may each run their own."""
+    """Whether another rank, 0, surely runs the same command. The tasks of a Slurm step need not."""
     return launched_rank() > 0 and _launcher_says(_SIZE_VARIABLES, 1) > 1
 
 

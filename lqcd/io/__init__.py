@@ -67,14 +67,13 @@ def save_gauge(
     path: str | os.PathLike[str], gauge: GaugeField, *, format: str = "ildg", bits: int = 64, info: str = ""
 ) -> None:
     """Write an "ildg" or "nersc" file of 64 or 32 bits, with free text `info` in its header. Collective."""
-    if format not in _WRITERS:
-        raise InputError(f"gauge files can be written as {' or '.join(_WRITERS)}, not {format!r}")
+    write = _WRITERS[checks.choice("the format to write", format, _WRITERS)]
     if bits not in (32, 64):
         raise InputError(f"gauge files have 32 or 64 bits, not {bits!r}")
     if len(info) > _MAX_INFO_CHARACTERS:
         raise InputError(f"info has {len(info)} characters; the limit is {_MAX_INFO_CHARACTERS}")
     with writing(Path(path), gauge.lattice.world) as file:
-        _WRITERS[format](file, gauge, bits, info)
+        write(file, gauge, bits, info)
 
 
 def _read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:

@@ -1,4 +1,4 @@
-"""A rank's block of a field, as records of real numbers with one for each site."""
+"""Writing and checking a rank's block of a field. In a file, each site has one record of real numbers."""
 
 import platform
 from collections import Counter
@@ -29,7 +29,7 @@ def require_host_memory(lattice: Lattice, size: int, what: str) -> None:
 
 
 def require_finite(spinors: NDArray[Any], lattice: Lattice) -> None:
-    """Collective."""
+    """Refuse on every rank if the block of any rank holds NaN or infinity. Collective."""
     finite = all(np.isfinite(spinors[index]).all() for index in np.ndindex(spinors.shape[:-5]))
     if not all(lattice.world.gather(finite)):
         raise InputError("it contains NaN or infinity")
@@ -57,7 +57,7 @@ def write_block(
 def checksum_of(
     field: NDArray[Any], lattice: Lattice, real: np.dtype[Any], rule: Checksum
 ) -> tuple[int, ...]:
-    """What `write_block` would return. Collective."""
+    """The checksum that `write_block` would return, without writing. Collective."""
     return rule.total(_over_records(rule.part, field, lattice, real, 1.0), lattice.world)
 
 

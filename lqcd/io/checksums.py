@@ -21,11 +21,11 @@ _CYCLE = math.prod(_PERIODS)
 @dataclass(frozen=True)
 class Checksum:
     part: Callable[[Sites, NDArray[Any]], list[int]]
-    """The share of some sites, from their places in the file and their records as stored."""
+    """The contribution of some sites, from their numbers in the file and their records as stored."""
     combine: np.ufunc
 
     def total(self, parts: Sequence[list[int]], world: World) -> tuple[int, ...]:
-        """Collective."""
+        """Combine the parts of all ranks. Collective."""
         local = self.combine.reduce(np.array(parts, np.uint32), dtype=np.uint32)
         return tuple(self.combine.reduce(world.gather(local), dtype=np.uint32).tolist())
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import MAX_EXTENT, Extents, show
+from lqcd.geometry.lattice import Extents, checked_extents, show
 from lqcd.geometry.slabs import Buffers
 from lqcd.io.checksums import SCIDAC, Checksum
 from lqcd.io.sites import Sites, read_sites
@@ -23,7 +23,7 @@ class GaugeFile:
     format: str
     dims: Extents
     offset: int
-    """Where the links begin."""
+    """The byte at which the links begin."""
     real: np.dtype[Any]
     rows: int = 3
     checksum: tuple[int, ...] | None = None
@@ -32,8 +32,8 @@ class GaugeFile:
     link_trace: Decimal | None = None
     info: str = ""
     """Free text about the field."""
-    doubt: str = "the file is damaged"
-    """What it means if the links contradict the header."""
+    mismatch_means: str = "the file is damaged"
+    """What the user is told if the links contradict the header."""
 
     z_is_fastest: ClassVar[bool] = False
     """Whether the sites are in the order [t][x][y][z] instead."""
@@ -50,11 +50,7 @@ class GaugeFile:
 
     def require_size(self, available: int) -> None:
         """Refuse a header that does not describe exactly the bytes that the file has for its links."""
-        if not all(1 <= extent <= MAX_EXTENT for extent in self.dims):
-            raise InputError(
-                f"its {self.format} header claims the size {show(self.dims)}, "
-                f"but extents must be from 1 to {MAX_EXTENT}"
-            )
+        checked_extents(self.dims, f"its {self.format} header claims the size {show(self.dims)}, but that")
         needed = math.prod(self.dims) * 24 * self.rows * self.real.itemsize
         if needed != available:
             raise InputError(

@@ -144,7 +144,7 @@ def _require_checksum(header: GaugeFile, parts: Sequence[list[int]], world: Worl
     if stated is not None and (computed := header.checksum_rule.total(parts, world)) != stated:
         raise InputError(
             f"its checksum is {show_checksum(stated)}, but its links give {show_checksum(computed)}: "
-            f"{header.doubt}"
+            f"{header.mismatch_means}"
         )
 
 
@@ -155,5 +155,5 @@ def _require_close(header: GaugeFile, name: str, stated: Decimal | None, compute
     if not abs(computed - float(stated)) <= last_digit / 2 + _ROUNDING[header.bits]:
         raise InputError(
             f"its {header.format} header gives the {name} {stated:.15g}, "
-            f"but its links give {computed:.15g}: {header.doubt}"
+            f"but its links give {computed:.15g}: {header.mismatch_means}"
         )

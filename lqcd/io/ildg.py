@@ -102,7 +102,7 @@ def _scidac_layout(xml: str) -> tuple[Extents, int, int]:
 
 
 def _bare_layout(file: BinaryIO, data: lime.Record, dims: Extents | None) -> tuple[Extents, int, int]:
-    """Of links with no header, whose precision follows from the extents that the user gave."""
+    """The layout of links with no header. The user gives the extents, and the data show the precision."""
     if dims is None:
         raise InputError(
             "it has no ildg-format record or SciDAC header to say its extents: "

@@ -1,10 +1,13 @@
 """LIME, the container of ILDG, SciDAC and tmLQCD files: typed records, each behind a 144-byte header."""
 
+import io
 import math
 import re
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +25,8 @@ MAX_RECORDS = 100_000
 MAX_TEXT_BYTES = 2**20
 
 _HEADER = struct.Struct(">4sHHQ128s")
+_DECLARATIONS = re.compile(r"<[?!]\w[^<>]*>")
+_ATTRIBUTES = re.compile(r"<(\w+)\s[^<>]*?(/?)>")
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,16 @@ def list_records(file: BinaryIO) -> list[Record]:
 
 
 def tag(xml: str, name: str, default: str | None = None) -> str:
-    """The text of an element. Files in use hold XML that is not well formed, so it is not parsed."""
-    if match := re.search(rf"<{name}>([^<]*)</{name}>", xml):
-        return match[1].strip()
+    """The text of the first element of that name, in one or several XML documents.
+
+    Files in use have a quote missing in an attribute, or invalid text after the elements that are needed.
+    So the parser is given no attributes or declarations, and stops at the element.
+    """
+    elements = _ATTRIBUTES.sub(r"<\1\2>", _DECLARATIONS.sub("", xml))
+    with suppress(ElementTree.ParseError):
+        for _, element in ElementTree.iterparse(io.StringIO(f"<documents>{elements}</documents>")):
+            if element.tag == name:
+                return (element.text or "").strip()
     if default is None:
         raise InputError(f"its header lacks <{name}>")
     return default
@@ -100,13 +112,13 @@ class Writer:
         self._end = 0
 
     def text(self, name: str, text: str, flags: int = 0) -> None:
-        content = self._lattice.world.broadcast(text).encode()  # ranks may differ, over the time of day
+        content = self._lattice.world.broadcast(text).encode()  # the ranks' texts may differ in a time stamp
         self._begin_record(name, len(content), flags)
         if self._lattice.world.is_root:
             self._file.write(content + bytes(-len(content) % 8))
 
     def field(self, name: str, field: NDArray[Any], bits: int, flags: int = 0, factor: float = 1.0) -> None:
-        """This rank's block of a field times `factor`, and then its checksum, which ends the message."""
+        """Write this rank's block of a field times `factor`, and then the checksum record."""
         lattice, real = self._lattice, np.dtype(f">f{bits // 8}")
         size = lattice.volume * 2 * math.prod(field.shape[4:]) * real.itemsize
         offset = self._begin_record(name, size, flags)

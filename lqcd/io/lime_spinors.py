@@ -21,7 +21,7 @@ from lqcd.io.sites import read_sites
 
 SOURCE, PROPAGATOR = "etmc-source-format", "etmc-propagator-format"
 _STACK, _STACK_VERSION = "lqcd-stack", "1"
-"""Our own record, with the leading axes of a stack. Other programs skip it."""
+"""lqcd's own record, which holds the leading axes of a stack. Other programs skip it."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def read_whole(file: BinaryIO) -> NDArray[np.complex128]:
 def read_block(
     file: BinaryIO, lattice: Lattice, flavours: Sequence[int], kappa: float | None
 ) -> NDArray[np.complex128]:
-    """The block [..., *flavours, t, z, y, x, 4, 3]. With `kappa`, a propagator gives x. Collective."""
+    """This rank's block. A propagator is divided by 2 `kappa`, if given. Collective."""
     records = lime.list_records(file)
     stored, wanted = _list_spinors(records), math.prod(flavours)
     for layout in {each.layout for each in stored}:

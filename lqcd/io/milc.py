@@ -12,7 +12,7 @@ from lqcd.io.checksums import MILC
 from lqcd.io.gauge_file import GaugeFile
 from lqcd.io.sites import file_size
 
-# By magic number: it, the extents, and what follows them.
+# The layout of the header for each magic number. All begin with that number and the four extents.
 _HEADERS = {
     20103: "4x4i64xi2I",  # from version 5 on: a time stamp, the order of the sites and two checksums
     59354: "4x4i8x",  # up to version 4: two couplings

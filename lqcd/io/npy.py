@@ -15,29 +15,17 @@ from numpy.typing import NDArray
 from lqcd.errors import InputError
 from lqcd.files import writing
 from lqcd.geometry.lattice import Lattice
-from lqcd.io.blocks import require_finite, require_host_memory, write_block
-from lqcd.io.sites import file_size, reading
+from lqcd.io.blocks import require_host_memory, write_block
+from lqcd.io.sites import file_size
 
 MAGIC = npy.MAGIC_PREFIX
 _MOST_AXES = 64  # NumPy's limit
 
 
-def read_spinor(
-    path: str | os.PathLike[str], lattice: Lattice, leading: Sequence[int] = ()
-) -> NDArray[np.complex128]:
-    """This rank's block of an array of any numeric type with the axes `leading` first. Collective."""
-    with reading(Path(path)) as file:
-        block = read_block(file, lattice, leading, stacked=False)
-        require_finite(block, lattice)
-    return block
-
-
-def read_block(
-    file: BinaryIO, lattice: Lattice, leading: Sequence[int], stacked: bool
-) -> NDArray[np.complex128]:
-    """If `stacked`, any other axes may come before `leading`. Collective."""
+def read_block(file: BinaryIO, lattice: Lattice, flavours: Sequence[int]) -> NDArray[np.complex128]:
+    """This rank's block [..., *flavours, t, z, y, x, 4, 3] of an array of any numeric type. Collective."""
     t, z, y, x = lattice.block
-    block = _map(file, (*leading, *lattice.dims[::-1], 4, 3), stacked)[..., t, z, y, x, :, :]
+    block = _map(file, (*flavours, *lattice.dims[::-1], 4, 3))[..., t, z, y, x, :, :]
     require_host_memory(lattice, 16 * block.size, "spinors")
     with np.errstate(all="ignore"):
         return np.array(block, np.complex128, order="C")
@@ -80,14 +68,14 @@ def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, fortran_order, dtype
 
 
-def _map(file: BinaryIO, expected: tuple[int, ...], stacked: bool) -> NDArray[Any]:
+def _map(file: BinaryIO, expected: tuple[int, ...]) -> NDArray[Any]:
     shape, fortran_order, dtype = _read_header(file)
     if dtype.kind not in "iufc":
         raise InputError(f"it holds {dtype}, not numbers")
-    if (shape[-len(expected) :] if stacked else shape) != expected or min(shape) < 1:
+    if shape[-len(expected) :] != expected or min(shape) < 1:
         raise InputError(
             f"its shape is {list(shape)}, but {list(expected)} is needed, "
-            f"whose last axes are t, z, y, x, spin, colour{', or a stack of those' * stacked}"
+            "whose last axes are t, z, y, x, spin, colour, or a stack of those"
         )
     needed, available = math.prod(shape) * dtype.itemsize, file_size(file) - file.tell()
     if available < needed:

@@ -24,7 +24,7 @@ from lqcd.io.sites import Sites, file_size, read_sites
 
 _HEADER = struct.Struct("<4id")
 _REAL = np.dtype("<f8")
-_DECISIVE = 0.1  # the mean plaquette of a slab scatters by about 0.001
+_CLEAR_DIFFERENCE = 0.1  # of two plaquettes; that of one slab scatters by about 0.001
 
 
 class _DdalphaamgFile(GaugeFile):
@@ -68,22 +68,22 @@ def read_header(file: BinaryIO, dims: Extents | None) -> GaugeFile:
         "offset": _HEADER.size,
         "real": _REAL,
         "plaquette": Decimal(f"{trace / 3:.15f}"),
-        "doubt": "the file is damaged, or of an unknown format with a header like that",
+        "mismatch_means": "the file is damaged, or of an unknown format with a header like that",
     }
-    readings: list[GaugeFile] = [
+    candidates: list[GaugeFile] = [
         _OpenqcdFile("openQCD", (a, b, c, t), **stated),
         _DdalphaamgFile("DDalphaAMG", (c, b, a, t), **stated),
     ]
-    replace(readings[0], format="openQCD or DDalphaAMG").require_size(file_size(file) - _HEADER.size)
+    replace(candidates[0], format="openQCD or DDalphaAMG").require_size(file_size(file) - _HEADER.size)
     if any(extent % 2 for extent in (t, a, b, c)):
-        return readings[1]
+        return candidates[1]
     slabs = list(slabs_of((t, a, b, c)))
     with np.errstate(all="ignore"):  # damaged links overflow
         # Links in the wrong places have a plaquette near 0, unless the field is smooth in its gauge.
-        found = [mean_plaquette(reading, file, [slabs[len(slabs) // 2]]) for reading in readings]
-        if len(slabs) > 1 and abs(found[0] - found[1]) < _DECISIVE:
-            found = [mean_plaquette(reading, file, slabs) for reading in readings]
+        found = [mean_plaquette(candidate, file, [slabs[len(slabs) // 2]]) for candidate in candidates]
+        if len(slabs) > 1 and abs(found[0] - found[1]) < _CLEAR_DIFFERENCE:
+            found = [mean_plaquette(candidate, file, slabs) for candidate in candidates]
     misses = [abs(plaquette - trace / 3) for plaquette in found]
-    if abs(misses[0] - misses[1]) < 1e-13:  # as for unit links
-        return readings[dims == readings[1].dims != readings[0].dims]
-    return readings[misses[1] < misses[0]]
+    if abs(misses[0] - misses[1]) < 1e-13:  # unit links fit both, so the user's extents decide
+        return candidates[dims == candidates[1].dims != candidates[0].dims]
+    return candidates[misses[1] < misses[0]]

@@ -76,7 +76,7 @@ def _inverter_info(solver: str, iterations: int, residual2: float, couplings: di
 
 
 def _ildg_checksum(gauge: GaugeField) -> tuple[int, ...]:
-    """That of the ILDG file the field came from, which had 32 bits if they hold the links exactly."""
+    """The checksum of the field's ILDG file, which is taken to have 32 bits if those hold it exactly."""
     lattice, links = gauge.lattice, on_host(gauge.links)
     single = all(np.array_equal(part, part.astype(np.complex64)) for part in links)
     return checksum_of(

@@ -64,7 +64,7 @@ def runs(sites: Sites, also_before: NDArray[np.bool_] | None = None) -> Iterator
 
 
 def _stretches(offset: int, sites: Sites, records: NDArray[Any]) -> Iterator[tuple[int, memoryview]]:
-    """The place in the file, and the bytes, of each run."""
+    """For each run of adjacent sites, its offset in the file and its bytes in `records`."""
     content, size = records.reshape(-1).view(np.uint8).data, records[0].nbytes
     for run in runs(sites):
         yield offset + int(sites[run.start]) * size, content[run.start * size : run.stop * size]

@@ -91,7 +91,7 @@ def read_spinors(
 
 
 def count_spinors(path: FilePath) -> int:
-    """Each flavour counts. Only the file's headers are read."""
+    """The number of spinors in a file, counting each flavour as one. Only its headers are read."""
     with reading(Path(path)) as file:
         return _format_of(file).count_spinors(file)
 
@@ -107,7 +107,7 @@ def _format_of(file: BinaryIO) -> ModuleType:
 def _read(path: FilePath, lattice: Lattice, flavours: Sequence[int], kappa: float | None) -> Spinors:
     with reading(Path(path)) as file, np.errstate(all="ignore"):
         if _format_of(file) is npy:
-            block = npy.read_block(file, lattice, flavours, stacked=True)
+            block = npy.read_block(file, lattice, flavours)
         else:
             block = lime_spinors.read_block(file, lattice, flavours, kappa)
         require_finite(block, lattice)
@@ -115,7 +115,7 @@ def _read(path: FilePath, lattice: Lattice, flavours: Sequence[int], kappa: floa
 
 
 def _checked(array: Any, lattice: Lattice, flavours: Sequence[int]) -> NDArray[Any]:
-    """On the host. If one rank's block is wrong, every rank refuses."""
+    """The array on the host. If one rank's block has the wrong shape or type, every rank refuses."""
     block, shape = on_host(array), (*flavours, *lattice.shape, 4, 3)
     kinds = lattice.world.gather((block.shape, block.dtype))
     for found, dtype in kinds:

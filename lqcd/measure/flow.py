@@ -21,11 +21,11 @@ from solvers import checks
 Reals = NDArray[np.float64]
 
 MAX_STEP = 0.157
-"""Beyond it the scheme amplifies the shortest waves, which decay at a rate of 16."""
+"""With a larger step the scheme amplifies the highest modes, which should decay as exp(-16 t)."""
 MAX_STEPS = 10**6
 
 _STAGES = ((0.0, 1 / 4), (-17 / 9, 8 / 9), (-1.0, 3 / 4))  # X = first * X + second * Z, then W = exp(X) W
-_SCALE_AT = 0.3
+_SCALE_AT = 0.3  # the value of t^2 E that defines t0, and of W that defines w0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Flow:
     energy_clover: Reals
     """The mean over sites of -sum_{mu<nu} tr G_{mu nu}^2, with G the traceless clover field strength."""
     charge: Reals
-    """The topological charge, from the same G."""
+    """The topological charge from the same G, with eps_txyz = +1 as in tmLQCD."""
 
     @property
     def energy_plaquette(self) -> Reals:
@@ -45,7 +45,7 @@ class Flow:
 
     @property
     def w(self) -> Reals:
-        """t d(t^2 E)/dt of the clover energy, by central differences but at the two ends."""
+        """t d(t^2 E)/dt of the clover energy, by central differences, and one-sided ones at the ends."""
         t, energy = self.t, self.energy_clover
         return t * t * (2 * energy + t * np.gradient(energy, t, edge_order=2 if len(t) > 2 else 1))
 
@@ -85,7 +85,7 @@ def gradient_flow(
     for _ in range(steps):
         for kept, added in _STAGES:
             exponent *= kept
-            fields.kick_by_loops(exponent, links, -added * step / 2)  # which adds so many times Z
+            fields.kick_by_loops(exponent, links, -added * step / 2)  # adds `added` times step * Z
             links = fields.drifted(links, exponent, 1.0)
         rows.append(_observe(fields, links))
         progress()
@@ -105,7 +105,7 @@ def _observe(fields: GaugeAlgebra, links: Array) -> tuple[float, float, float]:
 
 
 def _crossing(t: Reals, values: Reals) -> float | None:
-    """The first one, by linear interpolation. The values start at 0."""
+    """The time at which values that start at 0 first reach 0.3, by linear interpolation."""
     after = int(np.argmax(values >= _SCALE_AT))
     around = slice(after - 1, after + 1)
     return float(np.interp(_SCALE_AT, values[around], t[around])) if after else None

@@ -26,7 +26,7 @@ _GAMMA = {axis: np.kron(_PAULI["y"], pauli) for axis, pauli in _PAULI.items()} |
     "1": np.eye(4),
 }
 
-_HOST_BLOCK = 2**15  # complex numbers that a thread rearranges at a time: they must stay in its cache
+_HOST_BLOCK = 2**15  # a thread rearranges this many numbers at a time, so that they stay in its cache
 _DEVICE_BLOCK = 2**24
 
 
@@ -111,7 +111,7 @@ def pcac_mass(pp: ArrayLike, pa: ArrayLike) -> Reals:
 
 
 def _slice_overlaps(spinors: Array, block: int) -> Array:
-    """From [any, source spin, any, site, spin, colour] to a matrix in the two spins."""
+    """Contract [flavour, source spin, source, site, spin, colour] over all but its two spin axes."""
     sites = spinors.shape[3]
     width = max(1, block * sites // spinors.size)
     total: Any = 0

@@ -12,6 +12,7 @@ from lqcd.geometry.lattice import AXES, Lattice
 from lqcd.wilson.dirac import WilsonOperator
 from solvers import checks
 
+_LARGEST_SEED = 2**64 - 1
 ORIGIN = (0, 0, 0, 0)
 SLICE_NOISES = {
     "z2": np.array([1, -1, 1, -1]),
@@ -38,7 +39,7 @@ def slice_noise(
 
 
 def gaussian(lattice: Lattice, flavours: Sequence[int], seed: int) -> NDArray[np.complex128]:
-    _require_seed(seed)
+    checks.integer("seed", seed, 0, _LARGEST_SEED)
     field = np.empty((math.prod(flavours), *lattice.shape, 4, 3), np.complex128)
     times, planes, *rows = lattice.block
     lx, ly, _, _ = lattice.dims
@@ -61,13 +62,13 @@ def slice_source(
 ) -> NDArray[np.complex128]:
     entries = SLICE_NOISES[checks.choice("the kind of noise", kind, SLICE_NOISES)]
     checks.integer("the source's time", time, 0, lattice.dims[3] - 1)
-    _require_seed(seed)
+    checks.integer("seed", seed, 0, _LARGEST_SEED)
     field = np.zeros((math.prod(flavours), *lattice.shape, 4, 3), np.complex128)
     times, planes, *rows = lattice.block
     lx, ly, _, _ = lattice.dims
     if times.start <= time < times.stop:
         for flavour, z in np.ndindex(len(field), field.shape[2]):
-            # Each xy plane has its own stream, far beyond the end of that of `gaussian`.
+            # Each xy plane has its own stream, whose counter is far from those that `gaussian` uses.
             stream = np.random.Philox(key=seed, counter=[2**62, planes.start + z, time, flavour])
             plane = entries[stream.random_raw((ly, lx, 4, 3)) % 4]
             field[flavour, time - times.start, z] = plane[tuple(rows)]
@@ -88,8 +89,3 @@ def unit_sources(
     if all(0 <= place < extent for place, extent in zip(local, lattice.local_dims, strict=True)):
         sources[..., t, z, y, x, :, :] = np.eye(count).reshape(count, *flavours, 4, 3)
     return sources
-
-
-def _require_seed(seed: int) -> None:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
-        raise InputError(f"seed must be an integer from 0 to 2^64 - 1, not {seed!r}")

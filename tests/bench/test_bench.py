@@ -58,7 +58,7 @@ def test_format_1_opens_and_is_drawn(tmp_path):
         ("", "not a saved"),
         ('{"format": 2}', "format 2"),
         ('{"format": 1, "environment": {"device": "one"}}', "missing required field `results`"),
-        (SAVED.read_text().replace('"seconds": ', '"seconds": -'), "not positive"),
+        (SAVED.read_text().replace('"seconds": ', '"seconds": -'), "> 0.0 - at `$.results[0].seconds`"),
     ],
     ids=["a list", "empty", "newer", "no results", "negative"],
 )

@@ -14,7 +14,7 @@ from lqcd.geometry import slabs
 from lqcd.geometry.lattice import parse_extents
 from lqcd.geometry.world import ALONE, launched_world
 from lqcd.io import load_gauge, save_gauge
-from lqcd.io.npy import read_spinor, write_spinor
+from lqcd.io.npy import write_spinor
 from lqcd.io.propagator import write_propagator
 from lqcd.io.spinors import read_spinors
 
@@ -37,7 +37,7 @@ for name in sys.argv[2:]:
     lattice = gauge.lattice
     save_gauge(folder / f"{name}.ildg", gauge, bits=32)
     save_gauge(folder / f"{name}.nersc", gauge, format="nersc")
-    spinors = read_spinor(folder / "source.npy", lattice, leading=(2,))
+    spinors = read_spinors(folder / "source.npy", lattice)
     write_spinor(folder / f"{name}.npy", spinors, lattice)
     write_propagator(
         folder / f"{name}.prop", spinors, lattice, kappa=0.25, iterations=1, residual2=0, gauge=gauge
@@ -52,7 +52,7 @@ for name in sys.argv[2:]:
 
     # What is wrong in one block is refused by every rank.
     with pytest.raises(InputError, match="NaN"):
-        read_spinor(folder / "nan.npy", lattice)
+        read_spinors(folder / "nan.npy", lattice)
     with pytest.raises(InputError, match="NaN"):
         GaugeField(gauge.links * (np.nan if world.is_root else 1), lattice)
     with pytest.raises(InputError, match="length of the stack"):

@@ -7,7 +7,7 @@ from support import BENCHMARK, COARSE, SMALL, shared
 
 from lqcd.errors import InputError
 from lqcd.geometry import slabs
-from lqcd.io import load_gauge, open_gauge
+from lqcd.io import lime, load_gauge, open_gauge
 
 from . import foreign
 
@@ -187,3 +187,18 @@ def test_a_lattice_larger_than_the_available_memory_is_refused(monkeypatch):
     assert load_gauge(SMALL).links.nbytes < memory.available
     with pytest.raises(InputError, match="8x12x16x20 does not fit in memory"):
         load_gauge(SMALL, tile=2)
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        '<?xml version="1.0"?><a xmlns="b" xsi:schemaLocation="no closing quote><lx> 4 </lx></a>',
+        "\n<?xml version='1.0'?>\r\n<!DOCTYPE a><a><b c='d'/><!-- <lx>8</lx> --><lx unit='sites'>4</lx></a>",
+        "<?xml version='1.0'?><a></a><?xml version='1.0'?><b><lx>&#52;</lx></b>",
+        "<a><lx>4</lx><2kappamu>0</2kappamu></a>\0junk",
+    ],
+    ids=["a missing quote", "comments and attributes", "two documents", "invalid further on"],
+)
+def test_xml_as_other_programs_write_it(xml):
+    assert lime.tag(xml, "lx") == "4"
+    assert lime.tag(xml, "ly", "absent") == "absent"

@@ -1,5 +1,6 @@
 import io
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from support import SMALL, SMALL_32, shared
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.io import load_gauge, open_gauge
-from lqcd.io.npy import read_spinor, write_spinor
+from lqcd.io.npy import write_spinor
 from lqcd.io.propagator import read_propagator, write_propagator
+from lqcd.io.spinors import load_spinor
 
 from . import foreign
 
@@ -30,12 +32,16 @@ def saved(array, save=np.save):
     return file.getvalue()
 
 
+def read_spinor(path):
+    return load_spinor(path, SimpleNamespace(lattice=LATTICE, shape=SHAPE, kappa=0.1))
+
+
 @pytest.mark.parametrize("leading", [(), (2,), (3, 2)])
 def test_numpy_reads_what_is_written(leading, tmp_path):
     field = spinors(*leading)
     write_spinor(tmp_path / "x.npy", np.asfortranarray(field), LATTICE)
     assert (tmp_path / "x.npy").read_bytes() == saved(field)
-    assert np.array_equal(read_spinor(tmp_path / "x.npy", LATTICE, leading), field)
+    assert np.array_equal(read_spinor(tmp_path / "x.npy"), field)
 
 
 @pytest.mark.parametrize("dtype", ["<c16", ">c16", "c8", ">f8", "f2", "i4", "u1", np.clongdouble])
@@ -43,7 +49,7 @@ def test_numpy_reads_what_is_written(leading, tmp_path):
 def test_any_numeric_array_is_read(dtype, order, tmp_path):
     field = (np.arange(np.prod(SHAPE)) % 251).reshape(SHAPE).astype(dtype, order=order)
     np.save(tmp_path / "b.npy", field)
-    block = read_spinor(tmp_path / "b.npy", LATTICE)
+    block = read_spinor(tmp_path / "b.npy")
     assert (type(block), block.dtype, block.flags.c_contiguous) == (np.ndarray, np.complex128, True)
     assert np.array_equal(block, field)
 
@@ -53,7 +59,7 @@ BAD_SOURCES = {
     "not a .npy": saved(spinors(), np.savez),
     "header is truncated": saved(spinors())[:40],
     "file is truncated": saved(spinors())[:-1],
-    "its shape is .2, 5, 4": saved(spinors(2)),
+    "its shape is .2, 4, 4": saved(spinors(2)[:, 1:]),
     "its shape is .5999999": saved(spinors()).replace(b"(5,", b"(5999999,").replace(b" " * 6 + b"\n", b"\n"),
     "NaN": saved(spinors() * np.nan),
     "infinity": saved(np.full(SHAPE, np.inf)),
@@ -65,7 +71,7 @@ BAD_SOURCES = {
 def test_a_bad_source_is_refused(cause, tmp_path):
     (tmp_path / "b.npy").write_bytes(BAD_SOURCES[cause])
     with pytest.raises(InputError, match=f"b.npy: .*{cause}"):
-        read_spinor(tmp_path / "b.npy", LATTICE)
+        read_spinor(tmp_path / "b.npy")
 
 
 @settings(max_examples=200)
@@ -75,7 +81,7 @@ def test_a_damaged_npy_header_gives_a_message_or_a_spinor(tmp_path_factory, plac
     content[place] = byte
     path.write_bytes(content)
     try:
-        assert read_spinor(path, LATTICE).shape == SHAPE
+        assert read_spinor(path).shape == SHAPE
     except InputError as error:
         assert "damaged.npy" in str(error)
 

@@ -73,7 +73,7 @@ def test_a_long_text_survives_a_nersc_header(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("conf", {"format": "milc"}, "ildg or nersc"),
+        ("conf", {"format": "milc"}, "one of ildg, nersc"),
         ("conf", {"bits": 16}, "32 or 64"),
         ("conf", {"info": "x" * 10**6}, "limit"),
         ("absent/conf", {}, "does not exist"),

@@ -30,9 +30,9 @@ _PROBE_BYTES = 1 << 16
 
 @cache
 def choose_transport(lattice: Lattice, backend: Backend, wanted: str) -> Transport | None:
-    """One that has been seen to deliver what the host path delivers; None for an unsplit lattice. Collective.
+    """A transport that has passed a comparison with `host`, or None if the lattice is not split. Collective.
 
-    It is kept for good, since other ranks may have mapped its buffers.
+    It is never freed, since other ranks may have mapped its buffers.
     """
     if wanted not in TRANSPORTS:
         raise InputError(f"transport must be one of {', '.join(TRANSPORTS)}, not {wanted!r}")
@@ -94,14 +94,14 @@ def _build(name: str, lattice: Lattice, backend: Backend) -> Transport:
 
 
 def _checked(transport: Transport, host: Transport) -> Transport:
-    pairs = zip(_deliveries(transport), _deliveries(host), strict=True)
+    pairs = zip(_test_messages(transport), _test_messages(host), strict=True)
     if not all(transport.lattice.world.gather(all(np.array_equal(*pair) for pair in pairs))):
         raise Unavailable("it delivered other bytes than the path through host memory")
     return transport
 
 
-def _deliveries(transport: Transport) -> list[Any]:
-    """What arrives of random faces and shares. Each buffer is used twice, so that stale data shows."""
+def _test_messages(transport: Transport) -> list[Any]:
+    """Send random data, and return what arrives. Each buffer is used twice, so that stale data shows."""
     lattice, backend = transport.lattice, transport.backend
     sizes = {halo: _PROBE_BYTES for halo in HALOS if halo // 2 in lattice.split_directions}
     exchange, gather = transport.exchange(sizes), transport.gather(64)

@@ -1,4 +1,4 @@
-"""What every transport offers: exchanges with the neighbours, and gathers from all ranks."""
+"""What every transport offers: halo exchanges with the neighbours, and gathers from all ranks."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,30 +15,31 @@ HALOS = range(8)
 """Halo 2 mu comes from the next rank along mu, and halo 2 mu + 1 from the one before."""
 
 PHASES = range(2)
-"""Exchanges alternate between two sets of buffers, so a fast rank never overwrites what a slow one reads."""
+"""Exchanges alternate between two sets of buffers, so that a rank can fill one while its neighbour still
+reads the other. Each transport must keep a rank from getting two exchanges ahead of that neighbour."""
 
-_LARGEST_PARCEL = 1 << 22  # bytes of an array that travel at once, which bounds the buffers kept for those
+_LARGEST_PARCEL = 1 << 22  # bytes; `pass_on` sends a larger array in several, to keep its buffers small
 
 
 class Unavailable(Exception):
     """A transport does not work here. It is raised on every rank alike."""
 
 
-def give_up_together(world: World, problem: str | None) -> None:
-    """Raise Unavailable if any rank has a problem."""
+def raise_on_all_ranks(world: World, problem: str | None) -> None:
+    """Raise Unavailable on every rank if any of them has a problem."""
     if problem := next(filter(None, world.gather(problem)), None):
         raise Unavailable(problem)
 
 
 class Exchange:
-    """Buffers for halos, as [phase][halo], with None where there is no halo."""
+    """The send and receive buffers, indexed [phase][halo], with None for a halo that is not exchanged."""
 
     def __init__(self) -> None:
         self.phase = 0
         self.outgoing: list[list[Array]] = [[None for _ in HALOS] for _ in PHASES]
         self.incoming: list[list[Array]] = [[None for _ in HALOS] for _ in PHASES]
         self.deliveries: list[Task] = []
-        """For each phase, what makes the queue's next work find the packed buffers delivered."""
+        """For each phase, the task after which the neighbours' faces are in the incoming buffers."""
 
     def complete(self) -> None:
         self.deliveries[self.phase]()
@@ -47,21 +48,21 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Gather:
-    """Brings every rank's `share` to each rank's `shares`, in rank order."""
+    """An all-gather. Each rank writes its `share`, and gets all ranks' in `shares`, in rank order."""
 
     share: Array
     shares: Array
     start: Sequence[Task]
-    """Follows the kernel that writes the share."""
+    """These run after the kernel that writes the share."""
     meanwhile: Sequence[Task] = ()
-    """Speeds it up, if called once the device has other work."""
+    """These are optional. Run once the device has other work, they let the messages travel during it."""
     finish: Sequence[Task] = ()
-    """Precedes the kernel that reads the shares."""
+    """These run before the kernel that reads the shares."""
 
 
 @dataclass(frozen=True)
 class WithHalos(Launch):
-    """While the interior runs, the faces are sent beside it, and the boundary follows."""
+    """A hop on a split lattice. The faces travel while the interior is computed, and the boundary follows."""
 
     transport: "Transport"
     exchange: Exchange
@@ -91,10 +92,10 @@ class WithHalos(Launch):
 
 
 class Transport(ABC):
-    """It serves every level on the grid of `lattice`. All its methods are collective."""
+    """One transport serves every multigrid level on the grid of `lattice`. Its methods are collective."""
 
     needs_host = False
-    """Whether the host has a part in each exchange, so that no graph can hold one."""
+    """Whether Python has a part in each exchange, so that a CUDA graph cannot contain one."""
     overlaps = True
     """Whether messages take so long that it pays to run a hop's interior and its boundary apart."""
     gathers_beside = False
@@ -107,7 +108,7 @@ class Transport(ABC):
         self._exchanges: dict[object, Exchange] = {}
 
     def exchange(self, sizes: Mapping[int, int]) -> Exchange:
-        """For halos of so many bytes."""
+        """The buffers for these halos, whose sizes are in bytes. Equal sizes give the same buffers."""
         if (key := tuple(sizes.items())) not in self._exchanges:
             self._exchanges[key] = self._new_exchange(sizes)
         return self._exchanges[key]
@@ -117,14 +118,14 @@ class Transport(ABC):
 
     @abstractmethod
     def gather(self, size: int) -> Gather:
-        """For shares of so many bytes, a multiple of 8."""
+        """An all-gather to which each rank gives `size` bytes, which must be a multiple of 8."""
 
     def recordable(self, tasks: Sequence[Task]) -> Sequence[Task]:
-        """With what they need in order to be replayed, whichever phases the exchanges are in by then."""
+        """The tasks, made safe to replay as a graph whichever phase each exchange has reached by then."""
         return tasks
 
     def deliver(self, exchange: Exchange) -> None:
-        """What the main queue has packed, for its next work."""
+        """Exchange the faces that the main queue has packed, before that queue's next work."""
         self.queue.fork()
         exchange.complete()
         self.queue.join()

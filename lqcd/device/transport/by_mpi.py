@@ -1,6 +1,7 @@
 """The transports in which the host waits for the device and then calls MPI.
 
-With `ipc` on several nodes, MPI carries only the news of a face that has been written into mapped memory.
+With `ipc` on several nodes, a face for a rank on the same node is written straight into that rank's
+memory, and an empty MPI message says that it is there.
 """
 
 import atexit

@@ -1,4 +1,4 @@
-"""The transport between nodes: NCCL, or RCCL on AMD, whose messages are kernels on the device's queues."""
+"""The transport between nodes: NCCL, or RCCL on AMD, which sends and receives in kernels of its own."""
 
 import ctypes
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from lqcd.device.transport.base import (
     Gather,
     Transport,
     Unavailable,
-    give_up_together,
+    raise_on_all_ranks,
 )
 from lqcd.geometry.lattice import Lattice
 
@@ -23,27 +23,25 @@ class NcclTransport(Transport):
         import cupy
 
         super().__init__(name, lattice, backend)
-        world, problem, token = lattice.world, None, None
+        world, problem, unique_id = lattice.world, None, None
         self._current_stream = cupy.cuda.get_current_stream
         try:
             from cupy.cuda import nccl
 
-            token = nccl.get_unique_id()
+            unique_id = nccl.get_unique_id()
         except (ImportError, AttributeError, RuntimeError):
             problem = (
                 "CuPy finds no NCCL; install lqcd with its cuda12 or cuda13 extra, or on AMD install RCCL"
             )
-        give_up_together(world, problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
+        raise_on_all_ranks(world, problem or ("two ranks share a GPU" if backend.sharers > 1 else None))
         try:
-            self._nccl, self._comm = (
-                nccl,
-                nccl.NcclCommunicator(world.size, world.broadcast(token), world.rank),
-            )
+            self._nccl = nccl
+            self._comm = nccl.NcclCommunicator(world.size, world.broadcast(unique_id), world.rank)
             # Destroying it at exit would wait for ever for the graphs that still refer to it.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._comm))
         except RuntimeError as error:
             problem = str(error)
-        give_up_together(world, problem)
+        raise_on_all_ranks(world, problem)
         self._connect()
         backend.keeps_priorities = True
 
@@ -57,7 +55,7 @@ class NcclTransport(Transport):
             except RuntimeError as error:
                 problem = str(error)
             try:
-                give_up_together(self.lattice.world, problem)
+                raise_on_all_ranks(self.lattice.world, problem)
             except Unavailable:
                 self._comm.abort()  # this ends the kernels that wait for a rank that failed
                 raise
@@ -67,7 +65,7 @@ class NcclTransport(Transport):
         exchange, messages = Exchange(), []
         for halo, size in sizes.items():
             sent, received = self.backend.allocate(size), self.backend.allocate(size)
-            for phase in PHASES:  # the queue orders all, so one set of buffers will do
+            for phase in PHASES:  # packing, sending and reading are in queue order, so one buffer will do
                 exchange.outgoing[phase][halo], exchange.incoming[phase][halo] = sent, received
             to, source = self._partners(halo)
             messages += [

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array
-from lqcd.device.transport.base import give_up_together
+from lqcd.device.transport.base import raise_on_all_ranks
 from lqcd.geometry.world import World
 
-GRANULE = 1 << 21
-"""Smaller allocations would share a block, and with it a handle."""
+IPC_BLOCK_BYTES = 1 << 21
+"""Allocations are rounded up to this, since smaller ones would share a block and with it an IPC handle."""
 
 _owned: list[Any] = []  # other ranks keep these mapped, so they must never be freed
 
 
 def map_memory(world: World, size: int, ranks: Iterable[int]) -> dict[int, Array]:
-    """So many zeroed bytes of this rank, and of each of `ranks` that is on its node. Collective."""
+    """Give each rank `size` zeroed bytes. Returns its own, and those of `ranks` on its node. Collective."""
     import cupy
     from cupy.cuda import runtime
 
@@ -24,7 +24,7 @@ def map_memory(world: World, size: int, ranks: Iterable[int]) -> dict[int, Array
         return cupy.ndarray(size, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
 
     problem, handle = None, None
-    _owned.append(own := cupy.cuda.Memory(-(-size // GRANULE) * GRANULE))
+    _owned.append(own := cupy.cuda.Memory(-(-size // IPC_BLOCK_BYTES) * IPC_BLOCK_BYTES))
     mapped = {world.rank: view(own)}
     runtime.memset(own.ptr, 0, size)
     runtime.deviceSynchronize()
@@ -39,5 +39,5 @@ def map_memory(world: World, size: int, ranks: Iterable[int]) -> dict[int, Array
             mapped[rank] = view(cupy.cuda.UnownedMemory(pointer, size, None, runtime.getDevice()))
     except RuntimeError as error:
         problem = str(error)
-    give_up_together(world, problem)
+    raise_on_all_ranks(world, problem)
     return mapped

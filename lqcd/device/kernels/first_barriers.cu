@@ -1,9 +1,9 @@
-// The first two meetings, with a limit on the wait, so that GPUs which cannot see each other's flags do not hang.
+// The first two barriers, with a limit on the wait, so that GPUs which cannot see each other's flags do not hang.
 // A peer's second flag answers this rank's first, so it shows that flags arrive while the kernels run.
-#include "meeting.h"
+#include "barrier.h"
 
 LQCD_FN void finish(const Args& a, int) {
-  const unsigned first = next_meeting(a);
+  const unsigned first = next_barrier(a);
   for (unsigned number = first; number != first + 2; number++) {
     announce(a, number);
     for (int peer = threadIdx.x; peer < a.peers; peer += blockDim.x) {

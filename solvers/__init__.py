@@ -12,6 +12,7 @@ from solvers.deflation import DeflatedCG
 from solvers.gcr import GCR
 from solvers.krylov import Krylov
 from solvers.mr import MR
+from solvers.multilevel.cycle import Cycle
 from solvers.polynomial import Polynomial
 from solvers.result import NotConverged
 from solvers.solver import Solver
@@ -21,6 +22,7 @@ __all__ = [
     "GCR",
     "MR",
     "BiCGstab",
+    "Cycle",
     "DeflatedCG",
     "Krylov",
     "NotConverged",

@@ -38,6 +38,17 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def fused_if_fixed(method: Callable[[Any, Vector], Vector]) -> Callable[[Any, Vector], Vector]:
+    """For the `@` of an operator that is made of others, any of which may run to a tolerance."""
+    compiled = fused(method)
+
+    @wraps(method)
+    def apply(operator: Any, v: Vector) -> Vector:
+        return (compiled if operator.is_fixed else method)(operator, v)
+
+    return apply
+
+
 def dot(a: Vector, b: Vector) -> Scalar:
     """The real part of (a, b), summed in double."""
     return a.dot(b)

@@ -8,12 +8,12 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from solvers import checks
-from solvers.algebra import dot, fused, ratio
+from solvers.algebra import dot, fused, fused_if_fixed, ratio
 from solvers.checks import InputError
 from solvers.result import History, Outcome, Result
 from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
@@ -26,6 +26,7 @@ _MARGIN = 0.9  # the iterated residual must be this far below the tolerance, so 
 _PATIENCE = 2000  # iterations without a new lowest residual, after which a method starts again
 _STRIKES = 3  # restarts without progress that end a solve
 _DIVERGED = 1e24
+_REVIEWED = 16  # the least iterations over which a rate is judged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,9 @@ class Krylov(Solver):
     steps: int | None = None
     """As a preconditioner, take just so many iterations. It then waits for no sum, and can be fused."""
     preconditioner: Solver | None = None
+
+    slowest_rate: ClassVar[float | None] = None
+    """A solve ends as stagnated if, over a few iterations, each cuts the residual by less than this factor."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,9 +75,11 @@ class Krylov(Solver):
         inner = self.preconditioner and self.preconditioner.prepared(A, progress)
         return replace(self, preconditioner=inner)
 
-    def bind(self, A: Operator) -> "Restarted":
-        working = A.at(PRECISIONS[self.precision])
-        return Restarted(self, A, self.preconditioner.bind(working) if self.preconditioner else Identity(A))
+    def bind(self, A: Operator, M: Operator | None = None) -> "Restarted":
+        """M, if it is given, takes the place of the preconditioner."""
+        if M is None and self.preconditioner:
+            M = self.preconditioner.bind(A.at(PRECISIONS[self.precision]))
+        return Restarted(self, A, M or Identity(A))
 
 
 class Identity(Operator):
@@ -103,14 +109,17 @@ class Restarted(Inverse):
         super().__init__(solver, A)
         self.M, self._storage = M, PRECISIONS[solver.precision]
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.solver.steps is not None and self.M.is_fixed
+
     def refresh(self) -> None:
-        if isinstance(self.M, Inverse):
-            self.M.refresh()
+        self.M.refresh()
 
     def __matmul__(self, b: Vector, /) -> Vector:
         return super().__matmul__(b) if self.solver.steps is None else self._take_steps(b)
 
-    @fused
+    @fused_if_fixed
     def _take_steps(self, b: Vector) -> Vector:
         *_, (x, _) = itertools.islice(self._iterates(b.at(self._storage)), self.solver.steps)
         return x() if callable(x) else x
@@ -140,7 +149,7 @@ class Restarted(Inverse):
             x, r, rr = self.space.zeros(b.count, b.storage), b.at(self._storage), watch.bb
         else:
             x, (r, rr) = guess, residual_of(A, b, guess, self._storage)
-        while watch.goes_on(rr):
+        while watch.goes_on(rr, solver.slowest_rate):
             correction, usable = self._correct(r, watch)
             x = self.space.select(usable, (x + correction).at(b.storage), x)
             del r, correction
@@ -170,13 +179,13 @@ class _Watch:
         self.iterations, self._strikes, self.restarts = np.zeros(len(bb), int), np.zeros(len(bb), int), 0
         self.true_rr = self.aim = self._iterated_rr = self._best = np.full(len(bb), np.inf)
         self._reasons = np.full(len(bb), "", object)
-        self._history = History()
+        self._history, self._reviewed = History(), (self.iterations, bb)
 
     @property
     def active(self) -> Scalar:
         return self._reasons == ""
 
-    def goes_on(self, rr: Scalar) -> bool:
+    def goes_on(self, rr: Scalar, slowest_rate: float | None) -> bool:
         """Take note of true residuals."""
         # A method that says it has reached its aim must have gained more than rounding would.
         improved = rr < self._best * np.where(self._iterated_rr <= self.aim, 0.5, 1 - 1e-6)
@@ -190,6 +199,11 @@ class _Watch:
         self._stop(~(rr < _DIVERGED * self.bb), "breakdown")
         self._stop(self.iterations >= self.maxiter, "maxiter")
         self._stop(self._strikes >= _STRIKES, "stagnated")
+        steps = self.iterations - self._reviewed[0]
+        if self.restarts == 1 or steps.max() >= _REVIEWED:
+            if slowest_rate and self.restarts > 1:
+                self._stop(rr > slowest_rate ** (2 * steps) * self._reviewed[1], "stagnated")
+            self._reviewed = self.iterations.copy(), rr
         self._iterated_rr = rr
         return bool(self.active.any())
 

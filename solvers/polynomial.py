@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from solvers import checks
-from solvers.algebra import combination, dot, fused, overlaps
+from solvers.algebra import combination, dot, fused_if_fixed, overlaps
 from solvers.krylov import Identity, Restarted
 from solvers.mr import MR
 from solvers.solver import Inverse, Solver
@@ -40,57 +40,68 @@ class Polynomial(Solver):
 
 
 class _Repeated(Restarted):
+    @property
+    def is_fixed(self) -> bool:
+        return self.M.is_fixed
+
     def __matmul__(self, b: Vector, /) -> Vector:
         return self.M @ b
 
 
 @dataclass(frozen=True, eq=False)
 class Richardson(Operator):
-    """M p(A M), where 1 - z p(z) is the product of 1 - z / root, and M is a preconditioner."""
+    """p(A), where 1 - z p(z) is the product of 1 - step z over the steps."""
 
     A: Operator
-    M: Operator
-    roots: tuple[complex, ...]
+    steps: tuple[complex, ...]
     storage: str
 
     @classmethod
-    def like_gmres(cls, A: Operator, degree: int, storage: str, M: Operator | None = None) -> "Richardson":
-        exact, M = "double" if storage == "double" else "single", M or Identity(A)
-        return cls(
-            A.at(storage), M, _leja_ordered(_harmonic_ritz_values(A.at(exact), M, degree, exact)), storage
-        )
+    def like_gmres(cls, A: Operator, degree: int, storage: str) -> "Richardson":
+        exact = "double" if storage == "double" else "single"
+        roots = _leja_ordered(_harmonic_ritz_values(A.at(exact), degree, exact))
+        return cls(A.at(storage), tuple(1 / root for root in roots), storage)
 
     @property
     def space(self) -> Space:
         return self.A.space
 
-    @fused
+    @property
+    def is_fixed(self) -> bool:
+        return self.A.is_fixed
+
+    @fused_if_fixed
     def __matmul__(self, b: Vector, /) -> Vector:
         b = b.at(self.storage)
-        x = (self.M @ b) / self.roots[0]
-        for root in self.roots[1:]:
-            x = x + (self.M @ (b - self.A @ x)) / root
+        return self.improved(self.steps[0] * b, b, first=1)
+
+    def improved(self, x: Vector, b: Vector, first: int = 0) -> Vector:
+        """A guess after the steps from `first` on."""
+        for step in self.steps[first:]:
+            x = self.A.relaxed(x, b, step)
         return x
 
 
-def _harmonic_ritz_values(A: Operator, M: Operator, count: int, storage: str) -> Sequence[complex]:
+def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[complex]:
+    """Those that are finite and not zero, or else just 1, so that there always is a polynomial."""
+    from scipy.linalg import eigvals
+
     w, basis = A.space.noise(0).at(storage), []
     hessenberg, norm = np.zeros((count + 1, count), complex), np.sqrt(dot(w, w))
     for k in range(count):
         basis.append(w / norm)
-        w = A @ (M @ basis[k])
+        w = A @ basis[k]
         for _ in range(2):
             projections = overlaps(basis, w)
             hessenberg[: k + 1, k] += np.ravel(projections)
             w = combination([-h for h in projections], basis, w)
         hessenberg[k + 1, k : k + 1] = norm = np.sqrt(dot(w, w))
-        if norm[0] < 1e-5 * abs(hessenberg).max():  # the space has no more dimensions
-            hessenberg = hessenberg[: k + 2, : k + 1]
+        if not norm[0] > 1e-5 * abs(hessenberg).max():  # the space has no more dimensions
+            hessenberg = np.nan_to_num(hessenberg[: k + 2, : k + 1], posinf=0, neginf=0)
             break
-    if not np.isfinite(hessenberg).all():  # which a solve then reports as a breakdown
-        return [np.nan]
-    values = np.linalg.eigvals(np.linalg.solve(hessenberg[:-1].conj().T, hessenberg.conj().T @ hessenberg))
-    return (values.real if A.hermitian and M.hermitian else values).tolist()
+    values = eigvals(hessenberg.conj().T @ hessenberg, hessenberg[:-1].conj().T)
+    values = values.real if A.hermitian else values
+    return values[np.isfinite(values) & (values != 0)].tolist() or [1.0]
 
 
 def _leja_ordered(roots: Sequence[complex]) -> tuple[complex, ...]:

@@ -72,7 +72,7 @@ class Request:
             squares, sizes = _squared_residual(A.at("double"), b, x, shift), dot(b, b)
             residuals = np.sqrt(squares / np.where(sizes > 0, sizes, 1))
             judged += [next(outcomes).judged(each, tol) for each in residuals.tolist()]
-        A.space.applications = counted
+        A.space.applications &= counted
         return replace(report, outcomes=tuple(judged))
 
 

@@ -129,9 +129,9 @@ class Inverse(Operator):
         `tol` is one number or one for each. It and `maxiter` default to the solver's.
         """
 
-    def refresh(self) -> None:
-        """Follow an operator whose coefficients have changed in place."""
-        return
+    @property
+    def is_fixed(self) -> bool:
+        return False
 
     def __matmul__(self, b: Vector, /) -> Vector:
         if b.is_symbol:

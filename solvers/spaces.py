@@ -148,12 +148,25 @@ class Operator(ABC):
     hermitian: bool = False
     """Whether it is Hermitian and positive."""
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it does the same work for every vector. Only then can it be within a fused function."""
+        return True
+
+    def refresh(self) -> None:
+        """Follow the operators that it was made from, whose coefficients have changed in place."""
+        return
+
     @abstractmethod
     def __matmul__(self, v: Vector, /) -> Vector: ...
 
     def at(self, storage: str) -> "Operator":
         """Itself with its coefficients and its result in double, single or half, if it has that choice."""
         return self
+
+    def relaxed(self, x: Vector, b: Vector, step: complex) -> Vector:
+        """x + step (b - A x), which an operator with kernels of its own may do in one go."""
+        return x + step * (b - self @ x)
 
     def shifted(self, shift: Scalar) -> "Operator":
         """Itself plus a multiple of the identity, where it offers that."""

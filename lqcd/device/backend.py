@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,11 @@ Task = Callable[[], object]
 
 Ingredients = tuple[dict[str, int | str], dict[str, Any]]
 """Constants and arguments of a kernel."""
+
+
+def part_size(count: int, bytes_each: int) -> int:
+    room = min(max(count * bytes_each // 8, 1 << 26), 3 << 29)
+    return max(1, min(count, room // bytes_each))
 
 
 def cache_folder() -> Path:
@@ -102,6 +107,8 @@ class Backend(ABC):
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
     has_graphs = False
+    is_recording = False
+    """Whether launches now go into a graph."""
     keeps_priorities = False
     """Whether a side queue's work goes first within a graph too, which makes recording one slower."""
     team = 1
@@ -197,6 +204,14 @@ class Backend(ABC):
     def empty(self, shape: Sequence[int], dtype: type) -> Array:
         return self.allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
+    def in_parts(self, count: int, bytes_each: int) -> Iterator[slice]:
+        """Slices of `count` items, for array operations whose temporaries take `bytes_each` for an item.
+
+        The slices are small enough to keep those temporaries small, and large enough to keep a GPU busy.
+        """
+        size = part_size(count, bytes_each)
+        return (slice(first, min(count, first + size)) for first in range(0, count, size))
+
     def to_device(self, array: Array) -> Array:
         return self.xp.ascontiguousarray(self.xp.asarray(array))
 
@@ -246,6 +261,31 @@ class Backend(ABC):
         )
         tiles = -(-items // TILE) * (staging_warps or groups)
         return self._site_launch(name, text, packed, tiles, everything, staging_warps)
+
+    def block_kernel(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        items: int,
+        *,
+        warps: int,
+        constants: Mapping[str, int | str],
+        groups: int,
+    ) -> Launch:
+        """Call `work(args, item, group)` of kernels/NAME.cu with a whole block of so many warps for each.
+
+        On a CPU a block is one thread.
+        """
+        everything = {**arguments, "items": items, "groups": groups}
+        signature, packed = kernels.pack_arguments(everything)
+        fixed = {"WARPS": warps if self.team > 1 else 1, "STAGING_WARPS": 0}
+        text = kernels.assemble(
+            kernels.read(f"{name}.cu"),
+            tuple({**fixed, **constants}.items()),
+            signature,
+            f"LQCD_BLOCK_KERNEL({name})",
+        )
+        return self._site_launch(name, text, packed, items * groups * warps, everything, warps)
 
     def scalar_kernel(self, body: str, arguments: Mapping[str, Any], systems: int, terms: int) -> Launch:
         """Call `finish(args, system)` once for each system, with enough threads to add up so many terms."""

@@ -9,7 +9,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
-from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare
+from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare, run
 from lqcd.device.driver import EarlyLaunch, PrioritisedGraph
 from lqcd.device.forking import Pool
 from lqcd.device.kernels import TILE, address
@@ -144,8 +144,11 @@ class Gpu(Backend):
         prepare(tasks)
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
-            for task in tasks:
-                task()
+            self.is_recording = True
+            try:
+                run(tasks)
+            finally:
+                self.is_recording = False
             graph = stream.end_capture()
         if self.keeps_priorities:
             prioritised = PrioritisedGraph(graph.graph)

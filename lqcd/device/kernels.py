@@ -60,9 +60,10 @@ class Address:
 
     def __init__(self) -> None:
         self.uses: list[tuple[bytearray, int]] = []
+        self.target: Any = None
 
     def point_at(self, array: Any) -> None:
-        pointer = address(array)
+        self.target, pointer = array, address(array)
         for packed, offset in self.uses:
             _POINTER.pack_into(packed, offset, pointer)
 

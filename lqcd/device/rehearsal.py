@@ -2,13 +2,13 @@
 
 import mmap
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.device.backend import Array, Backend, Launch, Task
+from lqcd.device.backend import Array, Backend, Launch, Task, part_size
 from lqcd.device.kernels import TILE
 
 
@@ -54,6 +54,11 @@ class Rehearsal(Backend):
 
     def allocate_visible(self, count: int) -> NDArray[np.uint8]:
         return np.empty(count, np.uint8)
+
+    def in_parts(self, count: int, bytes_each: int) -> Iterator[slice]:
+        """None, so the array operations are left out. Their temporaries are counted."""
+        self.allocate(part_size(count, bytes_each) * bytes_each)
+        return iter(())
 
     def to_device(self, array: Array) -> Array:
         return self.empty(array.shape, array.dtype)

@@ -46,19 +46,17 @@ class SiteLists:
     """For each halo, the sites that it is made from, padded with -1."""
 
 
-def _rehearsed(lattice: Lattice, backend: Backend) -> Transport | None:
-    """The transport that takes the most device memory."""
+def transport_for(lattice: Lattice, backend: Backend, wanted: str) -> Transport | None:
+    """A rehearsal gets the one that takes the most device memory. Collective."""
+    if not backend.rehearsal:
+        return choose_transport(lattice, backend, wanted)
     return MpiTransport("cuda-aware", lattice, backend) if lattice.split_directions else None
 
 
 class Domain(Sites):
     def __init__(self, lattice: Lattice, backend: Backend, transport: str) -> None:
         require_even_extents(lattice.dims)
-        chosen = (
-            _rehearsed(lattice, backend)
-            if backend.rehearsal
-            else choose_transport(lattice, backend, transport)
-        )
+        chosen = transport_for(lattice, backend, transport)
         super().__init__(backend, lattice.world, lattice.local_volume // 2, chosen)
         self.lattice, self.face_sites = lattice, face_sites(lattice)
         self.lists = [self._lists(parity) for parity in (0, 1)] if self.is_split else []

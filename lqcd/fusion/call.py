@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lqcd.device.backend import prepare
+from lqcd.device.backend import prepare, run
 from lqcd.device.kernels import Address
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.field_space import FieldSpace
@@ -49,14 +49,14 @@ class CompiledCall:
         layout = StateLayout(tuple(map(str, range(self._slots - len(StateLayout(()).slots)))), cycles=False)
         buffers = [result for result in self._results if isinstance(result, Buffer)]
         plan = make_plan(trace, Commit(written, (), None), layout, buffers)
-        self._shared, self._applications = plan.temporaries, plan.applications
+        self._shared, self.applications = plan.temporaries, plan.applications
         named = [value.buffer for value in self._given if isinstance(value, Value) and value.buffer]
         self._addresses = {buffer: Address() for buffer in (*named, *plan.temporaries.values())}
         self._given = [value.buffer if isinstance(value, Value) else value for value in self._given]
         batch = owner.batch(self._count)
         self._state = DeviceState(owner.backend, layout, plan.state_size, batch.systems)
         self._state.write([])
-        self._tasks = Program(
+        self.tasks = Program(
             plan,
             batch,
             lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)],
@@ -65,7 +65,16 @@ class CompiledCall:
         self._temporaries: list[Any] = list(dict.fromkeys(plan.temporaries.values()))
 
     def prepare(self) -> None:
-        prepare(self._tasks)
+        prepare(self.tasks)
+
+    def with_own_temporaries(self) -> tuple[Address, Address, Buffer]:
+        """For a function of one vector that gives one: where those two are to lie, and the kind of the last."""
+        (source,), (result,) = self._given, self._results
+        result = self._shared[result]
+        for buffer in self._temporaries:
+            if buffer != result:
+                self._addresses[buffer].point_at(buffer.space.empty(self._count, buffer.storage).buffer)
+        return self._addresses[source], self._addresses[result], result
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
         vectors: dict[Buffer, Any] = {
@@ -83,9 +92,10 @@ class CompiledCall:
             self._addresses[buffer].point_at(vector.buffer)
         if self._takes_scalars:
             self._state.write_slots(scalars, self._count)
-        for task in self._tasks:
-            task()
-        for level, applications in self._applications.items():
+        run(self.tasks)
+        for buffer in vectors:
+            self._addresses[buffer].target = None
+        for level, applications in self.applications.items():
             self._owner.applications[level] += applications * self._count
         state = self._state.read()[: self._count] if self._reads_scalars else None
         results = tuple(

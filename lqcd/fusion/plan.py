@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lqcd.fusion.scalar_text import Commit, StateLayout, scalar_text
@@ -66,7 +66,7 @@ def make_plan(trace: Trace, commit: Commit, layout: StateLayout, results: Collec
     """`results` are temporaries that must last to the end."""
     texts = _site_texts(trace, commit)
     scratch = iter(range(layout.scratch, 2**31))
-    groups, factor_slots = _group_sums(texts, commit, scratch)
+    groups, factor_slots, sum_slots = _group_sums(texts, commit, scratch)
     last = groups[-1].before if groups else len(trace.passes)
     sweeps = {
         index: Sweep(
@@ -84,7 +84,6 @@ def make_plan(trace: Trace, commit: Commit, layout: StateLayout, results: Collec
         )
         for index, text in texts.items()
     }
-    sum_slots = {id(total): next(scratch) for group in groups for total in group.sums}
 
     def position(index: int) -> int:
         return sum(other < index for other in sweeps)
@@ -119,12 +118,16 @@ def _site_texts(trace: Trace, commit: Commit) -> dict[int, SiteText]:
 
 
 def _group_sums(
-    texts: Mapping[int, SiteText], commit: Commit, scratch: Iterable[int]
-) -> tuple[list[_Pending], dict[int, tuple[int, ...]]]:
-    """Finish sums as late as possible, so that as many as possible share a reduction."""
+    texts: Mapping[int, SiteText], commit: Commit, scratch: Iterator[int]
+) -> tuple[list[_Pending], dict[int, tuple[int, ...]], dict[int, int]]:
+    """Finish sums as late as possible, so that as many as possible share a reduction.
+
+    Slots are given out in the order of use, so functions that begin alike share their first kernels.
+    """
     groups: list[_Pending] = []
     waiting: list[Sum] = []
     factor_slots: dict[int, tuple[int, ...]] = {}
+    sum_slots: dict[int, int] = {}
     for index, text in texts.items():
         needs_sums = any(waiting and factor.ready >= waiting[0].ready for factor in text.factors)
         needs_arithmetic = not groups and not all(isinstance(factor, Stored) for factor in text.factors)
@@ -133,15 +136,16 @@ def _group_sums(
             groups.append(_Pending(waiting, index))
             waiting = []
         if groups:
-            placed = list(zip(scratch, text.factors, strict=False)) if text.factors else []
+            placed = [(next(scratch), factor) for factor in text.factors]
             groups[-1].factors += placed
             factor_slots[index] = tuple(slot for slot, _ in placed)
         else:
             factor_slots[index] = tuple(factor.slot for factor in text.factors if isinstance(factor, Stored))
         waiting += text.sums
+        sum_slots |= {id(total): next(scratch) for total in text.sums}
     if waiting or (not groups and any(True for _ in commit.symbols())):
         groups.append(_Pending(waiting, max(texts, default=0) + 1))
-    return groups, factor_slots
+    return groups, factor_slots, sum_slots
 
 
 def _share_temporaries(sweeps: Iterable[Sweep], results: Collection[Buffer]) -> dict[Buffer, Buffer]:

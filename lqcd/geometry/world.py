@@ -63,6 +63,10 @@ class World:
         comm = self.comm.Split(self.rank in ranks)
         return None if self.rank not in ranks else World(comm) if len(ranks) > 1 else ALONE
 
+    def split(self, group: int, rank: int) -> "World":
+        """The world of the ranks that name the same group, in the order of the ranks that they ask for."""
+        return self if self.comm is None else World(self.comm.Split(group, rank))
+
     def __hash__(self) -> int:
         return 0 if self.comm is None else self.comm.py2f()
 

@@ -1,5 +1,7 @@
 """The coarse levels at zero mass. They follow the gauge field from one set of near-null vectors."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,68 +10,114 @@ import numpy as np
 from lqcd.device.backend import Array
 from lqcd.device.forking import Lock
 from lqcd.fields.domain import Domain
-from lqcd.multigrid import galerkin
-from lqcd.multigrid.aggregates import Aggregates
-from lqcd.multigrid.coarse_level import CoarseLevel
-from lqcd.multigrid.fine_level import FineTransfer
-from lqcd.multigrid.layout import Layout, coarser
+from lqcd.fields.sites import Sites
+from lqcd.multigrid.coarse.level import CoarseLevel, Terms
+from lqcd.multigrid.layout import Layout
+from lqcd.multigrid.transfer import galerkin
+from lqcd.multigrid.transfer.aggregates import Aggregates
+from lqcd.multigrid.transfer.coarse import CoarseTransfer, UpperLevel
+from lqcd.multigrid.transfer.fine import FineLevel, FineTransfer
 from lqcd.wilson.operators import Schur
+from lqcd.wilson.stencil import Stencil
+
+VectorSearch = Callable[[CoarseLevel, int], Array]
+"""It finds so many near-null vectors on a coarse level: [site, chirality, component, vector]."""
+
+
+def one_flavour(S: Schur) -> Schur:
+    """The operator on which near-null vectors are found. A doublet has that of its field at zero mass."""
+    coefficients, couplings = S.stencil.coefficients, S.stencil.couplings
+    if couplings.flavours == 1:
+        return S
+    massless = replace(couplings, flavours=1, twist=0.0, epsilon=0.0, rho=0.0, flavour_rho=0.0, scale=1.0)
+    return Schur(Stencil(coefficients.at_mass(massless), massless))
 
 
 class Hierarchy:
-    """The near-null vectors of a coarse level are the fine ones, written in that level's basis."""
+    """A coarse level inherits the near-null vectors of the level above, and finds any further ones itself.
 
-    def __init__(self, domain: Domain, layout: Layout) -> None:
-        self.domain, self.layout = domain, layout
+    The lists here have an entry for each coarse level, so entry 0 is of level 1.
+    """
+
+    def __init__(self, domain: Domain, layout: Layout, search: VectorSearch) -> None:
+        self.domain, self.layout, self._search, backend = domain, layout, search, domain.backend
         self.levels: list[CoarseLevel] = []
-        for block, count in zip(layout.blocks, layout.vectors, strict=True):
+        self.aggregates: list[Aggregates] = []
+        finer: Sites = domain
+        for block, grid, count in zip(layout.blocks, layout.grids, layout.vectors, strict=True):
             aggregates = Aggregates(self.levels[-1].lattice if self.levels else domain.lattice, block)
-            lattice = coarser(aggregates.finer, block, layout.gathered)
-            self.levels.append(CoarseLevel(domain, aggregates, lattice, count, len(self.levels) + 1))
-        self.transfer = FineTransfer(domain, self.levels[0].aggregates, self.levels[0].own, layout.bits)
-        self.prolongators: list[Array] = []
-        """From each level below the first coarse one to that above it, in pieces."""
-        self.vectors: Any = None
-        """A stack on the odd sites, in half precision."""
+            self.aggregates.append(aggregates)
+            self.levels.append(
+                CoarseLevel(len(self.aggregates), finer, aggregates.lattice, grid, count, layout.bits)
+            )
+            finer = self.levels[-1].whole
+        self.fine_transfer = FineTransfer(domain, self.aggregates[0], self.levels[0].own, layout.bits)
+        steps = list(zip(self.levels, self.aggregates[1:], self.levels[1:], strict=False))
+        self.transfers = [CoarseTransfer(level.parts[-1], each, below.own) for level, each, below in steps]
+        """From each level's odd sites to the next level."""
+        self.prolongators = [
+            backend.empty((each.count, 2, below.vectors, level.vectors, each.volume), np.complex64)
+            for level, each, below in steps
+        ]
+        """The same P on all sites, in pieces."""
+        self._inherited = [
+            backend.empty(level.terms.odd_projector.shape, np.complex64) for level in self.levels
+        ]
         self.version = 0
-        """Counts the changes of the levels, so that whatever is derived from them can tell."""
+        """This counts the changes of the levels, so that whatever is derived from them can tell."""
         self.lock = Lock()
+        self.last_served: Schur | None = None
+        self.adopt([])
+
+    def adopt(self, stacks: list[Any]) -> None:
+        """Take new near-null vectors of the fine level: stacks on the odd sites, in half precision."""
+        self.stacks = stacks
+        self._own_vectors: dict[int, Array] = {}
         self._field: object = None
 
-    def adopt(self, vectors: Any) -> None:
-        self.vectors, self._field = vectors, None
+    def follow(self, S: Schur, depth: int | None = None) -> None:
+        """Make the coarse levels, or so many of them, those of this operator's field, unless they are."""
+        if self._field != S.stencil.coefficients.field:
+            self._field, self._built = S.stencil.coefficients.field, 0
+        while self._built < (depth or len(self.levels)):
+            self.version += 1
+            if self._built:
+                self._build_below(self._built - 1)
+            else:
+                self._build_first(one_flavour(S), is_temporary=S.space.flavours > 1)
+            self._built += 1
 
-    def follow(self, S: Schur) -> None:
-        """Make the levels those of this operator's field, unless they are."""
-        if self._field == S.stencil.coefficients.field:
-            return
-        self._field, self.prolongators, transfer = None, [], self.transfer
-        self.version += 1
-        terms = partial(transfer.forward_terms, S)
-        P, images = self._project(self.levels[0], transfer.cut(S, self.vectors), terms, transfer.on_odd_sites)
-        transfer.fill(P)
-        for finer, level in zip(self.levels, self.levels[1:], strict=False):
-            terms, share = (
-                partial(each, level.aggregates) for each in (finer.forward_terms, finer.on_odd_sites)
-            )
-            P, images = self._project(level, finer.cut(level.aggregates, images), terms, share)
-            self.prolongators.append(P)
-        self._field = S.stencil.coefficients.field
+    def _build_first(self, S: Schur, is_temporary: bool) -> None:
+        self._project(0, FineLevel(S, self.aggregates[0], self.stacks), self.fine_transfer.fill)
+        if is_temporary:
+            S.space.release()
 
-    def _project(self, level: CoarseLevel, pieces: Array, terms: galerkin.ForwardTerms, share: Any) -> Array:
-        """Fill a level. Returns its P, and all the vectors on it: [vector, site, component]."""
-        backend, xp, count = self.domain.backend, self.domain.backend.xp, pieces.shape[2]
-        if backend.rehearsal:
-            galerkin.reserve_temporaries(backend, pieces, level.aggregates)
-            P = pieces if count == level.vectors else backend.to_device(pieces[:, :, : level.vectors])
-            return P, backend.empty((count, len(level.site), 2 * level.vectors), np.complex64)
-        images = galerkin.orthonormalise(xp, pieces)[:, :, : level.vectors]
-        P = backend.to_device(pieces[:, :, : level.vectors])
-        site, links = level.site[: len(P)], level.links[: len(P)]
-        galerkin.coarsen(self.domain, P, level.aggregates, terms, site, links)
-        odd_share = galerkin.project_site_term(xp, P, share)
-        if level.gathering:
-            own = site, links, odd_share, images
-            level.site[...], level.links[...], odd_share, images = map(level.gathering.array, own)
-        level.odd_share[...] = odd_share
-        return P, backend.to_device(images.transpose(3, 0, 1, 2)).reshape(count, len(images), -1)
+    def _build_below(self, index: int) -> None:
+        level, count, P = self.levels[index], self.levels[index + 1].vectors, self.prolongators[index]
+        import os
+
+        inherit = min(count, level.vectors, int(os.environ.get("INHERIT", 1000)))
+        vectors = [self._inherited[index][..., :inherit]]
+        if count > inherit:
+            if index not in self._own_vectors:
+                self._own_vectors[index] = self._search(level, count - inherit)
+            vectors.append(self._own_vectors[index])
+        self._project(index + 1, UpperLevel(level, self.aggregates[index + 1], vectors), partial(_store, P))
+        self.transfers[index].fill(P)
+
+    def _project(self, index: int, finer: galerkin.FinerLevel, keep: Callable[[slice, Array], None]) -> None:
+        level, inherited = self.levels[index], self._inherited[index]
+        if level.gathering is None:
+            galerkin.project(finer, level.terms, inherited, keep)
+        else:
+            own = Terms(level.own)
+            images = level.backend.empty(own.odd_projector.shape, np.complex64)
+            galerkin.project(finer, own, images, keep)
+            level.gathering.fill(inherited, images)
+            for name, array in vars(own).items():
+                level.gathering.fill(getattr(level.terms, name), array)
+        level.pack_links()
+
+
+def _store(whole: Array, part: slice, values: Array) -> None:
+    whole[part] = values

@@ -1,30 +1,36 @@
 """The shape of a hierarchy: its blocks and its vectors, chosen for a lattice or checked against it."""
 
+import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from lqcd.errors import InputError
-from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show
+from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show, surface
 from solvers import checks
 
-MOST_COARSENINGS = 3
-MOST_VECTORS = 128
+MOST_COARSENINGS = 8
+MOST_VECTORS = 256
 
-USUAL_VECTORS = 24
-_SMALL_ENOUGH = 50  # sites of the last level's even-odd operator, so that its inverse can be stored
+USUAL_VECTORS = (24, 32, 32)
+"""For each coarsening. The last number serves any further ones."""
+
+_DENSE_ROWS = 2400  # the default levels go on until the last one's inverse can be stored
 _ODD_PENALTY = 0.5  # an odd extent rules out the even-odd reduction
+_POOLED_SHARE = 8  # ranks pool a level once each has only this fraction of what it may hold
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Its tuples have an entry for each coarsening."""
+
     blocks: tuple[Extents, ...]
     vectors: tuple[int, ...]
+    grids: tuple[Extents, ...]
+    """Of the level that a coarsening leads to."""
     bits: int
     """Of P and of the coarse links."""
-    gathered: int
-    """A level with at most so many sites is whole on every rank."""
 
 
 def listed(values: Any) -> list[Any]:
@@ -56,9 +62,33 @@ def has_parity(lattice: Lattice) -> bool:
 
 
 def coarser(lattice: Lattice, block: Extents, gathered: int) -> Lattice:
+    """The next level, on the grid that it is to have."""
     dims = tuple(n // size for n, size in zip(lattice.dims, block, strict=True))
-    is_gathered = lattice.split_directions and math.prod(dims) <= gathered
-    return Lattice(dims) if is_gathered else replace(lattice, dims=dims)
+    if math.prod(dims) <= gathered:
+        return Lattice(dims)
+    level = Lattice(dims, lattice.grid)
+    if level.local_volume * _POOLED_SHARE > gathered:
+        return level
+    grids = itertools.product(*map(_divisors, lattice.grid))
+    fitting = (grid for grid in grids if level.volume // math.prod(grid) <= gathered)
+    return Lattice(dims, min(fitting, key=lambda grid: (math.prod(grid), surface(dims, grid), grid)))
+
+
+def _divisors(n: int) -> list[int]:
+    return [each for each in range(1, n + 1) if n % each == 0]
+
+
+def _with_room_for(block: Extents, level: Lattice) -> Lattice:
+    """The level on so few ranks that the block divides each one's sites, if it divides the level at all."""
+    grid = (
+        math.gcd(ranks, n // size) if n % size == 0 else ranks
+        for ranks, n, size in zip(level.grid, level.dims, block, strict=True)
+    )
+    return Lattice(level.dims, tuple(grid))
+
+
+def _usual_vectors(coarsening: int) -> int:
+    return USUAL_VECTORS[min(coarsening, len(USUAL_VECTORS) - 1)]
 
 
 def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = None) -> tuple[Extents, ...]:
@@ -68,8 +98,8 @@ def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = Non
         sizes = zip(lattice.local_dims, lattice.grid, strict=True)
         blocks.append(tuple(_best_size(n, ranks, 2 if blocks else 4) for n, ranks in sizes))
         lattice = coarser(lattice, blocks[-1], gathered)
-        is_small = lattice.volume <= _SMALL_ENOUGH * (1 + has_parity(lattice))
-        if not coarsenings and (is_small or lattice.local_volume == 1):
+        rows = 2 * _usual_vectors(len(blocks) - 1) * lattice.volume // (1 + has_parity(lattice))
+        if not coarsenings and (rows <= _DENSE_ROWS or lattice.local_volume == 1):
             break
     return tuple(blocks)
 
@@ -82,27 +112,44 @@ def _best_size(extent: int, ranks: int, ideal: int) -> int:
     return min((size for size in range(2, extent + 1) if extent % size == 0), key=cost, default=1)
 
 
-def fit(lattice: Lattice, given_blocks: str | None, vectors: str | None, bits: int, gathered: int) -> Layout:
-    """Chooses what is None. Refuses what does not fit, and says what would."""
-    wanted = parse_vectors(vectors or USUAL_VECTORS)
+def fit(
+    lattice: Lattice,
+    given_blocks: str | None,
+    vectors: str | None,
+    bits: int,
+    gathered: int,
+    deflation: int = 0,
+    first_vectors: int | None = None,
+) -> Layout:
+    """It chooses what is None. It refuses what does not fit, and says what would.
+
+    Deflation is one more level, which has a single site. `first_vectors` replaces the first usual number.
+    """
+    wanted = parse_vectors(vectors) if vectors else ()
     coarsenings = len(wanted) if len(wanted) > 1 else None
     blocks = parse_blocks(given_blocks) if given_blocks else choose_blocks(lattice, gathered, coarsenings)
-    if len(set(wanted)) == 1:
+    if not wanted:
+        wanted = (first_vectors or USUAL_VECTORS[0], *map(_usual_vectors, range(1, len(blocks))))
+    elif len(set(wanted)) == 1:
         wanted = wanted[:1] * len(blocks)
     if len(wanted) != len(blocks):
         raise InputError(f"vectors must be one number, or one for each of the {len(blocks)} blocks")
-    level, components = lattice, 6
-    counts: list[int] = []
+    if deflation:
+        last = tuple(max(1, n // math.prod(sizes)) for n, *sizes in zip(lattice.dims, *blocks, strict=True))
+        blocks, wanted = (*blocks, last), (*wanted, deflation)
+    levels, counts = [lattice], [6]
     for block, count in zip(blocks, wanted, strict=True):
-        local = level.local_dims
+        if len(levels) > 1:
+            levels[-1] = _with_room_for(block, levels[-1])
+        local = levels[-1].local_dims
         if any(n % size for n, size in zip(local, block, strict=True)):
             raise InputError(
                 f"blocks of {show(block)} do not divide the {show(local)} sites that a rank has on level "
-                f"{len(counts)}; blocks={as_text(choose_blocks(lattice, gathered))} would"
+                f"{len(levels) - 1}; blocks={as_text(choose_blocks(lattice, gathered))} would"
             )
-        room = components * math.prod(block)
+        room = counts[-1] * math.prod(block)
         if vectors and count > room:
             raise InputError(f"a block of {show(block)} has room for {room} vectors, not for {count}")
-        level, components = coarser(level, block, gathered), min(count, room)
-        counts.append(components)
-    return Layout(tuple(blocks), tuple(counts), bits, gathered)
+        levels.append(coarser(levels[-1], block, gathered))
+        counts.append(min(count, room))
+    return Layout(tuple(blocks), tuple(counts[1:]), tuple(level.grid for level in levels[1:]), bits)

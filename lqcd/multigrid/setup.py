@@ -1,48 +1,133 @@
 """Finding near-null vectors: a Chebyshev filter on noise, and then inverse iteration with their own cycle."""
 
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from lqcd.multigrid.cycles import Cycles, Effort
-from lqcd.multigrid.hierarchy import Hierarchy
+from lqcd.device.backend import Array
+from lqcd.fields.domain import Domain
+from lqcd.multigrid.coarse.level import CoarseLevel
+from lqcd.multigrid.coarse.operator import CoarseOperator, CoarseSchur, with_even_sites
+from lqcd.multigrid.cycles import Preconditioner
+from lqcd.multigrid.hierarchy import Hierarchy, one_flavour
+from lqcd.multigrid.levels import masses_of
+from lqcd.multigrid.options import MultigridOptions
+from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Normal, Schur
+from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Stencil
-from solvers.algebra import combination, dot, overlaps
+from solvers.algebra import combination, dot, overlaps, ratio
+from solvers.composing import Product
+from solvers.gcr import GCR
 from solvers.lanczos import chebyshev, largest_eigenvalue
 from solvers.solver import SetupProgress
-from solvers.spaces import Vector
+from solvers.spaces import Operator, Vector
+
+ACTIVITY = "near-null vectors"
 
 _FILTER_STRENGTH = 5.0  # the filter is about cosh(2 x this) at zero, as low modes are that rare in noise
-ACTIVITY = "near-null vectors"
+_STACK_BYTES = 700 << 20
+E_ = lambda k, d: type(d)(os.environ.get(k, d))
+
+
+def stack_sizes(space: SpinorSpace, count: int) -> list[int]:
+    """The vectors are worked on in stacks, which share the links. Smaller ones keep a large lattice in memory."""
+    size = 4 * min(3, max(1, _STACK_BYTES // (4 * space.source_bytes("half"))))
+    return [min(size, count - first) for first in range(0, count, size)]
+
+
+def _own_operator(S: Schur, least_mass: float = 0.0) -> Schur:
+    """It has a space of its own, so that all the code of a set-up can be dropped with that."""
+    S = one_flavour(S)
+    couplings = S.stencil.couplings
+    missing = max(0.0, least_mass - abs(2 * couplings.twist + couplings.rho))
+    heavier = replace(couplings, rho=couplings.rho + math.copysign(missing, couplings.twist))
+    return replace(S, stencil=Stencil(S.stencil.coefficients, heavier))
+
+
+def _filtered(A: Operator, stacks: Iterable[Vector], degree: int, strength: float) -> Iterator[Vector]:
+    high = 1.1 * largest_eigenvalue(A.at("single"), A.space.noise(0).at("single"), 0.003)
+    low = high * min(0.5, (strength / degree) ** 2)
+    return (chebyshev(A.at("half"), stack, low, high, degree) for stack in stacks)
 
 
 def start_vectors(hierarchy: Hierarchy, S: Schur, seed: int, degree: int) -> None:
-    A, space = Normal(S), S.space
-    high = 1.1 * largest_eigenvalue(A.at("single"), space.noise(seed).at("single"), 0.003)
-    seeds = np.random.SeedSequence(seed).generate_state(max(hierarchy.layout.vectors), np.uint64).tolist()
-    noise = space.stack([space.noise(each).at("half") for each in seeds])
-    low = high * min(0.5, (_FILTER_STRENGTH / degree) ** 2)
-    hierarchy.adopt(_orthonormal(chebyshev(A.at("half"), noise, low, high, degree)))
+    S = _own_operator(S)
+    space, count = S.space, hierarchy.layout.vectors[0]
+    seeds = iter(np.random.SeedSequence(seed).generate_state(count, np.uint64).tolist())
+    noise = (
+        space.stack([space.noise(next(seeds)).at("half") for _ in range(size)])
+        for size in stack_sizes(space, count)
+    )
+    hierarchy.adopt(_orthonormal(_filtered(Normal(S), noise, degree, _FILTER_STRENGTH)))
+    space.release()
 
 
 def improve_vectors(
-    hierarchy: Hierarchy, S: Schur, effort: Effort, rounds: int, progress: SetupProgress
+    hierarchy: Hierarchy, S: Schur, options: MultigridOptions, rounds: int, progress: SetupProgress
 ) -> None:
-    S = replace(S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings))  # its code is to be dropped
+    """Each round applies a two-level cycle to the vectors, and is kept only if that makes the cycle better.
+
+    The cycle is for a heavier quark. One for a light quark would turn all vectors into the few lowest modes.
+    """
+    if not rounds:
+        return
+    S = _own_operator(S, E_("SRHO", 0.01))
+    plain = MultigridOptions(smoothing=8, dense=0, coarsest_degree=E_("SDEG", 6), coarse_repeats=1)
+    cycle = Preconditioner(hierarchy, S, plain, depth=1)
+    best = _residual_after_cycles(cycle)
     for done in range(rounds):
         progress(ACTIVITY, (1 + done) / (1 + rounds))
-        improved = Cycles(hierarchy, S, effort) @ hierarchy.vectors
-        if np.isfinite(dot(improved, improved)).all():  # a polynomial can overflow where M is nearly singular
-            hierarchy.adopt(_orthonormal(improved))
-        del improved
-        S.space.release()
+        old = hierarchy.stacks
+        hierarchy.adopt(_orthonormal(cycle @ stack for stack in old))
+        residual = _residual_after_cycles(cycle) if _are_finite(hierarchy.stacks) else math.inf
+        if E_("TALK", 0):
+            print("round", done, best, residual)
+        if not residual < best * E_("SLACK", 1.0):
+            hierarchy.adopt(old)
+            break
+        best = residual
+    S.space.release()
 
 
-def _orthonormal(stack: Vector) -> Vector:
+def _residual_after_cycles(cycle: Preconditioner) -> float:
+    S = cycle.fine.at("single")
+    *_, (_, rr) = itertools.islice(GCR().iterate(S, S.space.noise(0).at("single"), cycle), E_("PROBE", 5))
+    return float(rr[0])
+
+
+def _are_finite(stacks: list[Any]) -> bool:
+    return all(np.isfinite(dot(stack, stack)).all() for stack in stacks)
+
+
+def _orthonormal(stacks: Iterable[Vector]) -> list[Vector]:
     """Or they would all turn towards the lowest mode, and half precision would lose the rest."""
-    basis: list[Vector] = []
-    for v in stack.space.split(stack):
-        v = combination([-h for h in overlaps(basis, v)], basis, v)
-        basis.append((v / np.sqrt(dot(v, v))).at("half"))
-    return stack.space.stack(basis)
+    done: list[Vector] = []
+    for stack in stacks:
+        space = stack.space
+        basis = [v for each in done for v in space.split(each)]
+        for v in space.split(stack):
+            v = combination([-h for h in overlaps(basis, v)], basis, v)
+            basis.append((ratio(1.0, np.sqrt(dot(v, v))) * v).at("half"))
+        done.append(space.stack(basis[-stack.count :]))
+    return done
+
+
+def coarse_vectors(domain: Domain, seed: int, level: CoarseLevel, count: int) -> Array:
+    """Near-null vectors of a coarse level at zero mass: [site, chirality, component, vector]."""
+    backend, owner = level.backend, SpinorSpace(domain, 1)
+    M = CoarseOperator(level, Couplings(kappa=0.0), owner)
+    A = CoarseSchur(M)
+    v = A.space.noise(seed, count)
+    for _ in range(E_("CREP", 1)):
+        (v,) = _filtered(Product(A.adjoint, A, hermitian=True), [v], E_("CDEG", 100), E_("CSTR", 4.0))
+        (v,) = _orthonormal([v])
+    stack = with_even_sites(M, v)
+    owner.release()
+    by_vector = M.space.as_array(stack).reshape(count, -1, 2, level.vectors)
+    return backend.to_device(by_vector.transpose(1, 2, 3, 0))

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from lqcd.geometry.lattice import Extents
@@ -42,7 +42,14 @@ class Couplings(FieldCouplings):
     twist: float = 0.0
     epsilon: float = 0.0
     rho: float = 0.0
+    flavour_rho: float = 0.0
+    """Like rho, but it has tau_1 in place of tau_3. It adds (scale times this)^2 to a doublet's Q Q^dagger."""
     scale: float = 1.0
+
+    @property
+    def negated_mu(self) -> "Couplings":
+        """Those of gamma_5 M^dagger gamma_5."""
+        return replace(self, twist=-self.twist, rho=-self.rho, flavour_rho=-self.flavour_rho)
 
     @property
     def twist_root(self) -> complex:

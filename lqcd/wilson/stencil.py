@@ -62,10 +62,19 @@ class Hop:
 
 
 class Stencil:
-    def __init__(self, coefficients: Coefficients, couplings: Couplings, is_isolated: bool = False) -> None:
-        """An isolated one takes the sites of other ranks as zero, and so sends no message."""
+    def __init__(
+        self,
+        coefficients: Coefficients,
+        couplings: Couplings,
+        space: SpinorSpace | None = None,
+        is_isolated: bool = False,
+    ) -> None:
+        """It has a new space unless it is to share one, and with that the compiled code and the work fields.
+
+        An isolated one takes the sites of other ranks as zero, and so sends no message.
+        """
         self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
-        self.space, self.is_isolated = SpinorSpace(self.domain, couplings.flavours), is_isolated
+        self.space, self.is_isolated = space or SpinorSpace(self.domain, couplings.flavours), is_isolated
 
     def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
         """On a split lattice the host does `meanwhile` once the interior is under way."""
@@ -176,4 +185,7 @@ class Stencil:
                 "epsilon": 0.0,
             }
         clover = self.coefficients.clover(storage, hop.parity)
-        return {"MATRIX_NUMBERS": 0 if clover is None else CLOVER_NUMBERS}, arguments | {"matrix": clover}
+        constants: dict[str, int | str] = {"MATRIX_NUMBERS": 0 if clover is None else CLOVER_NUMBERS}
+        if hop.with_rho and couplings.flavour_rho:
+            constants["HAS_FLAVOUR_RHO"], arguments["flavour_rho"] = True, sign * couplings.flavour_rho
+        return constants, arguments | {"matrix": clover}

@@ -87,3 +87,23 @@ LQCD_FN bool find_work(const A& a, unsigned tiles, unsigned& tile, int& group) {
     await_previous_kernel();                                              \
     finish(a, blockIdx.x);                                                \
   }
+
+// A whole block works on one item and group. Neighbouring blocks take the same item, and share it in the cache.
+#define BLOCK_SHARED __shared__
+LQCD_FN int warp_in_block() { return threadIdx.x / TILE; }
+LQCD_FN int thread_in_block() { return threadIdx.x; }
+LQCD_FN void await_block() { __syncthreads(); }
+
+// Start to bring memory into the cache, for a later phase of the block's work.
+LQCD_FN void prefetch_in_block(const void* from, int bytes, int threads) {
+#ifndef LQCD_HIP
+  for (int offset = 128 * threadIdx.x; offset < bytes; offset += 128 * threads)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"((const char*)from + offset));
+#endif
+}
+
+#define LQCD_BLOCK_KERNEL(name)                                                        \
+  extern "C" __global__ void LQCD_BLOCK_BOUNDS(TILE * WARPS) name(const Args a) {      \
+    await_previous_kernel();                                                           \
+    work(a, blockIdx.x / a.groups, blockIdx.x % a.groups);                             \
+  }

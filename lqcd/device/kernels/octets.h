@@ -94,8 +94,7 @@ struct Octet {
 
 template <class Entry> LQCD_FN Octet load_octet(const StoredOctet<Entry>* from) {
   const auto stored = read_as<Vector<Entry, 16>>((const char*)from);
-#define FOUR_FROM(i) stored[i], stored[i + 1], stored[i + 2], stored[i + 3]
-  const Vector<int, 16> wide = {FOUR_FROM(0), FOUR_FROM(4), FOUR_FROM(8), FOUR_FROM(12)};
+  const auto wide = __builtin_convertvector(__builtin_convertvector(stored, Vector<unsigned short, 16>), Vector<int, 16>);
   return {__builtin_convertvector(wide - ZERO_ENTRY<Entry>, Vector<float, 16>)};
 }
 

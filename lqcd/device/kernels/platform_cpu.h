@@ -67,3 +67,17 @@ LQCD_FN void work_in_lanes(const A& a, int first, int end, int group, double* su
   extern "C" void name(const Args* arguments, int systems) {                     \
     for (int system = 0; system < systems; system++) finish(*arguments, system); \
   }
+
+// A block is one thread.
+#define BLOCK_SHARED
+LQCD_FN int warp_in_block() { return 0; }
+LQCD_FN int thread_in_block() { return 0; }
+LQCD_FN void await_block() {}
+LQCD_FN void prefetch_in_block(const void*, int, int) {}
+
+#define LQCD_BLOCK_KERNEL(name)                                          \
+  extern "C" void name(const Args* arguments, int threads) {             \
+    const Args a = *arguments;                                           \
+    THREADED for (int item = 0; item < a.items; item++)                  \
+      for (int group = 0; group < a.groups; group++) work(a, item, group); \
+  }

@@ -232,8 +232,10 @@ template <int W> LQCD_FN void copy_record(char* to, const char* from, int site) 
 
 #ifdef LQCD_HIP
 #define LQCD_BOUNDS(blocks) __launch_bounds__(128)
+#define LQCD_BLOCK_BOUNDS(threads) __launch_bounds__(threads)
 #else
 #define LQCD_BOUNDS(blocks) __launch_bounds__(128, blocks)
+#define LQCD_BLOCK_BOUNDS(threads) __launch_bounds__(threads, (COLUMNS > 2 ? 512 : 768) / (threads))
 #endif
 
 #include "gpu_launch.h"

@@ -46,6 +46,10 @@ LQCD_FN void subtract_from_site_term(const Args& a, Index site, const Spinor<Wor
       sum[c] = v[c] = chiral_part(own[c], chirality);
     if constexpr (Clover) times_blocks(clover.block(chirality), sum);
     add_twist(a, +1, chirality, v, sum);
+#ifdef HAS_FLAVOUR_RHO  // the term i flavour_rho gamma_5 tau_1
+    UNROLL for (int c = 0; c < COLUMNS; c++)
+      sum[c] = sum[c] + Work(chirality ? -a.flavour_rho : a.flavour_rho) * times_i(v[c ^ 1]);
+#endif
     const Work scale = AsQ ? (chirality ? -1 : 1) * Work(FLAVOURS == 2 ? a.scale : 1) : 1;
     UNROLL for (int c = 0; c < COLUMNS; c++)
       set_chiral_part(hopped[c], chirality,

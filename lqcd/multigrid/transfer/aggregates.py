@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,38 +23,35 @@ class Aggregates:
             finer, dims=tuple(n // size for n, size in zip(finer.dims, block, strict=True))
         )
         self.count, self.volume = self.lattice.local_volume, math.prod(block)
-        self._places = np.arange(self.volume, dtype=np.int32).reshape(block[::-1])
-
-    @cached_property
-    def members(self) -> Table:
-        """[aggregate, place]: the site."""
-        shape = [n for pair in zip(self.lattice.shape, self.block[::-1], strict=True) for n in pair]
-        sites = np.arange(self.finer.local_volume, dtype=np.int32).reshape(shape)
-        return sites.transpose(0, 2, 4, 6, 1, 3, 5, 7).reshape(self.count, self.volume)
-
-    def places_of(self, chosen: NDArray[np.bool_], room: int) -> Table:
-        """[aggregate, room]: the places of the chosen sites, and then -1."""
-        is_chosen = chosen.ravel()[self.members]
-        places = np.full((self.count, max(room, self.volume)), -1, np.int32)
-        places[:, : self.volume] = np.argsort(~is_chosen, axis=1, kind="stable")
-        return np.where(np.arange(room) < is_chosen.sum(axis=1)[:, None], places[:, :room], -1).astype(
-            np.int32
+        self.places = np.arange(self.volume, dtype=np.int32)
+        corners = np.indices(self.lattice.shape).reshape(4, -1).T * block[::-1]
+        offsets = np.indices(block[::-1]).reshape(4, -1).T
+        self.corners, self.offsets = (
+            np.ravel_multi_index(each.T, finer.shape).astype(np.int32) for each in (corners, offsets)
         )
+        """A site's number is that of its aggregate's corner plus the offset of its place."""
+        self.corner_parities = ((corners.sum(axis=1) + sum(finer.origin)) % 2).astype(np.int32)
+        self.offset_parities = (offsets.sum(axis=1) % 2).astype(np.int32)
 
-    def sites_at(self, places: Table) -> Table:
-        return np.where(places < 0, -1, np.take_along_axis(self.members, np.maximum(places, 0), axis=1))
+    def odd_places(self, room: int) -> Table:
+        """[the corner's parity, room]: the places of the odd sites, and then -1."""
+        table = np.full((2, room), -1, np.int32)
+        for parity in (0, 1):
+            places = self.places[self.offset_parities != parity]
+            table[parity, : len(places)] = places
+        return table
 
     def face(self, mu: int, end: int) -> Table:
         """The places at the start (0) or the end (-1) of a block along mu."""
-        return self._places.take(end, axis=3 - mu).ravel()
+        return self.places.reshape(self.block[::-1]).take(end, axis=3 - mu).ravel()
 
     def sources_within(self) -> Table:
         """[place, 5]: its forward neighbours that lie in the same block, or -1, and itself."""
-        sources = np.stack(
-            [np.roll(self._places, -1, 3 - mu).ravel() for mu in range(4)] + [self._places.ravel()], 1
-        )
+        places = self.places.reshape(self.block[::-1])
+        sources = np.stack([*(np.roll(places, -1, 3 - mu).ravel() for mu in range(4)), self.places], 1)
         for mu in range(4):
-            sources[self.face(mu, -1), mu] = -1
+            if self.lattice.dims[mu] > 1:  # or else the block is its own neighbour
+                sources[self.face(mu, -1), mu] = -1
         return sources
 
     def sources_across(self, mu: int) -> Table:

@@ -6,16 +6,16 @@ import numpy as np
 
 from lqcd.device.backend import Array, Launch
 from lqcd.device.transport.base import WithHalos
-from lqcd.multigrid.coarse_space import NUMBER_BYTES, CoarseSpace, Side, move_sites
+from lqcd.multigrid.coarse.sites import NUMBER_BYTES, CoarseSites, Side
 
 Product = Callable[[Array, Side], Launch]
-"""Over a list of sites, or all of them, given the halo of each column of the table."""
+"""It runs over a list of sites, or all of them, and is given the halo of each column of the table."""
 
 
 class Neighbours:
     """Of the sites of `target` in `source`. Halo 2 mu lies ahead along mu, and 2 mu + 1 behind."""
 
-    def __init__(self, source: CoarseSpace, target: CoarseSpace, halos: list[int]) -> None:
+    def __init__(self, source: CoarseSites, target: CoarseSites, halos: list[int]) -> None:
         self._source, self._halos, lattice, backend = source, halos, source.lattice, source.backend
         index, is_target = source.index.reshape(lattice.shape), target.index.reshape(lattice.shape) >= 0
         columns, packing, self._rooms = [], [], {}
@@ -43,7 +43,7 @@ class Neighbours:
             )
 
     def around(self, product: Product, vector: Array, columns: int) -> Launch:
-        source, transport = self._source, self._source.sites.transport
+        source, transport = self._source, self._source.transport
         if transport is None or not self._rooms:
             return product(None, ())
         exchange = transport.exchange({halo: NUMBER_BYTES * n * columns for halo, n in self._rooms.items()})
@@ -52,7 +52,7 @@ class Neighbours:
             return [(buffer, self._rooms.get(halo, 0)) for halo, buffer in enumerate(buffers)]
 
         own = [(vector, source.stride)]
-        packs = [move_sites(source, self._packing, own, side(each), columns) for each in exchange.outgoing]
+        packs = [source.move(self._packing, own, side(each), columns) for each in exchange.outgoing]
         interior = [product(self._interior, ())] if transport.overlaps and self._interior.size else []
         boundaries = [
             product(self._boundary if interior else None, [side(each)[halo] for halo in self._halos])

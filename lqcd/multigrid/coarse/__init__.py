@@ -1,0 +1,1 @@
+"""The coarse levels: their vectors, their matrices, and their operators at one mass."""

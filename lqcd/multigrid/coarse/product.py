@@ -1,0 +1,110 @@
+"""The one product that every coarse operator and transfer is made of: block_product.cu."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lqcd.device.backend import Array, Launch, Task
+from lqcd.fields.batch import Batch
+from lqcd.multigrid.coarse.halos import Neighbours
+from lqcd.multigrid.coarse.quantised import QuantisedMatrix
+from lqcd.multigrid.coarse.sites import Side
+from lqcd.multigrid.coarse.space import CoarseSpace
+from solvers.spaces import Vector
+
+_BUSY_WARPS = 3000  # about what a GPU needs to hide the wait for its memory
+_MOST_WARPS = 16
+_LEAST_BLOCKS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class BlockMatrix:
+    """Each site's rows take equally many components from each of the sites in its row of the table.
+
+    A site here need not be one of the lattice. Transfers take each chirality as a site.
+    """
+
+    matrix: QuantisedMatrix
+    table: Array
+    neighbours: Neighbours | None = None
+    """These fetch the sites that lie on other ranks."""
+    mixes_flavours: bool = False
+    """It has just one site, which is all the columns of a right-hand side with their padding."""
+
+    def times(self, v: Vector, space: CoarseSpace) -> Vector:
+        return product(space, self, v, weight=-1.0)
+
+
+def product(
+    space: CoarseSpace,
+    M: BlockMatrix | None,
+    v: Any,
+    *,
+    before: Any = None,
+    F: QuantisedMatrix | None = None,
+    weight: complex = 1.0,
+    plus: Sequence[tuple[complex, Any]] = (),
+) -> Vector:
+    """Within a fused function, weight F (before - M v) plus up to two weighted vectors of the space.
+
+    F acts within each site. `before` lies in the space, or on all sites of its level.
+    """
+    sites, backend = space.sites, space.backend
+    given = {"from": v, "before": before, **{f"addend {k}": each for k, (_, each) in enumerate(plus)}}
+    given = {name: each for name, each in given.items() if each is not None}
+    weights = [complex(each) for each in (*[w for w, _ in plus], *[0] * (2 - len(plus)), weight)]
+    joined = space.flavours if M and M.mixes_flavours else 1
+    count, rows = (M.matrix.sites, M.matrix.rows) if M else (len(sites.members), sites.components)
+    blocks, length = (M.table.shape[1], M.matrix.length) if M else (0, 0)
+
+    tiles, parts = -(-rows // 8), 1
+    if F is None:
+        parts = min(tiles, max(-(-_LEAST_BLOCKS // count), -(-tiles // _MOST_WARPS)))
+        tiles = -(-tiles // parts)
+        parts = -(-rows // (8 * tiles))
+    shares = min(_BUSY_WARPS // (count * parts * tiles) + 1, _MOST_WARPS // tiles, length // 64)
+    shares = max(1, shares) if backend.team > 1 else 1
+    constants: dict[str, int | str] = {"Entry": "unsigned char", **(M.matrix.constants if M else {})}
+    constants |= {"ROWS": rows, "BLOCKS": blocks, "WIDTH": length // blocks if M else 1}
+    constants |= {"PARTS": parts, "SHARES": shares}
+    constants |= {"HAS_SITE_MATRIX": F is not None, "FLAVOURS": space.flavours if F else 1}
+    arguments = {
+        "matrix": M and M.matrix.entries,
+        "units": M and M.matrix.units,
+        "table": M and M.table,
+        "from_stride": joined * v.space.sites.stride if M else 0,
+        "site_matrix": F and F.entries,
+        "site_units": F and F.units,
+        "before_stride": before.space.sites.stride if before else 0,
+        "sites_before": sites.members_on_device if before and before.space.sites is not sites else None,
+        "weights_re": tuple(each.real for each in weights),
+        "weights_im": tuple(each.imag for each in weights),
+        "to_size": rows if joined > 1 else sites.size,
+        "to_stride": joined * sites.stride,
+    }
+    names = list(given)
+
+    def launches(inputs: Sequence[Array], output: Array, batch: Batch) -> list[Task]:
+        buffers, columns = dict(zip(names, inputs, strict=True)), batch.columns // joined
+        vectors = {"to": output, "from": buffers.get("from"), "before": buffers.get("before")}
+        vectors["addends"] = buffers.get("addend 0"), buffers.get("addend 1")
+        at_once = next(each for each in (4, 2, 1) if columns % each == 0)
+
+        def launch(site_list: Array, halos: Side) -> Launch:
+            halo_buffers, strides = zip(*halos or [(None, 0)], strict=True)
+            return backend.block_kernel(
+                "block_product",
+                arguments
+                | vectors
+                | {"site_list": site_list, "halos": halo_buffers, "halo_strides": strides},
+                parts * (count if site_list is None else len(site_list)),
+                warps=min(_MOST_WARPS, tiles * shares),
+                constants=constants | {"COLUMNS": at_once, "HAS_HALOS": bool(halos)},
+                groups=columns // at_once,
+            )
+
+        if M and M.neighbours:
+            return [M.neighbours.around(launch, buffers["from"], columns)]
+        return [launch(None, ())]
+
+    return next(iter(given.values())).trace.call(launches, list(given.values()), space, "single")

@@ -1,0 +1,82 @@
+"""A multigrid solve: flexible GCR around the cycle, and CG to finish where the cycle does not help."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from lqcd.multigrid.cycles import Preconditioner
+from lqcd.multigrid.options import MultigridOptions
+from lqcd.wilson.operators import Normal, gamma_5
+from solvers.algebra import dot, ratio
+from solvers.cg.solver import CG
+from solvers.gcr import GCR
+from solvers.krylov import residual_of
+from solvers.result import Result
+from solvers.solver import Inverse, Progress
+from solvers.spaces import Scalar, Vector
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Outer(GCR):
+    """An iteration costs about 40 of CG, which gain more than this even for a light quark. 0.3 is usual."""
+
+    slowest_rate: ClassVar = 0.9
+
+
+class MultigridInverse(Inverse):
+    solver: MultigridOptions
+
+    def __init__(self, options: MultigridOptions, M: Preconditioner) -> None:
+        super().__init__(options, M.fine)
+        outer = GCR if options.nested else _Outer
+        self.M = M
+        self._outer = outer(
+            tol=options.tol, maxiter=options.maxiter, precision=options.precision, restart=options.restart
+        ).bind(M.fine, M)
+
+    def __matmul__(self, b: Vector, /) -> Vector:
+        """As a preconditioner it is one cycle."""
+        return super().__matmul__(b) if b.is_symbol else self.M @ b
+
+    def solve(
+        self,
+        b: Vector,
+        guess: Vector | None = None,
+        tol: Scalar = None,
+        maxiter: int | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        with self.M.hierarchy.lock:  # or another operator might move it to its own field
+            result = self._outer.solve(b, guess, tol, maxiter, progress)
+        reasons = {outcome.stop_reason for outcome in result.outcomes}
+        if self.solver.nested or reasons <= {"converged", "maxiter"}:
+            return result
+        return self._finished_by_cg(result, b, self.solver.tol if tol is None else tol, progress)
+
+    def _finished_by_cg(self, so_far: Result, b: Vector, tol: Scalar, progress: Progress | None) -> Result:
+        S, x, bb = self.M.fine.at("double"), so_far.x, dot(b, b)
+        r, rr = residual_of(S, b, x, "double")
+        if (np.sqrt(ratio(rr, bb)) < _ROUNDING).all():  # the tolerance is at fault, and not the hierarchy
+            return replace(so_far, notes=())
+        aim = np.minimum(0.9 * tol * np.sqrt(ratio(bb, rr)), 2.0)
+        finish = CG().bind(Normal(S)).solve(gamma_5(r), None, aim, None, so_far.continuing(progress))
+        S.space.workspace = None
+        x = (x + S.stencil.couplings.scale * (S.q.negated_mu @ finish.x)).at(b.storage)
+        residuals = np.sqrt(ratio(residual_of(S, b, x, "double")[1], bb)).tolist()
+        outcomes = tuple(
+            replace(
+                last.judged(residual, aimed_at),
+                iterations=first.iterations,
+                refinement_iterations=last.iterations,
+                precisions=first.precisions + last.precisions,
+            )
+            for first, last, residual, aimed_at in zip(
+                so_far.outcomes, finish.outcomes, residuals, np.broadcast_to(tol, len(bb)), strict=True
+            )
+        )
+        note = "multigrid gained too little on this field at these couplings, so CG finished the solve"
+        return replace(so_far.followed_by(finish), x=x, outcomes=outcomes, notes=(note,))
+
+
+_ROUNDING = 1e-13

@@ -1,0 +1,1 @@
+"""Levels and cycles, for any operator."""

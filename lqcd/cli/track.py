@@ -128,7 +128,14 @@ def compare(old: Path, new: Path, as_json: bool, **options: Any) -> int:
 @_threshold
 @_time_threshold
 @_pairing
-@click.option("--timeout", type=float, help="End a run of the command after this many seconds.")
+@click.option(
+    "--trajectories",
+    type=click.IntRange(1, 10**6),
+    default=1,
+    metavar="N",
+    help="The trajectories that lqcd-hmc runs for each experiment.  [default: 1]",
+)
+@click.option("--timeout", type=float, help="End an experiment after this many seconds.")
 @_work
 @_fresh
 @_pattern
@@ -139,39 +146,51 @@ def compare(old: Path, new: Path, as_json: bool, **options: Any) -> int:
 def explain(records: tuple[Path, ...], run: str | None, as_json: bool, **options: Any) -> int:
     """Find the inputs behind a regression, by experiment.
 
-    Replays the records OLD and NEW, and swaps their inputs until the culprits are found. With --run, it
-    runs your program on mixtures of two tmLQCD input files instead, and resumes if it was interrupted.
+    Swaps old inputs for new ones until the culprits are found. OLD and NEW are two records of lqcd-solve or
+    two folders of lqcd-hmc. Two input files are run by lqcd-hmc, or with --run by your own program. A search
+    that was interrupted resumes.
 
     \b
     Examples:
       lqcd-track explain --old-input old.input --new-input new.input --run 'srun hmc_tm -f {input}'
-      lqcd-solve --mu 0.004 --updates delta --json > old.json
-      lqcd-solve --mu 0.004 --updates delta --pipeline 1 --recurrence meurant --json > new.json
+      lqcd-track explain --old-input old.input --new-input new.input
+      lqcd-track explain old-chain/ new-chain/
       lqcd-track explain old.json new.json
     """
     criteria = Criteria(options["threshold"], options["time_threshold"], options["pairing"])
-    inputs, bar = (options["old_input"], options["new_input"]), progress_bar(desc="experiments", unit=" runs")
-    if run is None and len(records) == 2:
-        from lqcd.track.search.explain_records import explain as explain_records
+    inputs = options["old_input"], options["new_input"]
+    has_inputs, has_records = all(inputs) and not records, len(records) == 2 and not any(inputs)
+    if not (has_inputs or (has_records and run is None)):
+        raise InputError("explain takes two records, two chain folders, or --old-input and --new-input")
+    with progress_bar(desc="experiments", unit=" runs") as bar:
+        if run is not None:
+            from lqcd.track.search.explain_input_files import explain_inputs
+            from lqcd.track.search.user_command import Command
 
-        _refuse("without --run", "old_input", "new_input", "pairing", "timeout", "work", "fresh")
-        _refuse("without --run", "patterns", "ignore")
-        with bar:
-            document = explain_records(
-                *records, criteria, options["backend"], options["plugins"], _counting(bar)
-            )
-    elif run is not None and all(inputs) and not records:
-        from lqcd.track.search.explain_input_files import explain_inputs
-        from lqcd.track.search.user_command import Command
-
-        _refuse("with --run", "backend", "plugins")
-        command = Command(run, options["timeout"], Reading(options["patterns"], options["ignore"]))
-        with bar:
+            _refuse("with --run", "backend", "plugins", "trajectories")
+            command = Command(run, options["timeout"], Reading(options["patterns"], options["ignore"]))
             document = explain_inputs(
                 *inputs, command, criteria, options["work"], options["fresh"], _counting(bar)
             )
-    else:
-        raise InputError("explain takes either two records, or --old-input, --new-input and --run")
+        elif has_inputs or any(path.is_dir() for path in records):
+            from lqcd.track.search.explain_hmc import HmcSearch
+
+            _refuse("without --run", "patterns", "ignore")
+            chosen = {name: options[name] for name in ("trajectories", "backend", "timeout", "work", "fresh")}
+            search = HmcSearch(criteria, progress=_counting(bar), **chosen)
+            if has_inputs:
+                _refuse("to input files, which name their own plug-ins", "plugins")
+                document = search.explain_inputs(*inputs)
+            else:
+                document = search.explain_chains(records[0], records[1], options["plugins"])
+        else:
+            from lqcd.track.search.explain_records import explain as explain_records
+
+            _refuse("to records", "pairing", "timeout", "work", "fresh", "patterns", "ignore", "trajectories")
+            old, new = records
+            document = explain_records(
+                old, new, criteria, options["backend"], options["plugins"], _counting(bar)
+            )
     return _show(document, as_json, text.describe_explanation)
 
 

@@ -18,6 +18,9 @@ from lqcd.track.read.records import add_solves, outcome_solve, set_provenance
 from lqcd.track.runs import Run
 
 FORMAT = 1
+SOLVES = "solves.jsonl"
+JUDGED_FILES = ("run.json", SOLVES, "output.data")
+"""The files of a chain on which a verdict rests."""
 
 _MOST_REFRESHES = 100
 _Trajectory = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -45,9 +48,7 @@ class _Force(Struct):
 
 
 def is_hmc_folder(path: Path) -> bool:
-    return (path / "solves.jsonl").exists() or (
-        (path / "run.json").exists() and (path / "output.data").exists()
-    )
+    return (path / SOLVES).exists() or ((path / "run.json").exists() and (path / "output.data").exists())
 
 
 def read_hmc_folder(folder: Path, reading: Reading) -> Run:
@@ -76,7 +77,7 @@ def _with_implied(recorded: dict[str, Any]) -> dict[str, Any]:
 
 def _read_solves(run: Run, reading: Reading) -> None:
     failed = None
-    for entry in _entries(run, "solves.jsonl", _Solve, reading.progress):
+    for entry in _entries(run, SOLVES, _Solve, reading.progress):
         # The shifts' values follow from the spectral range, so their numbers are what stays the same.
         shifts = range(len(entry.shifts or []))
         solve = outcome_solve(

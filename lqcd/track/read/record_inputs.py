@@ -67,20 +67,25 @@ def inputs_to_replay(record: Mapping[str, Any], path: Path, plugins: Collection[
     """A record's inputs, with each plug-in replaced by the user's own file of the same name."""
     if record.get("logged") is not None:
         raise InputError(f"{path} is the record of a command, and a record never runs one: use --run")
-    inputs, allowed = (
-        explicit_inputs(record["inputs"]),
-        {plugin.name: plugin.absolute() for plugin in plugins},
-    )
-    for name, value in plugins_in(inputs).items():
-        if not (found := _PLUGIN.fullmatch(str(value))):
-            raise InputError(f"{path} is damaged: its {name} is neither a name nor FILE.py:NAME")
-        if found[1] not in allowed:
-            raise InputError(
-                f"{path} was solved with the plug-in {value}, and a record never runs one: "
-                f"if you trust {found[1]}, name it with --plugin"
-            )
-        inputs[name] = f"{allowed[found[1]]}{found[2] or ''}"
-    return inputs
+    return {
+        name: trusted_plugin(name, value, path, plugins)
+        for name, value in explicit_inputs(record["inputs"]).items()
+    }
+
+
+def trusted_plugin(name: str, value: Any, path: Path, plugins: Collection[Path]) -> Any:
+    """The value of a stored input. If it names a plug-in, that is one of `plugins` or else is refused."""
+    if not names_a_plugin(name, value):
+        return value
+    if not (found := _PLUGIN.fullmatch(str(value))):
+        raise InputError(f"{path} is damaged: its {name} is neither a name nor FILE.py:NAME")
+    allowed = {plugin.name: plugin.absolute() for plugin in plugins}
+    if found[1] not in allowed:
+        raise InputError(
+            f"{path} was solved with the plug-in {value}, and a record never runs one: "
+            f"if you trust {found[1]}, name it with --plugin"
+        )
+    return f"{allowed[found[1]]}{found[2] or ''}"
 
 
 def plugins_in(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from lqcd.track.read.record_inputs import DERIVED_INPUTS, explicit_inputs, input
 from lqcd.track.runs import Run
 from lqcd.track.search.first_bad_commit import CommitSearch, Finding, Measure, Step
 from lqcd.track.search.git import git, switch, worktree
-from lqcd.track.search.kept_runs import kept_runs
+from lqcd.track.search.kept_runs import Job, kept_runs
 from lqcd.track.search.lqcd_checkout import Checkout
 from lqcd.track.search.suite import Case, read_suite
 from lqcd.track.search.user_command import INPUT, Command, Timeout
@@ -133,10 +133,10 @@ def _bisect_command(
                 (root / inside).mkdir(parents=True, exist_ok=True)
                 yield root / inside
 
-            trial = runs.trial(commit, command, checked_out, given, again=step["second_run"])
+            trial = runs.trial(commit, Job(command, checked_out, given), again=step["second_run"])
             step |= trial.describe() | {"timed_out": trial.timed_out}
             if commit in (search.good, search.bad) and trial.run.error:
-                trial.run.error += f"; see {trial.run.path}"
+                trial.run.error += f"; see {trial.log}"
             return trial.run
 
         steps, obstacles = len(search.steps), len(search.obstacles)

@@ -22,7 +22,7 @@ from lqcd.track.read.record_inputs import names_a_file
 from lqcd.track.read.records import log_record, record_run
 from lqcd.track.runs import Run
 from lqcd.track.search.git import commit_state
-from lqcd.track.search.kept_runs import KeptRuns, Place, digest, kept_runs
+from lqcd.track.search.kept_runs import Job, KeptRuns, Place, digest, kept_runs
 from lqcd.track.search.suite import Case
 from lqcd.track.search.user_command import Command
 
@@ -144,7 +144,7 @@ class Checker:
         self, case: Case, command: Command, old: Run | None, runs: KeptRuns, place: Place
     ) -> tuple[dict[str, Any], Path]:
         folder = self.suite.parent
-        result = runs.run_once(digest(case.name), command, place, case.input_file).run
+        result = runs.run_once(digest(case.name), Job(command, place, case.input_file)).run
         result.inputs = {"run": command.text} | (result.inputs or {})
         result.code = commit_state(folder) | result.code
         if old:

@@ -12,7 +12,7 @@ from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.run_verdict import Criteria, RunPair
 from lqcd.track.search.culprits import NOTHING_TO_EXPLAIN, Experiment, Inconclusive, KeyGroup, find_culprits
 from lqcd.track.search.input_mixtures import InputMixer
-from lqcd.track.search.kept_runs import Trial, digest, kept_runs
+from lqcd.track.search.kept_runs import Job, KeptRuns, Place, Trial, digest, kept_runs
 from lqcd.track.search.user_command import INPUT, Command
 
 
@@ -28,22 +28,37 @@ def explain_inputs(
     """The document of `explain`, for the logs that the command prints on the two files."""
     if INPUT not in command.text:
         raise InputError(f"the command needs {INPUT} where the input file goes, as in 'hmc_tm -f {INPUT}'")
-    mixer, here = InputMixer(read_input(old_input), read_input(new_input)), Path.cwd()
-    if not (units := mixer.units()):
-        raise InputError(f"{old_input} and {new_input} have the same settings, so there is nothing to try")
+    mixer, here = mixer_for(old_input, new_input), Path.cwd()
     identity = [*(str(here / path) for path in (".", old_input, new_input)), command.identity(programs=True)]
-    texts = [*command.with_scripts(here), mixer.text(()), mixer.text(units)]
+    texts = [*command.with_scripts(here), mixer.text(()), mixer.text(mixer.units())]
     with kept_runs(work, "explain", identity, fresh) as runs, runs.scratch_folder(here, texts) as scratch:
+        return search_mixtures(runs, mixer, command, scratch.restored, criteria or Criteria(), progress)
 
-        def trial_of(text: str, again: bool) -> Trial:
-            path = runs.folder / f"{digest(text)}.input"
-            write_text(path, text)
-            return runs.trial(path.stem, command, scratch.restored, read_input(path), mixer.old, again)
 
-        document = runs.search(
-            lambda: _Search(mixer, trial_of, criteria or Criteria(), progress).document(),
-            is_confirmed=lambda document: bool(document["culprits"]),
-        )
+def mixer_for(old_input: Path, new_input: Path) -> InputMixer:
+    mixer = InputMixer(read_input(old_input), read_input(new_input))
+    if not mixer.units():
+        raise InputError(f"{old_input} and {new_input} have the same settings, so there is nothing to try")
+    return mixer
+
+
+def search_mixtures(
+    runs: KeptRuns,
+    mixer: InputMixer,
+    command: Command,
+    place: Place,
+    criteria: Criteria,
+    progress: Callable[[Experiment], object],
+) -> dict[str, Any]:
+    def trial_of(text: str, again: bool) -> Trial:
+        path = runs.folder / f"{digest(text)}.input"
+        write_text(path, text)
+        return runs.trial(path.stem, Job(command, place, read_input(path), mixer.old), again)
+
+    document = runs.search(
+        lambda: _Search(mixer, trial_of, criteria, progress).document(),
+        is_confirmed=lambda document: bool(document["culprits"]),
+    )
     return document | {"notes": document["notes"] + runs.notes}
 
 

@@ -53,9 +53,6 @@ class _Replays:
         progress: Callable[[Experiment], object],
     ) -> None:
         self.criteria, self.progress = criteria, progress
-        for path in (old, new):
-            if path.is_dir():
-                raise InputError(f"{path} is a folder: explain takes two records")
         before, after = read_record(old), read_record(new)
         self.pair = RunPair(record_run(before, old), record_run(after, new), criteria)
         self.old_inputs, self.new_inputs = (

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import shutil
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from lqcd.errors import InputError
 from lqcd.files import strict_json, write_text
 from lqcd.records import read_document
 from lqcd.tmlqcd.syntax import InputFile
+from lqcd.track.read.hmc_folder import JUDGED_FILES, SOLVES, read_hmc_folder
 from lqcd.track.read.versions import read_program_log
 from lqcd.track.runs import Run
 from lqcd.track.search.scratch_folder import ScratchFolder, scratch_folder
@@ -36,6 +38,17 @@ _Result = TypeVar("_Result")
 class _Ending(Struct):
     status: int | None
     timeout: float | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command with all that it needs to run."""
+
+    command: Command
+    place: Place
+    input_file: InputFile | None = None
+    like: InputFile | None = None
+    """The input file after whose blocks those of `input_file` are named."""
 
 
 @dataclass
@@ -95,68 +108,66 @@ class KeptRuns:
         left_out = [path for path in left_out if path.resolve() != folder.resolve()]
         return scratch_folder(folder, self.folder / "scratch", texts, left_out)
 
-    def trial(
-        self,
-        name: str,
-        command: Command,
-        place: Place,
-        input_file: InputFile | None = None,
-        like: InputFile | None = None,
-        again: bool = False,
-    ) -> Trial:
+    def trial(self, name: str, job: Job, again: bool = False) -> Trial:
         """The kept run of this name, or else a new one. With `again` it is always new, and is kept apart.
 
         A run that fails is repeated once, since a node or the network may have been at fault.
         """
         name += ".again" * again
-        if not again and (ending := self._ending(name, command)):
+        if not again and (ending := self._ending(name, job.command)):
             reused = name not in self._made_now
             self._has_reused |= reused
-            return replace(self._read(name, ending, command, input_file, like), reused=reused)
-        first = self.run_once(name, command, place, input_file, like, keep_failure=False)
+            return replace(self._read(name, ending, job), reused=reused)
+        first = self.run_once(name, job, keep_failure=False)
         if not first.run.error:
             return first
         failed_log = first.log.replace(first.log.with_suffix(".failed.log"))
-        second = self.run_once(name, command, place, input_file, like)
+        second = self.run_once(name, job)
         if not second.run.error:
             self.notes.append(
                 f"a run failed once ({first.run.error}), but not when repeated; see {failed_log}"
             )
         return second
 
-    def run_once(
-        self,
-        name: str,
-        command: Command,
-        place: Place,
-        input_file: InputFile | None = None,
-        like: InputFile | None = None,
-        keep_failure: bool = True,
-    ) -> Trial:
-        ending_path = self.folder / f"{name}.json"
+    def run_once(self, name: str, job: Job, keep_failure: bool = True) -> Trial:
+        command, ending_path = job.command, self.folder / f"{name}.json"
         ending_path.unlink(missing_ok=True)
-        with place() as folder:
-            status = command.execute(
-                folder, self.folder / f"{name}.log", input_file.path if input_file else None
-            )
+        with job.place() as folder, self._keeping_chain(name):
+            input_path = job.input_file.path if job.input_file else None
+            status = command.execute(folder, self.folder / f"{name}.log", input_path)
         ending = {"format": FORMAT, "command": command.text, "status": status, "timeout": command.timeout}
-        trial = self._read(name, ending, command, input_file, like)
+        trial = self._read(name, ending, job)
         # A run is stopped from outside when the batch job around it ends, which says nothing of the run.
         if status not in _STOPPED_FROM_OUTSIDE and (keep_failure or not trial.run.error):
             write_text(ending_path, strict_json(ending) + "\n")
         self._made_now.add(name)
         return trial
 
-    def _read(
-        self,
-        name: str,
-        ending: dict[str, Any],
-        command: Command,
-        input_file: InputFile | None,
-        like: InputFile | None,
-    ) -> Trial:
-        log = self.folder / f"{name}.log"
-        run = read_program_log(log, command.reading, input_file, like)
+    @contextmanager
+    def _keeping_chain(self, name: str) -> Iterator[None]:
+        """lqcd-hmc prints no solves. If the command runs a chain, the files that list them are kept."""
+
+        def stamps() -> dict[Path, int]:
+            return {path.parent: path.lstat().st_mtime_ns for path in self.folder.rglob(SOLVES)}
+
+        kept = self.folder / f"{name}.chain"
+        shutil.rmtree(kept, ignore_errors=True)
+        before = stamps()
+        yield
+        written = [chain for chain, stamp in stamps().items() if before.get(chain) != stamp]
+        if written:
+            kept.mkdir()
+            chain = min(written)  # A chain comes before the try-K folders within it.
+            for path in filter(Path.exists, (chain / file for file in JUDGED_FILES)):
+                shutil.copyfile(path, kept / path.name)
+
+    def _read(self, name: str, ending: dict[str, Any], job: Job) -> Trial:
+        log, chain = self.folder / f"{name}.log", self.folder / f"{name}.chain"
+        run = read_program_log(log, job.command.reading, job.input_file, job.like)
+        if chain.exists():
+            with suppress(InputError):  # If the chain failed before its first solve, the log says why.
+                run, printed = read_hmc_folder(chain, job.command.reading), run
+                run.inputs, run.error = printed.inputs or run.inputs, run.error or printed.error
         if ending["status"] is None:
             run.error = f"it took more than {ending['timeout']:g} s"
         elif ending["status"] and not run.error:

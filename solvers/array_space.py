@@ -91,7 +91,7 @@ class Matrix(Operator):
     domain: ArraySpace
     storage: str = "double"
     hermitian: bool = True
-    """It is taken on trust: a method that needs it breaks down if it is not so."""
+    """Whether it is Hermitian is taken on trust: a method that needs it breaks down if it is not so."""
 
     @property
     def space(self) -> Space:
@@ -121,7 +121,7 @@ class _Ring(list[float]):
 
 
 class _State:
-    """Of one right-hand side. `solutions` has a row for each shift, and is changed in place."""
+    """The state of one right-hand side. `solutions` has a row for each shift, and is changed in place."""
 
     def __init__(self, method: Method, storage: str, b: Any, solutions: NDArray[Any]) -> None:
         vars(self).update(

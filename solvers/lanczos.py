@@ -28,7 +28,7 @@ _FILTER_STRENGTH = 2.0  # the polynomial is about cosh(2 x this) at zero
 @dataclass(frozen=True, eq=False)
 class Eigenpairs:
     values: NDArray[np.float64]
-    """Ascending."""
+    """The eigenvalues in ascending order."""
     vectors: list[Vector] = field(repr=False)
     residuals: NDArray[np.float64]
     """|A v - value v|, where |v| = 1."""
@@ -54,7 +54,7 @@ def _plain_step(A: Operator, v: Vector, before: Vector, beta: Scalar) -> tuple[V
 
 
 def _quadratures(A: Operator, start: Vector) -> Iterator[_Quadrature]:
-    """From ever more steps, of which it keeps no vectors."""
+    """Yield the Ritz values after ever more Lanczos steps, without keeping their vectors."""
     from scipy.linalg import eigh_tridiagonal
 
     v = before = start / np.sqrt(dot(start, start))
@@ -82,7 +82,7 @@ def spectral_range(A: Operator, start: Vector, accuracy: float) -> tuple[float, 
 
 
 def largest_eigenvalue(A: Operator, start: Vector, accuracy: float) -> float:
-    """From below, to a relative accuracy."""
+    """The largest eigenvalue, estimated from below to a relative accuracy."""
     for found in _quadratures(A, start):
         if found.errors[-1] <= accuracy * found.values[-1]:
             break
@@ -114,7 +114,7 @@ def chebyshev(A: Operator, v: Vector, low: float, high: float, degree: int) -> V
 
 
 def vectors_needed(A: Operator, count: int) -> int:
-    """At once, by `lowest_eigenpairs`."""
+    """How many vectors `lowest_eigenpairs` holds at once."""
     if (size := count + max(24, count // 2)) >= A.space.dimension:
         raise InputError(
             f"{count} eigenvectors are too many for an operator of dimension {A.space.dimension}"
@@ -130,7 +130,7 @@ def lowest_eigenpairs(
     relative: bool = False,
     progress: SetupProgress = silent,
 ) -> Eigenpairs:
-    """Each with a residual of at most `tol`, or if `relative`, of `tol` times the largest eigenvalue."""
+    """Find eigenpairs whose residuals are at most `tol`, times the largest eigenvalue if `relative`."""
     A, space = A.at(storage), A.space
     size = vectors_needed(A, count) - _SPARE_VECTORS
     noises = (space.noise(seed).at(storage) for seed in itertools.count(1))
@@ -155,7 +155,7 @@ class _Search:
         self._append(next(noises))
 
     def run(self, count: int, tol: float, largest: float, progress: SetupProgress) -> Eigenpairs | None:
-        """None if the polynomial leaves out some of the wanted eigenvalues."""
+        """Returns None if the polynomial leaves out some of the wanted eigenvalues."""
         settled, aim = np.zeros(count), max(tol / (2 * largest), 4 * ROUNDING[self._basis[0].storage])
         for restart in range(_MOST_RESTARTS):
             beta = self._fill()
@@ -185,7 +185,7 @@ class _Search:
         return beta
 
     def _append(self, w: Vector) -> tuple[NDArray[Any], float]:
-        """Orthonormalised. Returns its overlaps with the basis, and the norm of the rest."""
+        """Orthonormalise a vector and add it. Returns its overlaps with the basis, and the rest's norm."""
         column = np.zeros(len(self._basis))
         for _ in range(2):
             projections = overlaps(self._basis, w)

@@ -27,7 +27,7 @@ class Projection(Operator):
 
 
 def chronological_guess(A: Operator, b: Vector, earlier: Iterable[Vector]) -> Vector | None:
-    """From solutions of similar systems, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
+    """The best guess within earlier solutions, newest first (Brower et al., Nucl. Phys. B 484, 353, 1997)."""
     basis: list[Vector] = []
     for v in earlier:
         size = dot(v, v)

@@ -34,7 +34,7 @@ class Registry:
         return Registry({**self.built_in, **more})
 
     def find(self, name: object) -> type[Solver]:
-        """By a built-in name, an installed plug-in's, FILE.py:NAME, or the class itself."""
+        """The class for a built-in name, an installed plug-in's name, FILE.py:NAME, or a class itself."""
         if isinstance(name, str) and name in self.built_in:
             return self.built_in[name]
         if isinstance(name, type):
@@ -67,7 +67,7 @@ class Registry:
     def build(
         self, solver: str | Solver, given: Mapping[str, Any], fallback: Mapping[str, Any] | None = None
     ) -> Solver:
-        """With the given options, of which each must apply, and then those of `fallback` that do.
+        """Build a solver. Each given option must apply, and `fallback` supplies others where they apply.
 
         Values may be text, as from a command line.
         """
@@ -134,7 +134,7 @@ class Registry:
         return self._build(self.find(chosen), {}, own, inherited, path)
 
     def options_of(self, solver: Solver, path: str = "", usual: Solver | None = None) -> dict[str, Any]:
-        """Flat and resolved. One that does not apply is None, and one that was switched off is "none".
+        """All options by dotted names. One that does not apply is None, and one switched off is "none".
 
         `usual` is what a nested solver is by default.
         """

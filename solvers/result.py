@@ -60,7 +60,7 @@ class Report:
     iterations: int
     """The total. A multi-shift pass counts once, and each refinement adds to it."""
     history: History = field(repr=False)
-    """Of the first right-hand side, or of the pass and then each refinement."""
+    """The residuals of the first right-hand side, or of the multi-shift pass and then each refinement."""
     notes: tuple[str, ...] = ()
     """What the user should know of how it went, in sentences."""
 
@@ -74,7 +74,7 @@ class Report:
 
     @property
     def true_residual(self) -> float:
-        """The worst."""
+        """The worst true residual of any right-hand side or shift."""
         return max((o.true_residual for o in self.outcomes), key=lambda r: (r != r, r))
 
     @property

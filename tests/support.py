@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from lqcd.geometry.lattice import Lattice
+from lqcd.io import lime, lime_spinors
+from lqcd.io.sites import reading
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("LQCD_REFERENCE_DATA", ROOT.parent / "shared"))
 SMALL = ROOT / "runs/fields/wilson_b5.90_4x6x8x10.f64.lime"
@@ -67,6 +71,14 @@ def assert_refused(result, *words):
     assert len(result.stderr.strip().splitlines()) == 1, result.stderr
     for word in words:
         assert word in result.stderr
+
+
+def read_propagator(path):
+    """Every flavour of every spinor of a LIME file as it is stored, [n, t, z, y, x, 4, 3]."""
+    with reading(path) as file:
+        layout = next(each for each in lime.list_records(file) if each.type.startswith("etmc-")).text(file)
+        lattice, flavours = Lattice.split(lime.parse_dims(layout)), int(lime.tag(layout, "flavours", "1"))
+        return lime_spinors.read_block(file, lattice, [flavours], None).reshape(-1, *lattice.shape, 4, 3)
 
 
 def flags(settings):

@@ -22,7 +22,7 @@ class Batch:
 
     @property
     def systems(self) -> int:
-        """The sources, and a zero one that fills the last group if need be."""
+        """The number of sources, with a zero source that fills the last group if need be."""
         return self.columns // self.flavours
 
     def is_staged(self, storage: str) -> bool:
@@ -31,6 +31,6 @@ class Batch:
 
     @property
     def staging_warps(self) -> int:
-        """Up to four, which take the sources in as few turns as they can."""
+        """The warps that share decoded coefficients. At most four take the sources in the fewest turns."""
         turns = math.ceil(self.sources / 4)
         return math.ceil(self.sources / turns)

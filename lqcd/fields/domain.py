@@ -66,11 +66,11 @@ class Domain(Sites):
         """The arguments of geometry.h for the even and the odd sites."""
 
     def local_parity(self, parity: int) -> int:
-        """Of the local coordinates of the sites that have this global one."""
+        """The parity of the local coordinates of those sites whose global parity is the given one."""
         return (parity + sum(self.lattice.origin)) % 2
 
     def extended_links(self, gauge: GaugeField) -> Array:
-        """On the device, with a layer of the neighbouring ranks' sites."""
+        """The links on the device, with one layer of the neighbouring ranks' sites around them."""
         backend, lattice = self.backend, self.lattice
         if backend.rehearsal:  # a CPU reads an unsplit field where it lies
             sites = math.prod(

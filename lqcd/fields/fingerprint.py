@@ -40,7 +40,7 @@ def fingerprint(field: NDArray[Any], lattice: Lattice) -> str:
 
 
 def _hash_rows(rows: Words, keys: Words, buffers: Buffers) -> Words:
-    """One word per row. Each step is invertible, so a change to any one word always shows."""
+    """Hash each row to one word. Each step is invertible, so a change to any one word always shows."""
     mixed, shifted = buffers.get("words", (2, *rows.shape), np.uint64)
     np.add(rows, keys, out=mixed)
     mixed ^= np.right_shift(mixed, 32, out=shifted)

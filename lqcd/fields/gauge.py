@@ -28,7 +28,7 @@ class GaugeField:
     links: Any
     lattice: Lattice
     identity: object
-    """Tells it from any other field, without keeping its links alive."""
+    """A token that tells this field from any other, without keeping its links alive."""
 
     def __init__(self, links: Any, lattice: Lattice | None = None) -> None:
         arrays = sys.modules["cupy"] if _is_cupy(links) else np

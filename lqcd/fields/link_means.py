@@ -19,7 +19,7 @@ class LinkMeans(NamedTuple):
 
 
 def link_means(links: Links, lattice: Lattice) -> LinkMeans:
-    """From this rank's block [t, z, y, x, mu, 3, 3]. Collective."""
+    """The means over the whole lattice, from this rank's block [t, z, y, x, mu, 3, 3]. Collective."""
     x_face, y_face, z_face, t_face = (_beyond_block(links, mu, lattice) for mu in range(4))
 
     def sums(slab: Slab, buffers: Buffers) -> tuple[float, float]:
@@ -61,5 +61,5 @@ def _beyond_block(links: Links, mu: int, lattice: Lattice) -> Links:
 
 
 def _sites_last(links: Links) -> Links:
-    """[mu, 3, 3, t, z, y, x], in which NumPy's inner loops run over sites and not over three colours."""
+    """The links as [mu, 3, 3, t, z, y, x], so that NumPy's inner loops run over sites, not colours."""
     return links.transpose(4, 5, 6, 0, 1, 2, 3)

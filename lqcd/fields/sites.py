@@ -10,7 +10,7 @@ from lqcd.geometry.world import World
 
 
 class Sites:
-    """This rank's share of them: one parity of the lattice, or the numbers of a coarse level in 24s."""
+    """This rank's sites of one parity, or a coarse vector that is padded to chunks the size of a spinor."""
 
     def __init__(self, backend: Backend, world: World, sites: int, transport: Transport | None) -> None:
         self.backend, self.world, self.sites, self.transport = backend, world, sites, transport
@@ -25,7 +25,7 @@ class Sites:
 
 @dataclass(frozen=True)
 class SiteKernel:
-    """A generated kernel, short of its sites."""
+    """A generated kernel that has yet to be told over which sites it runs."""
 
     name: str
     body: str
@@ -35,7 +35,7 @@ class SiteKernel:
     partials: Partials | None
 
     def on(self, domain: Sites, sites: Array = None) -> Launch:
-        """Over a list of sites, or all of them."""
+        """The launch over a list of sites, or over all of them."""
         return domain.backend.site_kernel(
             self.name,
             self.arguments | {"site_list": sites},

@@ -42,7 +42,7 @@ def _ingredients(basis: Sequence[Any], v: Any) -> tuple[dict[str, int | str], di
 
 
 def overlaps(basis: Sequence[Any], v: Any) -> NDArray[np.complex128]:
-    """[vector, right-hand side]"""
+    """The inner products of a basis with v, as [vector of the basis, right-hand side]."""
     basis, space, sites, backend = _in_one_storage(basis), v.space, v.space.sites, v.space.backend
     constants, arguments = _ingredients(basis, v)
     parts, columns, tiles = -(-len(basis) // _AT_ONCE), arguments["columns"], sites.padded // TILE
@@ -80,7 +80,7 @@ def combination(weights: Sequence[Any], basis: Sequence[Any], like: Any, added: 
 
 
 def rotate(basis: list[Any], weights: NDArray[Any]) -> None:
-    """Real weights act alike on every number, so the layout does not matter. It works a part at a time."""
+    """Rotate a basis in place, part by part. The weights are real, so the layout does not matter."""
     backend, real = basis[0].space.backend, {"double": np.float64, "single": np.float32}[basis[0].storage]
     if not backend.rehearsal:
         matrix = backend.xp.asarray(np.ascontiguousarray(weights.T), real)

@@ -26,7 +26,7 @@ class DeviceState:
         self._await_last_write: Task = lambda: None
 
     def write(self, scalars: Sequence[Mapping[str, float]]) -> None:
-        """Set these by name, for each system in turn, and zero the rest."""
+        """Set the named scalars of each system in turn, and zero all others."""
         with self._writing() as rows:
             for row, values in zip(rows, scalars, strict=False):
                 row[[self.layout.slots[name] for name in values]] = list(values.values())
@@ -46,7 +46,7 @@ class DeviceState:
         self._await_last_write = self.backend.mark()
 
     def read(self) -> NDArray[np.float64]:
-        """[system, slot], once the device has done all that it was given."""
+        """Wait until the device has done all its work, and return the scalars as [system, slot]."""
         copy, fetch = self._copies[0]
         fetch()
         self.backend.synchronise()

@@ -19,7 +19,7 @@ class FieldSpace(Space):
         super().__init__()
         self.sites, self.flavours, self.dimension, self.backend = sites, flavours, dimension, sites.backend
         self.setup_seconds = 0.0
-        """Spent so far on compiling, and on allocating and capturing what later solves reuse."""
+        """The time spent so far on compiling, and on allocating and capturing what later solves reuse."""
         self._is_setting_up = False
 
     @property

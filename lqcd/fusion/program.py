@@ -132,7 +132,7 @@ class Program:
         return [stencil.launch(kernel, inputs[0], meanwhile) if stencil else kernel.on(_sites(sweep))]
 
     def _reduce(self, reduction: Reduction, slot: int, seen: Array) -> tuple[list[Task], list[Task]]:
-        """What to do once its sums are made, and once its scalars are needed."""
+        """The tasks that start a reduction once its sums are made, and those that finish it."""
         backend, systems = self._backend, self._batch.systems
         sites = _sites(reduction.terms[0][0]) if reduction.terms else None
         tiles = sites.sum_tiles if sites else 0

@@ -11,7 +11,7 @@ from solvers.system import BUILT_IN_SCALARS, LOG_LENGTH, LOGS, PERIOD
 
 @dataclass(frozen=True)
 class StateLayout:
-    """Doubles: the named scalars, the logs, the weights of deferred updates, and scratch space."""
+    """The state is a row of doubles: named scalars, logs, weights of deferred updates, and scratch space."""
 
     scalars: tuple[str, ...]
     weights_per_step: int = 1

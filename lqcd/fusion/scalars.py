@@ -175,7 +175,7 @@ def product(a: Symbol, b: Symbol) -> Symbol:
 
 
 def ancestry(roots: Iterable[Symbol], seen: set[int] | None = None) -> Iterator[Symbol]:
-    """Each symbol that the roots depend on, and themselves, once and after its operands."""
+    """Yield the roots and every symbol that they depend on, each once and after its operands."""
     seen = set() if seen is None else seen
     waiting = [(root, False) for root in reversed(list(roots))]
     while waiting:

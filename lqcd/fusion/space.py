@@ -75,7 +75,7 @@ def _converted(v: Vector, storage: str) -> Vector:
 
 
 class DeviceSpace(FieldSpace):
-    """It keeps the code that has been compiled for its operators, and the fields of CG."""
+    """A space of device vectors. It keeps the code that was compiled for its operators, and CG's fields."""
 
     def __init__(self, sites: Sites, flavours: int, dimension: int) -> None:
         super().__init__(sites, flavours, dimension)

@@ -54,7 +54,7 @@ class Workspace:
         return system
 
     def lend(self, buffer: Array) -> Vector:
-        """A solution where it lies, so that it takes no more memory unless it outlives the next solve."""
+        """Hand out a solution in place. It is copied only if someone still holds it at the next solve."""
         self._lent.add(vector := self.space.wrap(buffer, self.batch.sources, "double"))
         return vector
 

@@ -32,7 +32,7 @@ class Stencil(Protocol):
 
 
 Launcher = Callable[[Sequence[Array], Array, Batch], list[Task]]
-"""An operator with kernels of its own: its launches, from the buffers that it reads and writes."""
+"""An operator with kernels of its own. It returns its launches for the buffers that it reads and writes."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Value(Vector):
         self.ready: int = max((max(factor.ready, value.ready) for factor, value in terms), default=-1)
         self.buffer: Buffer | None = None
         self.written, self.overwritten = -1, math.inf
-        """The passes between which its buffer holds it."""
+        """Its buffer holds it from the pass that writes it until the pass that overwrites it."""
         self.computed_in: int | None = None
         """A pass that has it in registers, and can store it if a later one needs it."""
         self.is_whole = False
@@ -99,7 +99,7 @@ class Value(Vector):
         return Value(self.trace, self.space, self.storage, parts)
 
     def mapped(self, function: str) -> "Value":
-        """With a function of spinor.h applied at each site."""
+        """The vector with a function of spinor.h applied at each site."""
         return Value(self.trace, self.space, self.storage, self._as_terms(), function)
 
     def at(self, storage: str) -> "Value":
@@ -134,7 +134,7 @@ class Pass:
     space: Space
     stencil: Stencil | None = None
     launcher: Launcher | None = None
-    """With this the pass is that operator's kernels, and nothing joins it."""
+    """If it is set, the pass consists of that operator's own kernels, and nothing else joins it."""
     inputs: tuple[Value, ...] = ()
     """What the stencil reads at the neighbours, or all that the launcher reads."""
     own: Value | None = None
@@ -145,11 +145,11 @@ class Pass:
 
 class Trace:
     def __init__(self, count: int, keeps_sums: bool) -> None:
-        """A sum of vectors that is used again is stored with `keeps_sums`, and otherwise added anew."""
+        """A sum of vectors that is used again is stored with `keeps_sums`, and otherwise recomputed."""
         self.count, self.keeps_sums = count, keeps_sums
         self.passes: list[Pass] = []
         self.applications: Counter[int] = Counter()
-        """Of the operator of each level."""
+        """How often the function applies the operator of each multigrid level."""
         self._sums: dict[tuple[object, ...], Sum] = {}
         self._temporaries = 0
 
@@ -159,7 +159,7 @@ class Trace:
         return value
 
     def _place(self, *values: Value) -> int:
-        """The pass that computes these."""
+        """Choose the pass that computes these values, and return its index."""
         last = self.passes[-1] if self.passes else None
         fits = last and last.launcher is None and last.space.layout == values[0].space.layout
         if not fits or max(value.ready for value in values) >= len(self.passes) - 1:
@@ -218,7 +218,7 @@ class Trace:
         return result
 
     def call(self, launcher: Launcher, inputs: Sequence[Value], space: Space, storage: str) -> Value:
-        """Each input is read in its own storage."""
+        """Add a pass for an operator with its own kernels, which reads each input as it is stored."""
         stored = tuple(self.in_memory(value, value.storage) for value in inputs)
         result = Value(self, space, storage)
         self.passes.append(Pass(space, None, launcher, stored, None, result))

@@ -49,7 +49,7 @@ class Assignments:
         return Commit(changed, self.logged, self.deferred and self.deferred[1])
 
     def ring(self) -> tuple[str | None, int]:
-        """The vector whose past values the deferred updates need, and 1 if those are after each step."""
+        """The vector whose past values the deferred updates need, and 1 if they need it after each step."""
         if self.deferred is None:
             return None, 0
         vector, _ = self.deferred

@@ -49,12 +49,6 @@ def write_sources(path: Path, spinors: NDArray[Any], lattice: Lattice, flavours:
                 writer.field("scidac-binary-data", spinors[index][flavour], 64, lime.BEGIN)
 
 
-def read_whole(file: BinaryIO) -> NDArray[np.complex128]:
-    """Every flavour of every spinor as stored, [n, t, z, y, x, 4, 3], on the file's own lattice."""
-    stored = _list_spinors(lime.list_records(file))
-    return _read_all(file, stored, Lattice.split(lime.parse_dims(stored[0].layout.text(file))), 1.0)
-
-
 def read_block(
     file: BinaryIO, lattice: Lattice, flavours: Sequence[int], kappa: float | None
 ) -> NDArray[np.complex128]:

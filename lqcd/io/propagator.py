@@ -17,7 +17,6 @@ from lqcd.geometry.lattice import Lattice, show
 from lqcd.io import ildg, lime, lime_spinors
 from lqcd.io.blocks import checksum_of
 from lqcd.io.checksums import SCIDAC
-from lqcd.io.sites import reading
 
 
 def write_propagator(
@@ -59,12 +58,6 @@ def write_propagator(
             writer.text(lime_spinors.PROPAGATOR, layout, lime.END)
             for flavour in solution if doublet else [solution]:
                 writer.field("scidac-binary-data", flavour, 64, lime.BEGIN, factor=2 * kappa)
-
-
-def read_propagator(path: str | os.PathLike[str]) -> NDArray[np.complex128]:
-    """Every spinor of a file as stored, [n, t, z, y, x, 4, 3], whole and on one rank."""
-    with reading(Path(path)) as file:
-        return lime_spinors.read_whole(file)
 
 
 def _inverter_info(solver: str, iterations: int, residual2: float, couplings: dict[str, float]) -> str:

@@ -103,7 +103,7 @@ def correlators(operator: WilsonOperator, solutions: Array, source_time: int = 0
 
 
 def pcac_mass(pp: ArrayLike, pa: ArrayLike) -> Reals:
-    """a m_PCAC by time, which is the last axis. It has a meaning for ensemble means, away from the source."""
+    """The PCAC mass a m by time, the last axis. It is meaningful for ensemble means away from the source."""
     pp, pa = np.asarray(pp, np.float64), np.asarray(pa, np.float64)
     if pp.shape != pa.shape or not pp.ndim:
         raise InputError(f"pp and pa must be arrays of one shape, not {list(pp.shape)} and {list(pa.shape)}")

@@ -19,7 +19,7 @@ _HISTORY_POINTS = 2000
 def describe_solutions(
     problem: Problem, operator: WilsonOperator, solutions: Sequence[Solution]
 ) -> dict[str, Any]:
-    """From one solution for each mass. With several, the top-level keys hold their totals. Collective."""
+    """The keys for one solution for each mass. With several, the top level has their totals. Collective."""
     each = [_describe(problem, operator, solution) for solution in solutions]
     if not problem.masses:
         return each[0] | {"masses": None}

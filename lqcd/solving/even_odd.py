@@ -36,7 +36,7 @@ class Binding:
         self._inverses: dict[Operator, Inverse] = {}
 
     def inverses(self, system: str) -> list[Inverse]:
-        """Those that a system needs, which belong to the operator's present field."""
+        """The inverses that a system needs, brought up to date with the operator's gauge field."""
         S = self._S
         if self._field != S.stencil.coefficients.field:
             self._field = S.stencil.coefficients.field
@@ -78,7 +78,7 @@ class _Budget:
         self.failed = False
 
     def solve(self, inverse: Inverse, b: Vector, aim: Scalar) -> Vector:
-        """To a residual of the norm `aim`."""
+        """Solve until the norm of the residual is at most `aim`."""
         total = self.total
         left = self._maxiter - (total.longest if total else 0)
         if total is not None and left <= 0:
@@ -100,7 +100,7 @@ class _Budget:
 
 
 class _Full:
-    """The residual of M x = b is that of the odd system, but for rounding."""
+    """The system M x = b. Its residual is that of the odd system, but for rounding."""
 
     def __init__(self, S: Schur, inverse: Inverse) -> None:
         self._S, self._inverse = S, inverse
@@ -127,7 +127,7 @@ def _full_residual(S: Schur, b_even: Vector, b_odd: Vector, *x: Vector) -> tuple
 
 
 class _TwoSolves:
-    """Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' has the negated mu."""
+    """The system qpqm as two solves: Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' has -mu."""
 
     _NORM_OF_S = 2.0  # about; the second solve's residual is multiplied by S
 

@@ -21,7 +21,7 @@ class EarlierSolutions:
         self._newest_first.appendleft(operator.space.load(as_spinors(solution, operator.shape), ODD))
 
     def guess(self, operator: WilsonOperator, source: Array) -> Array:
-        """On the operator's device, or None while there is nothing to go by."""
+        """The guess as an array on the operator's device, or None while there is no earlier solution."""
         A = Normal(operator.schur)
         best = chronological_guess(
             A, A.space.load(as_spinors(source, operator.shape), ODD), self._newest_first

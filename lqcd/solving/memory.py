@@ -24,7 +24,7 @@ from solvers.spaces import Operator
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes."""
+    """The memory of a solve on one rank's device, in bytes."""
 
     operator: int
     """What the operator holds once it is built."""
@@ -34,7 +34,7 @@ class Footprint:
     solving: int
     """The most that a solve adds to `prepared`."""
     solver: Solver
-    """With the options that it chose for this lattice."""
+    """The solver, with the options that it chose for this lattice."""
 
     @property
     def peak(self) -> int:

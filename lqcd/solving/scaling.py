@@ -19,7 +19,7 @@ def _squares(v: Vector) -> tuple[Scalar, ...]:
 
 
 def scale_factors(parts: Sequence[Vector], what: str = "source") -> Scalar:
-    """One for each source, from its parities. That of a zero source is 0."""
+    """The factor that scales each source, given its parities. That of a zero source is 0."""
     with np.errstate(over="ignore"):
         squares = np.sum([_squares(part) for part in parts], axis=0)
     if not np.isfinite(squares[0]).all():

@@ -167,7 +167,7 @@ def _solve_batch(
 
 
 def _load(space: SpinorSpace, spinors: Array, system: str, factors: Scalar = None) -> tuple[Parts, Scalar]:
-    """Scaled by the factors of the sources, which it finds if these are the sources."""
+    """Load and scale the sources, or else guesses, which take the `factors` of their sources."""
     parts: list[Any] = [space.load(spinors, parity) for parity in _PARITIES[system]]
     own = scale_factors(parts, "source" if factors is None else "guess")
     factors = own if factors is None else factors

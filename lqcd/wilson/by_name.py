@@ -33,7 +33,7 @@ def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
 
 @fused
 def _applied(S: Schur, kind: str, odd: Vector, even: Any) -> tuple[Vector, ...]:
-    """Its odd sites, and its even ones unless they are zero."""
+    """The odd sites of the result, and then its even sites unless they are zero."""
     side = S.negated_mu if kind.endswith("_dagger") else S
     parts: tuple[Vector, ...]
     if kind == "full":

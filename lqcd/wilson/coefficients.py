@@ -57,7 +57,7 @@ class Coefficients:
         self._whole_inverses: dict[tuple[str, bool], SiteInverse] = {}
 
     def at_mass(self, couplings: Couplings) -> "Coefficients":
-        """With the same links and clover term."""
+        """The coefficients at another mass, which share these links and this clover term."""
         other = copy.copy(self)
         other._couplings, other._whole_inverses = couplings, {}
         other._inverses = {"double": other._invert()}
@@ -81,7 +81,7 @@ class Coefficients:
         return self._links[storage]
 
     def clover(self, storage: str, parity: int) -> Array:
-        """None without a clover term."""
+        """The clover term on the sites of one parity, or None if csw is 0."""
         if (storage, parity) not in self._clover:
             self._clover[storage, parity] = self._rounded(
                 self._clover.get(("double", parity)), storage, CLOVER_NUMBERS
@@ -103,7 +103,7 @@ class Coefficients:
         return self._inverses[storage]
 
     def whole_inverse(self, storage: str, dagger: bool) -> SiteInverse:
-        """For one flavour, as a single matrix: less arithmetic for more bytes, which suits a batch."""
+        """One flavour's even-site inverse as one matrix. A batch gains by more bytes and less arithmetic."""
         exact = self._inverses["double"]
         if exact.form != InverseForm.BOTH:
             return self.inverse(storage)
@@ -121,7 +121,7 @@ class Coefficients:
         return self._whole_inverses[storage, dagger]
 
     def renew(self, gauge: GaugeField) -> bool:
-        """Become those of another field, for the HMC. False if launches made so far no longer hold."""
+        """Refill the buffers from another field, for the HMC. Returns whether earlier launches stay valid."""
         fresh = Coefficients(self.domain, gauge, self._couplings)
         links = [(old, fresh.links(storage)) for storage, old in self._links.items()]
         inverses = [(old, fresh.inverse(storage)) for storage, old in self._inverses.items()]
@@ -173,7 +173,7 @@ class Coefficients:
         }
 
     def _choose_link_reals(self, source: dict[str, Array]) -> dict[str, int]:
-        """Two rows in each precision in which the third follows from them, for every link."""
+        """Store only two rows of a link in each precision in which every third row follows from them."""
         domain = self.domain
         if not domain.backend.compresses_links:
             return dict.fromkeys(_ROW_TOLERANCE, 18)

@@ -27,7 +27,7 @@ class FieldCouplings:
         return self.theta_x, self.theta_y, self.theta_z, self.theta_t
 
     def field_couplings(self) -> dict[str, Any]:
-        """As keywords, without whatever a subclass adds."""
+        """These couplings as keywords, without whatever a subclass adds."""
         return {name: getattr(self, name) for name in FIELD_COUPLINGS}
 
 
@@ -50,6 +50,6 @@ class Couplings(FieldCouplings):
         return cmath.sqrt((self.epsilon - self.twist) * (self.epsilon + self.twist))
 
     def phases(self, dims: Extents) -> dict[str, tuple[float, ...]]:
-        """Those of a hop along x, y, z and t, as a kernel's arguments."""
+        """The boundary phases of one hop along x, y, z and t, as a kernel's arguments."""
         angles = [theta * math.pi / extent for theta, extent in zip(self.thetas, dims, strict=True)]
         return {"phase_re": tuple(map(math.cos, angles)), "phase_im": tuple(map(math.sin, angles))}

@@ -61,7 +61,7 @@ class WilsonOperator:
         return self
 
     def __copy__(self) -> Self:
-        """It shares the coefficients, and has fields of its own to solve with."""
+        """The copy shares the coefficients, and has work fields of its own."""
         return self._like(self.coefficients, self.couplings)
 
     def _like(self, coefficients: Coefficients, couplings: Couplings) -> Self:
@@ -86,7 +86,7 @@ class WilsonOperator:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of this rank's part of a spinor: [t, z, y, x, spin, colour]. The doublet's flavour goes first."""
+        """The shape [t, z, y, x, spin, colour] of this rank's spinors. A doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
@@ -170,7 +170,7 @@ class Dirac(WilsonOperator):
         return self._like(self.coefficients, replace(self.couplings, rho=checked_coupling("rho", rho)))
 
     def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
-        """The same at another twisted mass, with which it also shares them."""
+        """The same operator at another twisted mass. The two share their links and clover term."""
         couplings = replace(self.couplings, twist=_mass("mu", mu, two_kappa_mu, self.kappa))
         with self.space.domain.backend.lock:
             return self._like(self.coefficients.at_mass(couplings), couplings)

@@ -22,9 +22,9 @@ class Schur(Operator):
     stencil: Stencil
     storage: str = "double"
     has_negated_mu: bool = False
-    """With the opposite twist and rho, which makes it gamma_5 S^dagger gamma_5."""
+    """Whether the twisted mass and rho change sign, which makes it gamma_5 S^dagger gamma_5."""
     as_q: bool = False
-    """Times gamma_5 and the doublet's scale. That is Q, or with the negated mu, Q^dagger."""
+    """Whether it is multiplied by gamma_5 and the doublet's scale. That is Q, or with -mu Q^dagger."""
 
     @property
     def space(self) -> SpinorSpace:
@@ -58,7 +58,7 @@ class Schur(Operator):
 
     @fused
     def odd_source(self, even: Vector, odd: Vector) -> Vector:
-        """Of S x = b, from that of M x = b: odd + H_oe B_ee^-1 even. With `as_q` it is that of Q x = b."""
+        """The source odd + H_oe B_ee^-1 even of S x = b, or with `as_q` that of Q x = b."""
         return self._hop("bare", ODD, self.even_part(0.0 * odd, even), odd, as_q=self.as_q)
 
     @fused

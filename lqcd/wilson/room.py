@@ -18,7 +18,7 @@ from lqcd.wilson.couplings import Couplings
 def rehearse_coefficients(
     lattice: Lattice, couplings: Couplings, backend: str, exactly_unitary: bool = True
 ) -> Coefficients:
-    """Those of a typical thermalised field. The links of a 32-bit file are not unitary in double."""
+    """Coefficients as large as a thermalised field's. The links of a 32-bit file need all three rows."""
     square = abs(couplings.twist_root) ** 2
     sums = {"pack_links": (not exactly_unitary, 0, 0), "invert_clover": (0, square**2, 1, 0, 64 * square**2)}
     lattice = replace(lattice, world=ALONE)
@@ -28,13 +28,8 @@ def rehearse_coefficients(
     )
 
 
-def peak_of(backend: Backend) -> int:
-    assert isinstance(backend, Rehearsal)
-    return backend.peak
-
-
 def free_bytes(lattice: Lattice, backend: Backend) -> int:
-    """On the rank that has least, so that all ranks decide alike."""
+    """The free memory of the rank that has least, so that all ranks decide alike."""
     return min(lattice.world.gather(backend.free_bytes()))
 
 
@@ -47,5 +42,6 @@ def require_memory(needed: int, lattice: Lattice, backend: Backend, advice: str 
 
 
 def require_room_to_build(domain: Domain, couplings: Couplings) -> None:
-    rehearsed = rehearse_coefficients(domain.lattice, couplings, domain.backend.name)
-    require_memory(peak_of(rehearsed.domain.backend), domain.lattice, domain.backend)
+    counter = rehearse_coefficients(domain.lattice, couplings, domain.backend.name).domain.backend
+    assert isinstance(counter, Rehearsal)
+    require_memory(counter.peak, domain.lattice, domain.backend)

@@ -19,7 +19,7 @@ class SpinorSpace(DeviceSpace):
         self.domain = domain
 
     def noise(self, seed: int, count: int = 1) -> DeviceVector:
-        """On the odd sites, and the same on every grid."""
+        """Gaussian noise on the odd sites, which is the same on every process grid."""
         domain, lattice, vector = self.domain, self.domain.lattice, self.empty(count)
         arguments = domain.geometry[ODD] | {"field": vector.buffer, "padded": domain.padded}
         arguments |= {"seed": Word64(seed), "epoch": _NOISE_EPOCH, "stream": 0}
@@ -29,14 +29,14 @@ class SpinorSpace(DeviceSpace):
         return vector
 
     def load(self, spinors: Array, parity: int) -> DeviceVector:
-        """From users' [source, flavour, t, z, y, x, spin, colour]."""
+        """One parity of a user's array [source, flavour, t, z, y, x, spin, colour], as a vector."""
         vector = self.zeros(len(spinors))
         for column, spinor in enumerate(flavour for source in spinors for flavour in source):
             self._transfer.load(spinor, parity, vector.buffer, column)
         return vector
 
     def save(self, vector: Any, spinors: Array, parity: int, factors: Sequence[float] | None = None) -> None:
-        """Into such an array, each source times its factor."""
+        """Write a vector into one parity of such an array, and multiply each source by its factor."""
         buffer = vector.at("double").buffer
         for source in range(vector.count):
             for flavour, spinor in enumerate(spinors[source]):

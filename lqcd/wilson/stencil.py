@@ -38,10 +38,10 @@ class Hop:
     parity: int
     storage: str
     has_negated_mu: bool = False
-    """With the opposite twist."""
+    """Whether the twisted mass changes sign."""
     with_rho: bool = False
     as_q: bool = False
-    """Times gamma_5 and the doublet's scale."""
+    """Whether the result is multiplied by gamma_5 and the doublet's scale."""
 
     @property
     def name(self) -> str:
@@ -63,7 +63,7 @@ class Hop:
 
 class Stencil:
     def __init__(self, coefficients: Coefficients, couplings: Couplings, is_isolated: bool = False) -> None:
-        """An isolated one takes the sites of other ranks as zero, and so sends no message."""
+        """An isolated stencil takes the sites of other ranks as zero, and so sends no message."""
         self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
         self.space, self.is_isolated = SpinorSpace(self.domain, couplings.flavours), is_isolated
 
@@ -104,7 +104,7 @@ class Stencil:
         return WithHalos(transport, exchange, packs, interior, boundaries, meanwhile)
 
     def _streaming(self, storage: str, readers: int) -> dict[str, int | str]:
-        """Links have the first claim on the cache, as every hop reads them. Readers share both through it."""
+        """Which coefficients bypass the cache. Links have the first claim on it, as every hop reads them."""
         room = self.domain.backend.cache_bytes if readers == 1 else math.inf
         links = self.coefficients.links(storage).buffer.size
         matrices = self.domain.sites * site_bytes(storage, CLOVER_NUMBERS + INVERSE_NUMBERS)

@@ -40,7 +40,7 @@ class _Shift:
 
 @dataclass(frozen=True)
 class MultiShift:
-    """The pass. Its operator includes the smallest shift, which comes first; the others are offsets."""
+    """The multi-shift pass. Its operator includes the smallest shift, and the others are offsets from it."""
 
     shift_count: int
     vectors: tuple[str, ...] = ("r", "p")
@@ -89,7 +89,7 @@ class MultiShift:
 
 
 def pass_storage(options: CGOptions) -> str:
-    """Never half: the shifted systems have no reliable updates of their own."""
+    """The storage of the pass. It is never half, since the shifted systems have no reliable updates."""
     return "double" if options.precision == "double" else "single"
 
 

@@ -24,7 +24,7 @@ class CGOptions(Solver):
     pipeline: int = 0
     """0 for classic CG; any larger number for one reduction per iteration."""
     recurrence: str | Recurrence | None = None
-    """Of pipelined CG: a name, a file that defines RECURRENCE, or the object. It is stable by default."""
+    """Pipelined CG's recurrence: a name (by default stable), a file with a RECURRENCE, or the object."""
     updates: str = "adaptive"
     """When the residual is recomputed in double: by an estimate of its error, or by `delta` alone."""
     delta: float | None = None

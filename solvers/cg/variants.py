@@ -15,7 +15,7 @@ _BUILT_IN_RECURRENCES = ("stable", "meurant", "overlap")
 
 @cache
 def recurrence_names() -> tuple[str, ...]:
-    """Those built in, those that a user has put into this package's folder, and those installed."""
+    """The recurrences that are built in, that a user has put into this package's folder, or installed."""
     added = [path.stem for path in _PACKAGE.glob("*.py") if b"\nRECURRENCE" in path.read_bytes()]
     return (*_BUILT_IN_RECURRENCES, *sorted(added), *installed("recurrences"))
 

@@ -46,6 +46,16 @@ def test_every_flag_is_still_there(words):
     assert {flag for parameter in parameters for flag in parameter.opts} >= set(FLAGS[words])
 
 
+@pytest.mark.parametrize("name", ["multigrid", "nested"])
+def test_the_records_of_the_second_release_open_and_can_be_replayed(name, here):
+    path = SECOND / f"{name}.json"
+    old, replayed = json.loads(path.read_text()), here("solve", "--replay", path, "--dry-run", "--json")
+    kept = ("solver", "tol", "two_kappa_mu", "solver.vectors", "solver.preconditioner.steps")
+    assert [document(replayed)["inputs"].get(key) for key in kept] == [old["inputs"].get(key) for key in kept]
+    solves = document(here("track", "compare", path, path, "--json"))["solves"]
+    assert sum(solve["old"] for solve in solves) == old["iterations"]
+
+
 @pytest.mark.parametrize("replayed", [False, True], ids=["by its flags", "replayed"])
 @pytest.mark.parametrize("name", SOLVES)
 def test_the_same_solve_today_has_the_same_inputs_and_result(name, replayed, here):

@@ -4,12 +4,11 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-from support import SMALL, assert_refused, command, document, flags, python, shared
+from support import SMALL, assert_refused, command, document, flags, python, read_propagator, shared
 from tmlqcd import DOUBLET, LIGHT, SHIFTS, cases, distance, gauge, operator, residual, source, stored
 
 import lqcd
 from lqcd.device import gpu_problem
-from lqcd.io.propagator import read_propagator
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run
 

@@ -2,10 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import python
+from support import python, read_propagator
 
 from lqcd.io import load_gauge, save_gauge
-from lqcd.io.propagator import read_propagator
 
 from . import foreign
 

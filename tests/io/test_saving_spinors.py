@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, shared
+from support import SMALL, read_propagator, shared
 
 import lqcd
-from lqcd.io.propagator import read_propagator, write_propagator
+from lqcd.io.propagator import write_propagator
 from lqcd.io.spinors import read_spinors
 
 from . import foreign

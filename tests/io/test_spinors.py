@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SMALL, SMALL_32, shared
+from support import SMALL, SMALL_32, read_propagator, shared
 
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.io import load_gauge, open_gauge
 from lqcd.io.npy import write_spinor
-from lqcd.io.propagator import read_propagator, write_propagator
+from lqcd.io.propagator import write_propagator
 from lqcd.io.spinors import load_spinor
 
 from . import foreign

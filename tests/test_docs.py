@@ -24,7 +24,7 @@ def blocks(page, language):
         pytest.param(page, kind, id=f"{page.stem}-{kind}")
         for page in (*PAGES, RELEASED)
         for kind in ("sh", "python")
-        if blocks(page, kind)
+        if blocks(page, kind) and page.name != "tutorial.md"  # scripts/run-tutorial runs that one
     ],
 )
 def test_the_examples_run(page, language, tmp_path):

@@ -19,6 +19,8 @@ DEEPEST = 32
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
+Work = Annotated[float, Meta(ge=0, le=1e18)]
+
 _Schema = TypeVar("_Schema")
 
 # These schemas list only the keys that readers rely on, so that a format can gain keys and keep its number.
@@ -36,6 +38,7 @@ class Mass(Struct):
     converged: bool
     iterations: Count
     applications: list[Count] | None = None
+    work: Work | None = None
     seconds: float | None = None
 
 
@@ -54,6 +57,7 @@ class Outcome(Struct, kw_only=True):
     converged: bool
     iterations: Count
     applications: list[Count] | None = None
+    work: Work | None = None
     true_residual: float | None = None
     seconds: float | None = None
     shifts: list[Shift] | None = None

@@ -62,6 +62,7 @@ def describe_record(record: dict[str, Any]) -> str:
     verdict = "converged" if record["converged"] else f"NOT converged ({record['stop_reason']})"
     lines += [
         f"{verdict} after {record['iterations']} iterations, true residual {record['true_residual']:.2e}",
-        f"{record['seconds']:.3f} s to solve, and {record['setup_seconds']:.1f} s to set up",
+        f"{record['seconds']:.3f} s to solve, with a work of {record['work']:.1f}, "
+        f"and {record['setup_seconds']:.1f} s to set up",
     ]
     return printable("\n".join(lines))

@@ -10,6 +10,7 @@ from lqcd.device import kernels
 from lqcd.device.backend import Partials
 from lqcd.device.kernels import STORAGE_TYPES, TILE, address
 from lqcd.fusion.scalars import TraceError
+from lqcd.fusion.traffic import count_bytes
 from solvers.spaces import finest
 
 _AT_ONCE = 4  # vectors that share a load of the other factor, as in overlaps.cu
@@ -41,6 +42,10 @@ def _ingredients(basis: Sequence[Any], v: Any) -> tuple[dict[str, int | str], di
     }
 
 
+def _size(*vectors: Any) -> int:
+    return sum(v.count * v.space.source_bytes(v.storage) for v in vectors)
+
+
 def overlaps(basis: Sequence[Any], v: Any) -> NDArray[np.complex128]:
     """The inner products of a basis with v, as [vector of the basis, right-hand side]."""
     basis, space, sites, backend = _in_one_storage(basis), v.space, v.space.sites, v.space.backend
@@ -54,6 +59,7 @@ def overlaps(basis: Sequence[Any], v: Any) -> NDArray[np.complex128]:
         backend.site_kernel("overlaps", arguments | {"vector": v.buffer}, sites.sites, **options),
         backend.scalar_kernel(kernels.read("rank_sums.cu"), terms | {"shares": totals}, count, tiles),
     )
+    count_bytes(_size(*basis) + parts * _size(v))
     own = backend.to_host(totals).view(np.complex128).reshape(parts, v.count, space.flavours, _AT_ONCE)
     return sites.world.sum(own.sum(axis=2).swapaxes(1, 2).reshape(-1, v.count)[: len(basis)])
 
@@ -76,6 +82,7 @@ def combination(weights: Sequence[Any], basis: Sequence[Any], like: Any, added: 
             "combination", arguments, space.sites.sites, constants=constants, groups=arguments["columns"]
         )
     )
+    count_bytes(_size(*basis, result) + added * _size(like))
     return result
 
 

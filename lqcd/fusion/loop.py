@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lqcd.device.backend import Array, Task, prepare, run
-from lqcd.device.kernels import STORAGE_TYPES
+from lqcd.device.kernels import STORAGE_TYPES, site_bytes
 from lqcd.fields.batch import Batch
 from lqcd.fields.sites import Sites
 from lqcd.fusion.device_state import DeviceState
@@ -23,6 +23,7 @@ from lqcd.fusion.scalar_text import StateLayout
 from lqcd.fusion.scalars import TraceError
 from lqcd.fusion.site_text import Access
 from lqcd.fusion.traced_state import Assignments, TracedState
+from lqcd.fusion.traffic import Traffic, count_bytes
 from solvers.spaces import Operator
 from solvers.system import PERIOD, Method, Snapshot, Status
 
@@ -84,6 +85,8 @@ class Loop:
         self, method: Method, plans: MethodPlans, domain: Sites, batch: Batch, fields: Mapping[Any, Field]
     ) -> None:
         self._domain, self._applications = domain, (plans.step.applications, plans.update.applications)
+        self._plans, self._batch, self._shifts = plans, batch, method.shift_count
+        self._traffic = [Traffic.of(plan, batch) for plan in (plans.step, plans.update)]
         backend, depth = domain.backend, RING_DEPTH[plans.storage]
         self._state = DeviceState(
             backend, plans.layout, max(plans.step.state_size, plans.update.state_size), batch.systems
@@ -102,8 +105,8 @@ class Loop:
         update = program(plans.update, Status.UPDATE_DUE, None)
         replays = backend.has_graphs and not domain.needs_host and not backend.debug
         self._seen = backend.allocate_visible(8 * depth * batch.systems).view(np.float64).reshape(depth, -1)
-        self._steps = [step.tasks(slot, None if replays else self._seen[slot]) for slot in range(depth)]
-        self._update = update.tasks()
+        self._steps = [step.launches(slot, None if replays else self._seen[slot]) for slot in range(depth)]
+        self._update = update.launches()
         self._flush = self._flush_tasks(plans, batch, fields, method.shift_count)
         ring_turn = [*itertools.chain(*self._steps), *self._flush]
         prepare([*ring_turn, *self._update])
@@ -115,6 +118,30 @@ class Loop:
             self._graph()
 
     def cycles(self, start: Sequence[Mapping[str, float]]) -> Iterator[list[Snapshot]]:
+        for states in self._run(start):
+            if all(state["status"] >= Status.CONVERGED for state in states):
+                count_bytes(self._bytes_moved(states))
+            yield states
+
+    def _bytes_moved(self, ends: Sequence[Snapshot]) -> int:
+        """The count follows from the final states, since a kernel that is not due moves nothing."""
+        steps, updates = ([int(end[name]) for end in ends] for name in ("iterations", "updates"))
+        moved = sum(
+            sum(times) * each.vectors + max(times) * each.matrices
+            for times, each in zip((steps, updates), self._traffic, strict=True)
+        )
+        if self._plans.ring is None:
+            return moved
+        # Each turn of the ring reads all of it and copies one slot. It reads and writes every solution that
+        # is still moving, and with shifts that solution's direction too. The first shift never rests.
+        storage, solution_steps = self._plans.storage, sum(steps)
+        solution_steps += sum(int(ends[0][f"iterations_{k}"]) for k in range(1, self._shifts))
+        depth, working = RING_DEPTH[storage], site_bytes(storage)
+        each_solution = 2 * site_bytes("double") + 2 * working * bool(self._shifts)
+        each_site = sum(steps) * (depth + 2) * working + solution_steps * each_solution
+        return moved + each_site * self._batch.flavours * self._domain.padded // depth
+
+    def _run(self, start: Sequence[Mapping[str, float]]) -> Iterator[list[Snapshot]]:
         for buffer in self._cleared:
             self._domain.backend.zero(buffer)
         self._state.write(start)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from lqcd.device import kernels
@@ -13,6 +13,7 @@ from lqcd.fields.sites import SiteKernel, Sites
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.plan import Plan, Reduction, Sweep
 from lqcd.fusion.site_text import Access
+from lqcd.fusion.traffic import Traffic, count_bytes
 
 
 def _sites(sweep: Sweep) -> Sites:
@@ -69,7 +70,15 @@ class Program:
             if reduction.terms and (transport := _sites(reduction.terms[0][0]).transport)
         }
 
-    def tasks(self, slot: int = 0, seen: Array = None) -> list[Task]:
+    def tasks(self) -> list[Task]:
+        """One run for all the right-hand sides, which also counts its bytes."""
+        traffic = Traffic.of(self._plan, self._batch)
+        return [
+            *self.launches(),
+            partial(count_bytes, self._batch.sources * traffic.vectors + traffic.matrices),
+        ]
+
+    def launches(self, slot: int = 0, seen: Array = None) -> list[Task]:
         """One run, with the ring at `slot`. The new status of each system is also written to `seen`."""
         plan, tasks = self._plan, []
         halves = [(reduction, *self._reduce(reduction, slot, seen)) for reduction in plan.reductions]

@@ -30,9 +30,23 @@ class Stencil(Protocol):
 
     def launch(self, kernel: SiteKernel, neighbours: Array, meanwhile: Sequence[Task]) -> Launch: ...
 
+    def matrix_bytes(self, batch: Batch) -> int:
+        """The size of the links and site matrices that it reads on this rank."""
+
 
 Launcher = Callable[[Sequence[Array], Array, Batch], list[Task]]
 """An operator with kernels of its own. It returns its launches for the buffers that it reads and writes."""
+
+
+@dataclass(frozen=True)
+class OwnKernels:
+    """A launcher, and the size of the matrices that its kernels read on this rank."""
+
+    launcher: Launcher
+    matrix_bytes: int
+
+    def __call__(self, inputs: Sequence[Array], output: Array, batch: Batch) -> list[Task]:
+        return self.launcher(inputs, output, batch)
 
 
 @dataclass(frozen=True)
@@ -217,11 +231,13 @@ class Trace:
         result.computed_in = len(self.passes) - 1
         return result
 
-    def call(self, launcher: Launcher, inputs: Sequence[Value], space: Space, storage: str) -> Value:
+    def call(
+        self, launcher: Launcher, inputs: Sequence[Value], space: Space, storage: str, matrix_bytes: int = 0
+    ) -> Value:
         """Add a pass for an operator with its own kernels, which reads each input as it is stored."""
         stored = tuple(self.in_memory(value, value.storage) for value in inputs)
         result = Value(self, space, storage)
-        self.passes.append(Pass(space, None, launcher, stored, None, result))
+        self.passes.append(Pass(space, None, OwnKernels(launcher, matrix_bytes), stored, None, result))
         result.computed_in = len(self.passes) - 1
         self.keep(result)
         return result

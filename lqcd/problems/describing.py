@@ -25,7 +25,7 @@ def describe_solutions(
         return each[0] | {"masses": None}
     outcomes = tuple(outcome for solution in solutions for outcome in solution.outcomes)
     whole = Report(outcomes=outcomes, iterations=sum(s.iterations for s in solutions), history=History())
-    summed = ("refinement_iterations", "seconds", "solution_norm2")
+    summed = ("refinement_iterations", "work", "seconds", "solution_norm2")
     totals = {name: sum(part[name] for part in each) for name in summed}
     totals["notes"] = list(dict.fromkeys(note for solution in solutions for note in solution.notes))
     totals["applications"] = [*map(sum, zip_longest(*(s.applications for s in solutions), fillvalue=0))]
@@ -39,6 +39,7 @@ def _describe(problem: Problem, operator: WilsonOperator, solution: Solution) ->
         "refinement_iterations": sum(outcome.refinement_iterations for outcome in solution.outcomes),
         "notes": list(solution.notes),
         "applications": list(solution.applications),
+        "work": solution.work,
         "seconds": max(lattice.world.gather(solution.seconds)),
         "shifts": outcomes if problem.shifts else None,
         "sources": outcomes if len(outcomes) > 1 and not problem.shifts else None,

@@ -1,5 +1,6 @@
 """The memory that a solve needs on each rank's device, from running it on a backend that only counts."""
 
+from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -60,7 +61,8 @@ class Job:
     def footprint(self) -> Footprint:
         solver = replace(self.request.solver.unprepared(), tol=Solver.tol, maxiter=Solver.maxiter)
         shifts = self.request.shifts and (0.0,) * len(self.request.shifts)
-        return _rehearse(replace(self, request=Request(solver, shifts, (solver.tol,) * len(shifts or [0]))))
+        job = replace(self, request=Request(solver, shifts, (solver.tol,) * len(shifts or [0])))
+        return Context().run(_rehearse, job)  # in an empty context, no meter counts its kernels as work
 
 
 @lru_cache(maxsize=256)

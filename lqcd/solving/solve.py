@@ -15,6 +15,7 @@ from lqcd.device.backend import Array
 from lqcd.errors import InputError
 from lqcd.fields.domain import EVEN, ODD
 from lqcd.fields.transfer import zeros_in_background
+from lqcd.fusion.traffic import metered
 from lqcd.solving.even_odd import SYSTEMS, Parts
 from lqcd.solving.preparing import METHODS, Preparation
 from lqcd.solving.scaling import scale_factors
@@ -41,6 +42,8 @@ class Solution(Report):
     """The part of `setup_seconds` that went into near-null vectors, coarse operators or eigenvectors."""
     applications: tuple[int, ...] = ()
     """How often the even-odd operator of each level was applied to a source, the fine level first."""
+    work: float = 0.0
+    """The bytes that the solve's kernels moved, over those of one application of that operator in double."""
 
 
 def solve(
@@ -74,10 +77,11 @@ def solve(
         planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
         rows = len(request.shifts or sources)
         result, reports = _Result(space, (rows, *sources.shape[1:]), sources), []
-        for first in range(0, len(sources), ready.batch_size):
-            batch = slice(first, first + ready.batch_size)
-            parts = [sources[batch], None if guesses is None else guesses[batch]]
-            reports.append(_solve_batch(space, ready, system, request, parts, result, first, progress))
+        with metered() as meter:
+            for first in range(0, len(sources), ready.batch_size):
+                batch = slice(first, first + ready.batch_size)
+                parts = [sources[batch], None if guesses is None else guesses[batch]]
+                reports.append(_solve_batch(space, ready, system, request, parts, result, first, progress))
         x = in_kind(
             result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources
         )
@@ -93,6 +97,7 @@ def solve(
         setup_seconds=planned - start + compiled,
         solver_setup_seconds=ready.solver_seconds,
         applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),
+        work=meter.bytes / operator.application_bytes,
     )
     if not solution.converged:
         raise NotConverged(solution)

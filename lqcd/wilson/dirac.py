@@ -14,14 +14,14 @@ from lqcd.device import choose_backend
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.errors import InputError
-from lqcd.fields.domain import domain_of
+from lqcd.fields.domain import EVEN, ODD, domain_of
 from lqcd.fields.gauge import GaugeField
 from lqcd.wilson.by_name import FULL_KINDS, apply_by_name
 from lqcd.wilson.coefficients import Coefficients
 from lqcd.wilson.couplings import FIELD_COUPLINGS, Couplings, FieldCouplings
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.room import require_room_to_build
-from lqcd.wilson.stencil import Stencil
+from lqcd.wilson.stencil import Hop, Stencil
 from lqcd.wilson.user_arrays import as_spinors
 from solvers import checks
 
@@ -88,6 +88,19 @@ class WilsonOperator:
     def shape(self) -> tuple[int, ...]:
         """The shape [t, z, y, x, spin, colour] of this rank's spinors. A doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
+
+    @property
+    def application_bytes(self) -> int:
+        """The unit of `work`: what the even-odd operator moves on this rank for one source, in double.
+
+        Its two hops read three vectors and write two.
+        """
+        hops = (
+            Hop(self.schur.stencil, "inverse", EVEN, "double"),
+            Hop(self.schur.stencil, "site", ODD, "double"),
+        )
+        matrices = sum(hop.matrix_bytes(self.space.batch(1)) for hop in hops)
+        return matrices + 5 * self.space.source_bytes("double")
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
         """Apply an operator by name to a spinor or a stack of them, as a NumPy or CuPy array.

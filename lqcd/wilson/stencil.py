@@ -8,8 +8,9 @@ from typing import Literal
 from lqcd.device.backend import Array, Ingredients, Launch, Task, Together
 from lqcd.device.kernels import STORAGE_TYPES, TILE, padded, site_bytes
 from lqcd.device.transport.base import HALOS, WithHalos
+from lqcd.fields.batch import Batch
 from lqcd.fields.sites import SiteKernel
-from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients
+from lqcd.wilson.coefficients import CLOVER_NUMBERS, Coefficients, link_bytes
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.site_inverse import INVERSE_NUMBERS
 from lqcd.wilson.spinors import SpinorSpace
@@ -60,6 +61,13 @@ class Hop:
     def launch(self, kernel: SiteKernel, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
         return self.stencil.launch(kernel, self, neighbours, meanwhile)
 
+    def matrix_bytes(self, batch: Batch) -> int:
+        stencil, storage = self.stencil, self.storage
+        _, site_term = stencil.site_term(self, storage, batch.is_staged(storage))
+        matrices = (site_term["matrix"], site_term["second_matrix"])
+        links = 8 * stencil.domain.padded * link_bytes(storage, stencil.coefficients.links(storage).reals)
+        return links + sum(matrix.nbytes for matrix in matrices if matrix is not None)
+
 
 class Stencil:
     def __init__(self, coefficients: Coefficients, couplings: Couplings, is_isolated: bool = False) -> None:
@@ -73,7 +81,7 @@ class Stencil:
         staged = kernel.options["staging_warps"] > 0
         if staged:
             kernel = replace(kernel, body=f'#include "staging.h"\n{kernel.body}')
-        kernel = kernel.plus(*self._site_term(hop, storage, staged))
+        kernel = kernel.plus(*self.site_term(hop, storage, staged))
         readers = 1 if staged else kernel.options["groups"]
         kernel = kernel.plus({"Store": STORAGE_TYPES[storage]} | self._streaming(storage, readers), {})
         resident = RESIDENT_STAGED_BLOCKS if staged else RESIDENT_BLOCKS[storage, per_thread]
@@ -147,7 +155,8 @@ class Stencil:
             }
         return kernel.plus(*domain.backend.routine("hopping", constants, arguments))
 
-    def _site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
+    def site_term(self, hop: Hop, storage: str, staged: bool) -> Ingredients:
+        """The constants and arguments by which a hop's kernel applies or inverts the site term."""
         couplings, sign = self.couplings, -1.0 if hop.has_negated_mu else 1.0
         arguments = {
             "kappa": couplings.kappa,

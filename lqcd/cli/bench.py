@@ -27,7 +27,7 @@ from lqcd.files import strict_json, write_text
 from lqcd.geometry.lattice import show
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge
-from lqcd.io.outputs import PLOT, Output, check_outputs, json_with_keys
+from lqcd.io.outputs import Output, check_outputs, json_with_keys, plot_output
 from lqcd.problems.problem import BUILT_IN_GAUGE
 
 EXAMPLES = """\b
@@ -39,7 +39,6 @@ Examples:
   lqcd-bench --compare before.json after.json"""
 
 _SAVED_RUN = json_with_keys("a saved benchmark run", "format", "results")
-_PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _COLUMNS = {  # the key of a result, and its heading and format
     "name": ("problem", ""),
     "iterations": ("iterations", ""),
@@ -96,10 +95,8 @@ def _measure(
     plot: Path | None,
     force: bool,
 ) -> int:
-    outputs = [Output("--save", save, _SAVED_RUN), Output("--plot", plot, PLOT)]
+    outputs = [Output("--save", save, _SAVED_RUN), plot_output(plot)]
     check_outputs(outputs, [gauge, BUILT_IN_GAUGE], force)
-    if plot is not None and plot.suffix.lower() not in _PLOT_ENDINGS:
-        raise InputError(f"--plot must end in {', '.join(_PLOT_ENDINGS)}")
     chosen = choose_backend(backend or "auto")
     if gauge is not None and not physical:
         raise InputError("--gauge applies only to --physical")

@@ -21,13 +21,16 @@ from lqcd.cli.common import (
     warn,
 )
 from lqcd.cli.operator_flags import list_of, machine_flags, operator_flags
-from lqcd.cli.solve_text import describe_record, describe_size
+from lqcd.cli.scan_flags import Case, scanned_cases
+from lqcd.cli.solve_text import describe_record, describe_scan, describe_size, describe_sizes
 from lqcd.errors import InputError
 from lqcd.geometry.world import World
-from lqcd.io.outputs import MULTIGRID_SETUP, Output, check_outputs
+from lqcd.io.outputs import MULTIGRID_SETUP, Output, check_outputs, plot_output
 from lqcd.multigrid.solver import Multigrid
+from lqcd.problems.plot import plot_residuals
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run, solution_kind
+from lqcd.problems.scan import scan
 from lqcd.problems.settings import OPTION_PREFIX
 from lqcd.problems.sizing import dry_run
 from lqcd.records import add_record, make_history_folder, read_record
@@ -49,6 +52,7 @@ Examples:
   lqcd-solve --source point --output propagator.lime
   lqcd-solve --solver mg --system full --mu 0.0005,0.004 --set vectors=16
   lqcd-solve --solver gcr --set preconditioner=mr --set preconditioner.steps=4
+  lqcd-solve --scan solver=cg,bicgstab,mg --scan mu=0.05,0.01 --plot scan.png
   lqcd-solve --replay old.json --pipeline 1 --record history
   mpiexec -n 4 lqcd-solve --gauge conf.lime --kappa 0.1385 --grid 1x1x2x2
 
@@ -136,6 +140,16 @@ def _solver_options(
 @machine_flags
 @click.option("--output", type=Path, metavar="FILE", help="Write a converged solution, as .npy or .lime.")
 @click.option("--save-setup", type=Path, metavar="FILE", help="Write the set-up of mg, for --set load=FILE.")
+@click.option(
+    "--scan",
+    "scanned",
+    metavar="KEY=A,B,...",
+    multiple=True,
+    help="Solve for each value of a flag or of a solver's option. Repeat it for every combination.",
+)
+@click.option(
+    "--plot", type=Path, metavar="FILE", help="Draw the residual against the work, as .png, .svg or .pdf."
+)
 @force_option
 @click.option("--record", "history", type=Path, metavar="DIR", help="Add the record to this folder.")
 @click.option(
@@ -153,6 +167,8 @@ def cli(
     output: Path | None,
     options: dict[str, str],
     save_setup: Path | None,
+    scanned: tuple[str, ...],
+    plot: Path | None,
     force: bool,
     history: Path | None,
     replay: Path | None,
@@ -161,17 +177,70 @@ def cli(
     **given: Any,
 ) -> int:
     """Solve a Wilson twisted-clover system, on a GPU if there is one."""
-    problem = Problem.resolve(given | options, None if replay is None else read_record(replay)["inputs"])
+    recorded, given = None if replay is None else read_record(replay)["inputs"], given | options
+    cases = scanned_cases(click.get_current_context(), scanned, given)
+    problems = {case.label: _resolved(case, given, recorded) for case in cases}
+    problem = problems[cases[0].label]
+    if scanned and (output or save_setup):
+        raise InputError(f"{'--output' if output else '--save-setup'} applies to one solve, not to a --scan")
     if save_setup is not None and problem.solver != "mg":
         raise InputError("--save-setup applies only to --solver mg")
     outputs = [] if output is None else [Output("--output", output, solution_kind(problem, output))]
-    outputs.append(Output("--save-setup", save_setup, MULTIGRID_SETUP))
+    outputs += [Output("--save-setup", save_setup, MULTIGRID_SETUP), plot_output(plot)]
     if history is not None and not sizing_only:
         make_history_folder(history)
-    check_outputs(outputs, [*problem.input_files, replay], force, world)
+    reads = {file for each in problems.values() for file in each.input_files}
+    check_outputs(outputs, [*sorted(reads), replay], force, world)
     if sizing_only:
-        emit(dry_run(problem, world.size), as_json, describe_size, world)
+        if scanned:
+            sizes = [{"label": label} | dry_run(each, world.size) for label, each in problems.items()]
+            emit({"cases": sizes}, as_json, describe_sizes, world)
+        else:
+            emit(dry_run(problem, world.size), as_json, describe_size, world)
         return 0
+    if scanned:
+        return _scan(problems, history, plot, as_json, world)
+    return _solve(problem, output, save_setup, history, plot, as_json, world)
+
+
+def _resolved(case: Case, given: dict[str, Any], recorded: dict[str, Any] | None) -> Problem:
+    try:
+        return Problem.resolve(given | case.settings, recorded)
+    except InputError as error:
+        raise InputError(f"with {case.label}: {error}" if case.label else str(error)) from None
+
+
+def _scan(
+    problems: dict[str, Problem], history: Path | None, plot: Path | None, as_json: bool, world: World
+) -> int:
+    records: dict[str, dict[str, Any]] = {label: {} for label in problems}
+    with _progress(min(each.tol for each in problems.values()), world) as progress:
+        for place, record in scan(list(problems.values()), world, *progress):
+            label = list(problems)[place]
+            records[label] = {"label": label} | record
+            if history is not None and world.is_root and "error" not in record:
+                add_record(history, records[label])
+    if all("error" in record for record in records.values()):
+        raise InputError("with {label}: {error}".format_map(next(iter(records.values()))))
+    emit({"cases": list(records.values())}, as_json, describe_scan, world)
+    for label, record in records.items():
+        _print_notes([f"with {label}: {note}" for note in record["notes"]], world)
+        if not record["converged"]:
+            warn(f"with {label}: {record.get('error') or ADVICE[record['stop_reason']]}", world)
+    if plot is not None and world.is_root:
+        plot_residuals(records, plot)
+    return 0 if all(record["converged"] for record in records.values()) else BAD_ANSWER
+
+
+def _solve(
+    problem: Problem,
+    output: Path | None,
+    save_setup: Path | None,
+    history: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    world: World,
+) -> int:
     with _progress(problem.tol, world) as progress:
         done = run(problem, world, *progress)
     emit(done.record, as_json, describe_record, world)
@@ -182,15 +251,20 @@ def cli(
     notes, longest = list(done.record["notes"]), max(solution.longest for solution in done.solutions)
     if problem.solver == "cg" and longest >= _MANY_CG_ITERATIONS and not (problem.doublet or problem.shifts):
         notes.append(f"CG took {longest} iterations; --solver mg is likely to be faster")
-    for note in notes if world.is_root else ():
-        click.echo(f"note: {printable(note)}", err=True)
+    _print_notes(notes, world)
     if not done.record["converged"]:
         unwritten = "" if output is None else f"; {output} was not written"
         warn(f"not converged: {ADVICE[done.record['stop_reason']]}{unwritten}", world)
-        return BAD_ANSWER
-    if output is not None:
+    elif output is not None:
         done.save_solution(output)
-    return 0
+    if plot is not None and world.is_root:
+        plot_residuals({f"solver={Path(problem.solver).name}": done.record}, plot)
+    return 0 if done.record["converged"] else BAD_ANSWER
+
+
+def _print_notes(notes: list[str], world: World) -> None:
+    for note in notes if world.is_root else ():
+        click.echo(f"note: {printable(note)}", err=True)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tabulate import tabulate
+
 from lqcd.cli.common import labelled, printable
 from lqcd.geometry.lattice import show
 from lqcd.problems.settings import OPTION_PREFIX, SOLVER_FLAGS
@@ -38,6 +40,18 @@ def describe_size(size: dict[str, Any]) -> str:
         ("", f"{size['host_bytes_per_rank'] / 1e9:.3f} GB per rank for the arrays on the host"),
     ]
     return labelled(rows)
+
+
+def describe_sizes(document: dict[str, Any]) -> str:
+    return "\n\n".join(f"{printable(case['label'])}\n{describe_size(case)}" for case in document["cases"])
+
+
+def describe_scan(document: dict[str, Any]) -> str:
+    keys = ("label", "iterations", "work", "seconds", "solver_setup_seconds", "true_residual", "stop_reason")
+    rows = [[case[key] for key in keys] for case in document["cases"]]
+    headings = ("case", "iterations", "work", "seconds", "set-up", "residual", "")
+    formats = ("", "", ".1f", ".3f", ".1f", ".1e")
+    return printable(tabulate(rows, headings, "plain", floatfmt=formats, missingval="-"))
 
 
 def describe_record(record: dict[str, Any]) -> str:

@@ -70,6 +70,13 @@ JUNIT_XML = beginning_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuites?\b
 PLOT = beginning_with("a plot", rb"\x89PNG|<\?xml.*<svg\b|%PDF-[\d.]+\n%\xac\xdc \xab\xba")
 
 
+def plot_output(path: Path | None) -> Output:
+    """The output of a flag --plot, whose ending chooses the format."""
+    if path is not None and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError("--plot must end in .png, .svg, .pdf")
+    return Output("--plot", path, PLOT)
+
+
 def check_outputs(
     outputs: Iterable[Output], reads: Iterable[Path | None], force: bool, world: World = ALONE
 ) -> None:

@@ -32,9 +32,11 @@ def read_gauge(problem: Problem, world: World) -> GaugeField:
     return gauge
 
 
-def read_inputs(problem: Problem, world: World = ALONE) -> tuple[GaugeField, NDArray[Any], Problem]:
-    """The field, the source or a stack of them, and the problem with their fingerprints."""
-    gauge = read_gauge(problem, world)
+def read_inputs(
+    problem: Problem, world: World = ALONE, gauge: GaugeField | None = None
+) -> tuple[GaugeField, NDArray[Any], Problem]:
+    """The field, unless it is given, the source or a stack, and the problem with their fingerprints."""
+    gauge = gauge or read_gauge(problem, world)
     lattice, flavours = gauge.lattice, (2,) * problem.doublet
     if problem.source_site is not None:
         source, source_hash = unit_sources(lattice, flavours, problem.source_site), "origin"

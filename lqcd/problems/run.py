@@ -20,7 +20,7 @@ from lqcd.problems import provenance
 from lqcd.problems.describing import describe_history, describe_solutions
 from lqcd.problems.inputs import build_operator, read_guesses, read_inputs
 from lqcd.problems.problem import Problem
-from lqcd.problems.sizing import require_room
+from lqcd.problems.sizing import require_room, size_of
 from lqcd.records import FORMAT
 from lqcd.solving.preparing import METHODS, prepare
 from lqcd.solving.solve import Solution, attempt
@@ -79,13 +79,21 @@ def run(
     world: World = ALONE,
     progress: Progress | None = None,
     setting_up: SetupProgress = silent,
+    gauge: GaugeField | None = None,
+    with_setup: Solver | None = None,
 ) -> Solved:
-    """A solve that does not converge still returns, with a record that says so. Collective."""
+    """A solve that does not converge still returns, with a record that says so. Collective.
+
+    An earlier run may lend its gauge field, and the problem's solver with a set-up that fits.
+    """
     start = time.perf_counter()
-    backend, method = choose_backend(problem.backend, world), problem.method
+    backend, method = choose_backend(problem.backend, world), with_setup or problem.method
     with blaming(METHODS.plugin_files(method)):
-        require_room(problem, backend, world)
-        gauge, source, problem = read_inputs(problem, world)
+        if with_setup is None:
+            require_room(problem, backend, world)
+        else:  # the set-up has its memory already, but the source must still fit the lattice
+            size_of(problem, backend.name, world.size)
+        gauge, source, problem = read_inputs(problem, world, gauge)
         guesses = read_guesses(problem, gauge.lattice, source)
         lightest, built = build_operator(problem, gauge, backend), time.perf_counter()
         method, prepared = prepare(lightest, method, setting_up), time.perf_counter()

@@ -10,11 +10,17 @@ The names below are the whole public interface. The modules behind them may chan
 from lqcd._version import __version__
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.smearing import ape_smear, stout_smear
 from lqcd.io import load_gauge, save_gauge
 from lqcd.io.spinors import gather, load_spinor, save_spinor
+from lqcd.measure.basis import physical_basis
 from lqcd.measure.flow import gradient_flow
+from lqcd.measure.gamma import gamma
 from lqcd.measure.mesons import correlators, pcac_mass
-from lqcd.measure.sources import noise, point_sources, slice_noise
+from lqcd.measure.shift import covariant_shift
+from lqcd.measure.smearing import gaussian_smear
+from lqcd.measure.sources import array_module, diluted_noise, noise, point_sources, slice_noise
+from lqcd.measure.time_slices import time_slice_sums
 from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.preparing import prepare
 from lqcd.solving.solve import Solution, solve
@@ -30,17 +36,26 @@ __all__ = [
     "NotConverged",
     "Solution",
     "__version__",
+    "ape_smear",
+    "array_module",
     "correlators",
+    "covariant_shift",
+    "diluted_noise",
+    "gamma",
     "gather",
+    "gaussian_smear",
     "gradient_flow",
     "load_gauge",
     "load_spinor",
     "noise",
     "pcac_mass",
+    "physical_basis",
     "point_sources",
     "prepare",
     "save_gauge",
     "save_spinor",
     "slice_noise",
     "solve",
+    "stout_smear",
+    "time_slice_sums",
 ]

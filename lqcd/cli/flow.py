@@ -15,6 +15,14 @@ from lqcd.measure.flow import gradient_flow, step_count
 
 _COLUMNS = ("t", "plaquette", "energy_plaquette", "energy_clover", "charge")
 
+backend_option = click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
+grid_option = click.option(
+    "--grid",
+    metavar="XxYxZxT",
+    callback=lambda _context, _option, text: None if text is None else parse_extents(text, "--grid"),
+    help="MPI ranks along each direction.  [default: least surface]",
+)
+
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
@@ -22,8 +30,8 @@ _COLUMNS = ("t", "plaquette", "energy_plaquette", "energy_clover", "charge")
     "--time", type=float, required=True, metavar="T", help="The flow time to reach, in units of a^2."
 )
 @click.option("--step", type=float, default=0.01, show_default=True, help="The Runge-Kutta step.")
-@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
-@click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@backend_option
+@grid_option
 @lattice_option
 @json_option
 @click.pass_obj
@@ -33,7 +41,7 @@ def flow(
     time: float,
     step: float,
     backend: str,
-    grid: str | None,
+    grid: Extents | None,
     dims: Extents | None,
     as_json: bool,
 ) -> None:
@@ -45,9 +53,7 @@ def flow(
       mpiexec -n 4 lqcd-gauge flow conf.1000 --step 0.02 --time 10 --json
     """
     steps = step_count(time, step)
-    gauge = load_gauge(
-        file, lattice=dims, grid=None if grid is None else parse_extents(grid, "--grid"), comm=world
-    )
+    gauge = load_gauge(file, lattice=dims, grid=grid, comm=world)
     with progress_bar(world, total=steps, unit="step") as bar:
         found = gradient_flow(gauge, time, step=step, backend=backend, progress=bar.update)
     columns = (getattr(found, name).tolist() for name in _COLUMNS)

@@ -1,4 +1,4 @@
-"""lqcd-gauge: inspect, convert and generate gauge files."""
+"""lqcd-gauge: inspect, convert, generate and smear gauge files."""
 
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from lqcd.cli.common import (
     progress_bar,
     run_command,
 )
-from lqcd.cli.flow import flow
-from lqcd.device import BACKENDS, choose_backend
+from lqcd.cli.flow import backend_option, flow, grid_option
+from lqcd.device import choose_backend
 from lqcd.errors import InputError
-from lqcd.gauge import heatbath
+from lqcd.gauge import heatbath, smearing
 from lqcd.geometry.lattice import Extents, Lattice, parse_extents, show
 from lqcd.geometry.world import World
 from lqcd.io import load_gauge, open_gauge, save_gauge
@@ -119,8 +119,8 @@ def convert(
     metavar="N",
     help="Passes after the heatbath pass of each sweep.",
 )
-@click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
-@click.option("--grid", metavar="XxYxZxT", help="MPI ranks along each direction.  [default: least surface]")
+@backend_option
+@grid_option
 @format_option
 @bits_option
 @force_option
@@ -133,7 +133,7 @@ def generate(
     extents: str,
     start: str,
     backend: str,
-    grid: str | None,
+    grid: Extents | None,
     format_name: str | None,
     bits: int,
     force: bool,
@@ -151,14 +151,69 @@ def generate(
     """
     format_name = format_name or _format_for(target)
     check_outputs([Output("OUT", target, GAUGE_FIELD)], [], force, world)
-    ranks = None if grid is None else parse_extents(grid, "--grid")
-    lattice = Lattice.split(parse_extents(extents, "--lattice"), world, ranks)
+    lattice = Lattice.split(parse_extents(extents, "--lattice"), world, grid)
     chosen = choose_backend(backend, world)
     with progress_bar(world, total=chain["sweeps"], unit="sweep") as bar:
         gauge = heatbath.generate(lattice, chosen, hot=start == "hot", progress=bar.update, **chain)
     settings = ", ".join(f"{name} = {value}" for name, value in sorted(chain.items()))
     text = f"quenched Wilson action from a {start} start: {settings}"
     save_gauge(target, gauge, format=format_name, bits=bits, info=text)
+    emit(_summary(target, world), as_json, _describe, world)
+
+
+@cli.command()
+@click.argument("source", metavar="IN", type=file_type)
+@click.argument("target", metavar="OUT", type=file_type)
+@click.option("--stout", "rho", type=float, metavar="RHO", help="Stout smearing, with this weight.")
+@click.option("--ape", "alpha", type=float, metavar="ALPHA", help="APE smearing, with this weight.")
+@click.option("--steps", type=int, required=True, metavar="N", help="The number of smearing steps.")
+@click.option(
+    "--directions",
+    metavar="LETTERS",
+    help="The directions of the links and their staples.  [default: xyzt for stout, xyz for APE]",
+)
+@backend_option
+@grid_option
+@lattice_option
+@format_option
+@bits_option
+@force_option
+@json_option
+@click.pass_obj
+def smear(
+    world: World,
+    source: Path,
+    target: Path,
+    rho: float | None,
+    alpha: float | None,
+    steps: int,
+    directions: str | None,
+    backend: str,
+    grid: Extents | None,
+    dims: Extents | None,
+    format_name: str | None,
+    bits: int,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Write a stout or APE smeared field.
+
+    \b
+    Examples:
+      lqcd-gauge smear conf.1000 stout.1000 --stout 0.125 --steps 3
+      lqcd-gauge smear conf.1000 ape.1000 --ape 0.5 --steps 50 --bits 32
+    """
+    if (rho is None) == (alpha is None):
+        raise InputError("give either --stout RHO or --ape ALPHA")
+    name, method = ("stout", smearing.stout_smear) if alpha is None else ("APE", smearing.ape_smear)
+    settings: dict[str, Any] = {"rho": rho} if alpha is None else {"alpha": alpha}
+    settings |= {"steps": steps} | ({} if directions is None else {"directions": directions})
+    format_name = format_name or _format_for(target)
+    check_outputs([Output("OUT", target, GAUGE_FIELD)], [source], force, world)
+    gauge = method(load_gauge(source, lattice=dims, grid=grid, comm=world), backend=backend, **settings)
+    text = f"{name} smeared: {', '.join(f'{key} = {value}' for key, value in settings.items())}"
+    text += f"\n {open_gauge(source, lattice=dims).info}"
+    save_gauge(target, gauge, format=format_name, bits=bits, info=text.rstrip())
     emit(_summary(target, world), as_json, _describe, world)
 
 

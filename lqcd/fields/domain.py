@@ -77,8 +77,7 @@ class Domain(Sites):
                 n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True)
             )
             return backend.allocate(GAUGE_SITE_BYTES * sites * (backend.asynchronous or self.is_split))
-        links = gauge.links if backend.asynchronous else backend.to_host(gauge.links)
-        return backend.to_device(lattice.extend(backend.to_device(links), self.pass_on))
+        return backend.to_device(lattice.extend(gauge.links_on(backend), self.pass_on))
 
     def _geometry(self, parity: int) -> dict[str, Any]:
         x, y, z, t = self.lattice.local_dims

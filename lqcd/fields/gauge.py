@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lqcd.device import choose_backend
+from lqcd.device.backend import Array, Backend
 from lqcd.errors import InputError
 from lqcd.fields.fingerprint import fingerprint
-from lqcd.fields.link_means import LinkMeans, link_means
+from lqcd.fields.link_means import LinkMeans, link_means, link_means_on_device
 from lqcd.geometry.lattice import Lattice, show
 from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
@@ -25,10 +27,13 @@ class GaugeField:
     Under MPI the plaquette, link trace and fingerprint are collective: every rank must ask for them.
     """
 
-    links: Any
     lattice: Lattice
     identity: object
     """A token that tells this field from any other, without keeping its links alive."""
+    _copies: dict[str, Array]
+    """The links by where they are, on the "cpu" or the "gpu". The first entry is the original."""
+    _shown_on: str
+    """The place whose copy is `links`."""
 
     def __init__(self, links: Any, lattice: Lattice | None = None) -> None:
         arrays = sys.modules["cupy"] if _is_cupy(links) else np
@@ -61,16 +66,57 @@ class GaugeField:
         return field
 
     def _own(self, links: Any, lattice: Lattice) -> None:
+        place = "gpu" if _is_cupy(links) else "cpu"
+        vars(self).update(_copies={}, _shown_on=place, lattice=lattice, identity=uuid.uuid4())
+        self._keep(place, links)
+
+    def _keep(self, place: str, links: Array) -> None:
         if isinstance(links, np.ndarray):
             links.flags.writeable = False
-        vars(self).update(links=links, lattice=lattice, identity=uuid.uuid4())
+        self._copies[place] = links
+
+    def derived(self, links: Array) -> "GaugeField":
+        """For lqcd's own use: adopt links that were computed from this field's, such as smeared ones.
+
+        They stay where they are. Only asking for the new field's `links` brings them to where this one's are.
+        """
+        field = GaugeField.adopt(links, self.lattice)
+        vars(field).update(_shown_on=self._shown_on)
+        return field
+
+    @property
+    def links(self) -> Array:
+        """A NumPy or a CuPy array, like the one from which this field was first made."""
+        if self._shown_on not in self._copies:
+            move = on_host if self._shown_on == "cpu" else sys.modules["cupy"].asarray
+            self._keep(self._shown_on, move(self._original))
+        return self._copies[self._shown_on]
+
+    def links_on(self, backend: Backend, keep: bool = False) -> Array:
+        """For lqcd's own use: the links where this backend's kernels read them.
+
+        With `keep`, a copy that had to be made serves later calls too, and lives as long as the field.
+        """
+        place = "gpu" if backend.asynchronous else "cpu"
+        links = self._copies.get(place, self._original)
+        links = backend.to_device(links if backend.asynchronous else on_host(links))
+        if keep:
+            self._keep(place, links)
+        return links
+
+    @property
+    def _original(self) -> Array:
+        return next(iter(self._copies.values()))
 
     def __repr__(self) -> str:
         return f"<GaugeField {show(self.lattice.dims)} on the grid {show(self.lattice.grid)}>"
 
     @cached_property
     def _means(self) -> LinkMeans:
-        return link_means(on_host(self.links), self.lattice)
+        if _is_cupy(self._original):
+            backend = choose_backend("gpu", self.lattice.world)
+            return link_means_on_device(self.links_on(backend), self.lattice, backend)
+        return link_means(self._original, self.lattice)
 
     @cached_property
     def plaquette(self) -> float:

@@ -1,12 +1,14 @@
-"""The plaquette and the link trace of links on the host."""
+"""The plaquette and the link trace, by NumPy for links on the host and by a kernel for those on a device."""
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lqcd.device.backend import Array, Backend
+from lqcd.device.transport import choose_transport
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
@@ -16,6 +18,25 @@ Links = NDArray[np.complex128]
 class LinkMeans(NamedTuple):
     plaquette: float
     link_trace: float
+
+
+def loop_sums(extended: Array, lattice: Lattice, backend: Backend, rectangles: bool) -> list[float]:
+    """The sums of 1 - Re tr / 3 over all plaquettes and, if asked for, over all rectangles. Collective.
+
+    The links need one layer of the neighbouring ranks' sites, or two for rectangles.
+    """
+    arguments: dict[str, Any] = {"extents": lattice.local_dims, "margins": lattice.margins(1 + rectangles)}
+    arguments |= {"gauge": extended, "rectangles": rectangles}
+    return lattice.world.sum(backend.site_sums("sum_loops", arguments, lattice.local_volume, 2)).tolist()
+
+
+def link_means_on_device(links: Array, lattice: Lattice, backend: Backend) -> LinkMeans:
+    """As `link_means`, for links that the backend holds."""
+    transport = choose_transport(lattice, backend, "auto")
+    extended = backend.to_device(lattice.extend(links, transport.pass_on) if transport else links)
+    deficit, _ = loop_sums(extended, lattice, backend, rectangles=False)
+    traces = lattice.world.sum(float(links.diagonal(0, 5, 6).real.sum(axis=(2, 3, 4, 5)).sum()))
+    return LinkMeans(1 - deficit / (6 * lattice.volume), traces / (12 * lattice.volume))
 
 
 def link_means(links: Links, lattice: Lattice) -> LinkMeans:

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from lqcd.device import choose_backend
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import Word64
 from lqcd.device.transport import choose_transport
 from lqcd.device.transport.base import Transport
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
+from lqcd.fields.link_means import loop_sums
 from lqcd.geometry.lattice import Lattice
+from lqcd.wilson.user_arrays import in_kind
 
 _FARTHEST_FROM_SU3 = 1e-4
 
@@ -62,6 +65,11 @@ class GaugeAlgebra:
     backend: Backend
     wanted_transport: str = "auto"
 
+    @classmethod
+    def of(cls, lattice: Lattice, backend: str | Backend, transport: str) -> "GaugeAlgebra":
+        """From the options `backend` and `transport` as a user gives them."""
+        return cls(lattice, choose_backend(backend, lattice.world), transport)
+
     @cached_property
     def transport(self) -> Transport | None:
         """It carries faces to the neighbouring ranks. There is none if the lattice is not split."""
@@ -71,14 +79,29 @@ class GaugeAlgebra:
     def sites(self) -> int:
         return self.lattice.local_volume
 
+    def pass_on(self, layers: Array, mu: int, step: int) -> Array:
+        """Send an array one rank along a split direction, and return that of the rank on the other side."""
+        assert self.transport is not None
+        return self.transport.pass_on(layers, mu, step)
+
     def geometry(self, depth: int) -> dict[str, Any]:
         """The arguments of su3.h, for arrays that `extended` has given margins of this depth."""
         return {"extents": self.lattice.local_dims, "margins": self.lattice.margins(depth)}
 
     def extended(self, field: Array, depth: int) -> Array:
         """The field with `depth` layers of the neighbouring ranks' sites around it."""
-        whole = self.lattice.extend(field, self.transport.pass_on, depth) if self.transport else field
+        whole = self.lattice.extend(field, self.pass_on, depth) if self.transport else field
         return self.backend.to_device(whole)
+
+    def on_device(self, array: Array) -> Array:
+        """A user's NumPy or CuPy array as kernels read it. It is copied only if it has to be."""
+        backend = self.backend
+        array = backend.to_device(array if backend.asynchronous else backend.to_host(array))
+        return array.astype(np.complex128, copy=False)
+
+    def in_kind(self, result: Array, given: Array) -> Array:
+        """The result as a NumPy or a CuPy array, whichever the user gave."""
+        return self.backend.to_host(result) if isinstance(given, np.ndarray) else in_kind(result, given)
 
     def random(self, stream: Stream) -> dict[str, Any]:
         """The arguments of philox.h."""
@@ -92,7 +115,7 @@ class GaugeAlgebra:
         }
 
     def empty(self, shape: tuple[int, ...], dtype: type) -> Array:
-        return self.backend.allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+        return self.backend.empty(shape, dtype)
 
     def momenta(self, stream: Stream) -> Array:
         """Random momenta [t, z, y, x, mu, 8], with the weight exp(-p^2 / 2)."""
@@ -104,6 +127,10 @@ class GaugeAlgebra:
     def odd_noise(self, shape: tuple[int, ...], stream: Stream) -> Array:
         """A spinor with the weight exp(-|entry|^2) on the odd sites, and zero on the even ones."""
         return self._fill(self.empty(shape, np.complex128), stream, 12, math.sqrt(0.5), True)
+
+    def noise(self, shape: tuple[int, ...], stream: Stream) -> Array:
+        """A spinor whose real and imaginary parts are Gaussian, each with a variance of 1."""
+        return self._fill(self.empty(shape, np.complex128), stream, 12, 1.0, False)
 
     def _fill(self, field: Array, stream: Stream, pairs: int, width: float, odd_only: bool) -> Array:
         arguments = {"field": field, "pairs": pairs, "width": width, "odd_only": odd_only}
@@ -166,10 +193,8 @@ class GaugeAlgebra:
         return math.sqrt(self.dot(field, field))
 
     def loops(self, links: Array, rectangles: bool = False) -> LoopSums:
-        depth = 1 + rectangles
-        arguments = self.geometry(depth) | {"gauge": self.extended(links, depth), "rectangles": rectangles}
-        sums = self.lattice.world.sum(self.backend.site_sums("sum_loops", arguments, self.sites, 2))
-        return LoopSums(float(sums[0]), float(sums[1]) if rectangles else None, self.lattice.volume)
+        sums = loop_sums(self.extended(links, 1 + rectangles), self.lattice, self.backend, rectangles)
+        return LoopSums(sums[0], sums[1] if rectangles else None, self.lattice.volume)
 
     def with_plaquette(self, links: Array) -> GaugeField:
         """A field that knows its plaquette from the device, since the host would take long to compute it."""

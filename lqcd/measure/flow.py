@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.device import choose_backend
 from lqcd.device.backend import Array, Backend
 from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
@@ -38,6 +37,8 @@ class Flow:
     """The mean over sites of -sum_{mu<nu} tr G_{mu nu}^2, with G the traceless clover field strength."""
     charge: Reals
     """The topological charge from the same G, with eps_txyz = +1 as in tmLQCD."""
+    gauge: GaugeField
+    """The field at the last time. Its links are still on the device."""
 
     @property
     def energy_plaquette(self) -> Reals:
@@ -75,12 +76,11 @@ def gradient_flow(
     `progress` is called after each step.
     """
     steps, lattice = step_count(time, step), gauge.lattice
-    fields = GaugeAlgebra(lattice, choose_backend(backend, lattice.world), transport)
+    fields = GaugeAlgebra.of(lattice, backend, transport)
     require_memory(
         (3 + bool(lattice.split_directions)) * GAUGE_SITE_BYTES * fields.sites, lattice, fields.backend
     )
-    given = gauge.links if fields.backend.asynchronous else fields.backend.to_host(gauge.links)
-    links = fields.require_su3(fields.backend.xp.asarray(given), "the gauge field")
+    links = fields.require_su3(gauge.links_on(fields.backend), "the gauge field")
     exponent, rows = fields.zero_momenta(), [_observe(fields, links)]
     for _ in range(steps):
         for kept, added in _STAGES:
@@ -89,7 +89,10 @@ def gradient_flow(
             links = fields.drifted(links, exponent, 1.0)
         rows.append(_observe(fields, links))
         progress()
-    return Flow(np.arange(steps + 1, dtype=np.float64) * step, *np.array(rows).T)
+    plaquette, energy, charge = np.array(rows).T
+    return Flow(
+        np.arange(steps + 1, dtype=np.float64) * step, plaquette, energy, charge, gauge.derived(links)
+    )
 
 
 def step_count(time: float, step: float) -> int:

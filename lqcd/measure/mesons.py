@@ -3,7 +3,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,13 @@ from threadpoolctl import threadpool_limits
 from lqcd.device.backend import Array
 from lqcd.errors import InputError
 from lqcd.geometry.cores import working_threads
+from lqcd.measure.gamma import gamma, spin_matrix
+from lqcd.measure.time_slices import over_all_times
 from lqcd.wilson.dirac import WilsonOperator
 from solvers import checks
 
 Complexes = NDArray[np.complex128]
 Reals = NDArray[np.float64]
-
-_PAULI: dict[str, Any] = {"x": [[0, 1], [1, 0]], "y": [[0, -1j], [1j, 0]], "z": [[1, 0], [0, -1]]}
-_GAMMA = {axis: np.kron(_PAULI["y"], pauli) for axis, pauli in _PAULI.items()} | {
-    "t": -np.kron(_PAULI["x"], np.eye(2)),
-    "5": np.kron(_PAULI["z"], np.eye(2)),
-    "1": np.eye(4),
-}
 
 _HOST_BLOCK = 2**15  # a thread rearranges this many numbers at a time, so that they stay in its cache
 _DEVICE_BLOCK = 2**24
@@ -46,7 +40,8 @@ class Correlators:
         Each is a 4x4 matrix or names a product of gamma matrices: "1", "5", "x", "5t", "xy" and so on.
         A source other than gamma_5 needs the solutions of `point_sources`, in their order.
         """
-        at_sink, at_source = _GAMMA["5"] @ _matrix("sink", sink), _matrix("source", source) @ _GAMMA["5"]
+        at_sink = gamma("5") @ spin_matrix("the sink", sink)
+        at_source = spin_matrix("the source", source) @ gamma("5")
         if self._overlaps.shape[1] == 1:
             if not np.array_equal(at_source, at_source[0, 0] * np.eye(4)):
                 raise InputError("a source other than gamma_5 needs the solutions of all the point sources")
@@ -96,10 +91,8 @@ def correlators(operator: WilsonOperator, solutions: Array, source_time: int = 0
             local = list(threads.map(lambda part: _slice_overlaps(part, _HOST_BLOCK), slices))
     else:
         local = [_slice_overlaps(part, _DEVICE_BLOCK).get() for part in slices]
-    overlaps = np.zeros((extent, sources[1], 4, sources[1], 4), np.complex128)
-    overlaps[lattice.block[0]] = np.reshape(local, (-1, *overlaps.shape[1:]))
-    overlaps = lattice.world.sum(overlaps) * (2 * extent / lattice.volume)
-    return Correlators(np.roll(overlaps, -source_time, axis=0))
+    overlaps = np.reshape(local, (-1, sources[1], 4, sources[1], 4))
+    return Correlators(over_all_times(lattice, overlaps, source_time) * (2 * extent / lattice.volume))
 
 
 def pcac_mass(pp: ArrayLike, pa: ArrayLike) -> Reals:
@@ -120,14 +113,3 @@ def _slice_overlaps(spinors: Array, block: int) -> Array:
         rows = part.astype(np.complex128, order="C").reshape(4 * len(part), -1)
         total = total + rows.conj() @ rows.T
     return total
-
-
-def _matrix(what: str, gamma: str | ArrayLike) -> NDArray[Any]:
-    if isinstance(gamma, str):
-        factors = (
-            _GAMMA[checks.choice(f"each letter of the {what}", name, _GAMMA)] for name in gamma or [""]
-        )
-        return reduce(np.matmul, factors)
-    if (matrix := np.asarray(gamma)).shape != (4, 4) or matrix.dtype.kind not in "iufc":
-        raise InputError(f'the {what} must be a 4x4 matrix, or a name such as "5t"')
-    return matrix

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support import SMALL, assert_refused, command, document
 
+import lqcd
 from lqcd.io import load_gauge, open_gauge
 
 from . import foreign
@@ -61,3 +64,17 @@ def test_an_output_that_cannot_be_written_is_refused(tmp_path):
 @pytest.mark.parametrize("subcommand", [[], ["info"], ["convert"]])
 def test_help_has_examples(subcommand):
     assert "Examples:" in command("gauge", *subcommand, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "smear"),
+    [
+        (("--stout", 0.1), partial(lqcd.stout_smear, rho=0.1)),
+        (("--ape", 0.4, "--directions", "xt"), partial(lqcd.ape_smear, alpha=0.4, directions="xt")),
+    ],
+)
+def test_smear_writes_the_smeared_field(flags, smear, tmp_path):
+    words = ("smear", SMALL, tmp_path / "out", "--steps", 2, "--backend", "cpu", "--json")
+    summary = document(command("gauge", *words, *flags))
+    assert summary["fingerprint"] == smear(load_gauge(SMALL), steps=2, backend="cpu").fingerprint
+    assert_refused(command("gauge", *words), "either --stout")

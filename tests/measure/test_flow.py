@@ -18,6 +18,8 @@ def test_the_first_steps_are_tmlqcds(backend):
     )
     assert (flow.t0, flow.w0, len(flow.t)) == (None, None, 5)
     assert flow.plaquette[0] == pytest.approx(lqcd.GaugeField(gauge.links).plaquette, abs=1e-14)
+    assert flow.gauge.plaquette == pytest.approx(flow.plaquette[-1], abs=1e-14)
+    assert lqcd.GaugeField(flow.gauge.links).plaquette == pytest.approx(flow.plaquette[-1], abs=1e-14)
 
 
 def test_the_sign_of_the_charge_is_the_manuals():
@@ -44,7 +46,7 @@ def test_the_error_falls_as_the_cube_of_the_step():
 
 def test_the_scales_are_where_their_curves_reach_three_tenths():
     t = np.linspace(0, 2, 201)
-    flow = Flow(t, t, 0.2 * t, t)  # t^2 E = 0.2 t^3, and W is three times that
+    flow = Flow(t, t, 0.2 * t, t, None)  # t^2 E = 0.2 t^3, and W is three times that
     assert (flow.t0, flow.w0) == pytest.approx((1.5 ** (1 / 3), 0.5 ** (1 / 6)), rel=1e-4)
 
 

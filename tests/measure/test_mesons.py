@@ -94,6 +94,6 @@ def test_bad_arguments_are_refused(dirac, call, words):
         call(dirac)
 
 
-def test_sources_and_correlators_do_not_depend_on_the_grid():
+def test_sources_correlators_and_tools_do_not_depend_on_the_grid():
     result = support.python("-m", "mpi4py", Path(__file__).with_name("on_ranks.py"), ranks=2)
     assert result.returncode == 0, result.stderr

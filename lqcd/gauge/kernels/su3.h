@@ -1,24 +1,8 @@
 // The group and its algebra, on a rank's block with all its sites in the order [t, z, y, x].
 // A link's momentum is eight reals p: the link moves as exp(i p_a lambda_a) U, with the Gell-Mann matrices.
-#include "colour.h"
+#include "paths.h"
 
 constexpr double ROOT_THIRD = 0.57735026918962576451;
-
-// Needs a.extents, and the margins of the arrays that it is to index.
-LQCD_FN Place place_of(const Args& a, int site, const int (&margins)[4]) {
-  int at[4];
-  UNROLL for (int mu = 0; mu < 4; mu++)
-    at[mu] = site % a.extents[mu], site /= a.extents[mu];
-  return Place(at, a.extents, margins);
-}
-
-// The product along three steps from `place`, each a direction and +1 or -1.
-LQCD_FN Colour three_steps(const char* gauge, Place place, int mu1, int step1, int mu2, int step2, int mu3,
-                           int step3) {
-  const Colour first = cross(gauge, place, mu1, step1);
-  const Colour second = cross(gauge, place, mu2, step2);
-  return first * second * cross(gauge, place, mu3, step3);
-}
 
 // Gram-Schmidt on two rows, and their cross product for the third.
 LQCD_FN Colour special_unitary(Colour u) {
@@ -38,6 +22,32 @@ LQCD_FN Colour special_unitary(Colour u) {
   UNROLL for (int c = 0; c < 3; c++)
     u.e[2][c] = conj(u.e[0][(c + 1) % 3] * u.e[1][(c + 2) % 3] - u.e[0][(c + 2) % 3] * u.e[1][(c + 1) % 3]);
   return u;
+}
+
+LQCD_FN Colour traceless(const Colour& f) {
+  return f - diagonal<3>((1.0 / 3) * (f.e[0][0] + f.e[1][1] + f.e[2][2]));
+}
+
+// The exponential of a traceless anti-Hermitian matrix x.
+// A Taylor series of x / 2^n, then squared n times. Since x^3 = t x + d, a power of x is three numbers.
+LQCD_FN Colour exponential(Colour x) {
+  int halvings = 0;
+  for (double size2 = norm2(x); size2 > 0.25 && halvings < 60; size2 /= 4) x = 0.5 * x, halvings++;
+  const Colour x2 = x * x;
+  const double t = -0.5 * norm2(x);
+  Complex d = {0, 0}, f[3] = {{1, 0}, {0, 0}, {0, 0}};
+  UNROLL for (int r = 0; r < 3; r++)
+    UNROLL for (int c = 0; c < 3; c++)
+      d = d + (1.0 / 3) * (x2.e[r][c] * x.e[c][r]);
+  UNROLL for (int k = 14; k > 0; k--) {
+    const Complex top = f[2];
+    f[2] = (1.0 / k) * f[1], f[1] = (1.0 / k) * (f[0] + t * top),
+    f[0] = Complex{1, 0} + (1.0 / k) * (d * top);
+  }
+  Colour result = diagonal<3>(f[0]) + f[1] * x + f[2] * x2;
+  ROLLED for (int k = 0; k < halvings; k++)
+    result = result * result;
+  return result;
 }
 
 // i p_a lambda_a

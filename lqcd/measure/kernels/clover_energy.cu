@@ -3,10 +3,6 @@
 #include "clover.h"
 #include "su3.h"
 
-LQCD_FN Colour traceless(const Colour& f) {
-  return f - diagonal<3>((1.0 / 3) * (f.e[0][0] + f.e[1][1] + f.e[2][2]));
-}
-
 LQCD_FN void work(const Args& a, int item, int, double* sums) {
   const Place here = place_of(a, item, a.margins);
   ROLLED for (int l = 0; l < 3; l++) {

@@ -1,5 +1,5 @@
 // Sums 1 - Re tr / 3 over the plaquettes and, with a.rectangles, over the 2x1 loops.
-#include "su3.h"
+#include "paths.h"
 
 // Of the loop that goes out along one path and comes back along another.
 LQCD_FN double deficit(const Colour& out, const Colour& other) {

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from lqcd.cli.analysis_flags import fit_range_option, skip_option
 from lqcd.cli.common import (
     BAD_ANSWER,
     SETTINGS,
@@ -313,6 +314,8 @@ def bisect(
 @_pairing
 @_pattern
 @_ignore
+@skip_option
+@fit_range_option
 @force_option
 @json_option
 def report(
@@ -322,6 +325,8 @@ def report(
     new_input: Path | None,
     patterns: _Texts,
     ignore: _Texts,
+    skip: int | None,
+    fit_range: tuple[int, int] | None,
     force: bool,
     as_json: bool,
     **criteria: Any,
@@ -329,7 +334,8 @@ def report(
     """Draw iterations and residuals in one HTML page.
 
     Each VERSION is anything that compare takes, oldest first. A folder of records on its own is read as a
-    history. The exit code is 0 once the page is written, whatever it shows.
+    history. The folder of a chain also gets the means of lqcd-analyse. The exit code is 0 once the page is
+    written, whatever it shows.
 
     \b
     Examples:
@@ -345,7 +351,7 @@ def report(
     with _reading(paths) as bar:
         reading = Reading(patterns, ignore, histories=True, progress=bar.update)
         document = write_report(
-            paths, output, inputs if old_input else (), Criteria(**criteria), reading, force
+            paths, output, inputs if old_input else (), Criteria(**criteria), reading, force, skip, fit_range
         )
     emit(document, as_json, lambda _: printable(f"Wrote {output}."))
     return 0

@@ -24,7 +24,7 @@ MAX_STEP = 0.157
 MAX_STEPS = 10**6
 
 _STAGES = ((0.0, 1 / 4), (-17 / 9, 8 / 9), (-1.0, 3 / 4))  # X = first * X + second * Z, then W = exp(X) W
-_SCALE_AT = 0.3  # the value of t^2 E that defines t0, and of W that defines w0
+SCALE_AT = 0.3  # the value of t^2 E that defines t0, and of W that defines w0
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +109,6 @@ def _observe(fields: GaugeAlgebra, links: Array) -> tuple[float, float, float]:
 
 def _crossing(t: Reals, values: Reals) -> float | None:
     """The time at which values that start at 0 first reach 0.3, by linear interpolation."""
-    after = int(np.argmax(values >= _SCALE_AT))
+    after = int(np.argmax(values >= SCALE_AT))
     around = slice(after - 1, after + 1)
-    return float(np.interp(_SCALE_AT, values[around], t[around])) if after else None
+    return float(np.interp(SCALE_AT, values[around], t[around])) if after else None

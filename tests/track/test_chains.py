@@ -123,6 +123,7 @@ def test_a_pure_gauge_chain_has_a_report(multigrid, tmp_path):
 
 def test_the_report_of_a_real_chain_leads_with_its_force_solves(chains, tmp_path):
     write_report([chains / "first"], tmp_path / "page.html")
-    titles = re.findall(r">((?:heavy|light) \w+|dH|plaquette)<", (tmp_path / "page.html").read_text())
+    charts = (tmp_path / "page.html").read_text().partition('<div class="charts">')[2]
+    titles = re.findall(r">((?:heavy|light) \w+|dH|plaquette)<", charts)
     assert titles[:2] == ["heavy derivative", "light derivative"]
     assert {"light heatbath", "dH", "plaquette"} <= set(titles)

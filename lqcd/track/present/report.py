@@ -1,7 +1,7 @@
 """One self-contained HTML page about several versions of the same solves."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import jinja2
 from lqcd.errors import InputError
 from lqcd.files import write_text
 from lqcd.io.outputs import HTML, Output, check_outputs
+from lqcd.tmlqcd.file_names import OUTPUT
 from lqcd.track.judge.changes import GROUPS, changes_between
 from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.partners import pair_records, system_identity
@@ -36,10 +37,14 @@ def write_report(
     criteria: Criteria | None = None,
     reading: Reading | None = None,
     force: bool = False,
+    skip: int | None = None,
+    fit_range: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
     """Each path is a version, oldest first. A folder of records on its own is a history of versions."""
     criteria, reading = criteria or Criteria(), reading or Reading(histories=True)
     check_outputs([Output("--output", output, HTML)], [*paths, *input_paths], force)
+    if (skip is not None or fit_range) and not any((path / OUTPUT).is_file() for path in paths):
+        raise InputError("--skip and --fit-range apply only to the folder of a chain")
     versions = read_versions(paths, input_paths or [None] * len(paths), reading)
     problem_runs = _through_history(versions[0]) if len(paths) == 1 else _through_versions(paths, versions)
     problems = [_Problem(labelled, criteria) for labelled in problem_runs]
@@ -60,9 +65,30 @@ def write_report(
         criteria=criteria,
         text=text,
         charts=report_charts,
+        means=partial(_means_of_chains, skip=skip, fit_range=fit_range),
     )
     write_text(output, page.encode(errors="replace").decode())  # A file's name need not be valid Unicode.
     return {"report": str(output), "regressed": problems[0].state == "regressed", "problems": len(problems)}
+
+
+def _means_of_chains(
+    versions: Sequence[Version], skip: int | None, fit_range: tuple[int, int] | None
+) -> Iterator[tuple[Version, list[tuple[str, ...]], list[str]]]:
+    """The table and the remarks of lqcd-analyse, for each chain that is drawn."""
+    for version in report_charts.drawn_versions(versions):
+        if version.run.kind == "hmc" and version.run.curves:
+            from lqcd.analysis import text as analysis_text  # Other reports need not wait for its libraries.
+            from lqcd.analysis.ensemble import analyse
+
+            try:
+                analysis = analyse([version.run.path], skip, fit_range)
+            except InputError as error:
+                if skip is not None or fit_range:
+                    raise
+                yield version, [], [f"There are none, since {error}."]  # The solves are still worth a page.
+            else:
+                rows = [analysis_text.HEADINGS, *analysis_text.table_rows(analysis)]
+                yield version, rows, analysis_text.remarks(analysis)
 
 
 def _through_history(runs: Sequence[Run]) -> list[_ProblemRuns]:

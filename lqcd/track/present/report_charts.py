@@ -54,7 +54,7 @@ def counts(versions: Sequence[Version]) -> Iterator[str]:
         }
         yield svg.counts(f"{measure.capitalize()} by version", "version", measure, lines)
         return
-    drawn = {version.number for version in _drawn(versions)}
+    drawn = {version.number for version in drawn_versions(versions)}
     for kind, found in by_kind.items():
         found = [(version, series) for version, series in found if version.number in drawn]
         measure = _measure([series for _, series in found])
@@ -65,7 +65,7 @@ def counts(versions: Sequence[Version]) -> Iterator[str]:
 
 def along_the_chain(versions: Sequence[Version]) -> Iterator[str]:
     """dH, the plaquette, each monomial's force and the multigrid set-ups, where the runs have them."""
-    drawn = _drawn(versions)
+    drawn = drawn_versions(versions)
     curves = dict.fromkeys(name for version in reversed(drawn) for name in version.run.curves)
 
     def lines(quantity: str, monomial: str) -> dict[str, svg.Line | None]:
@@ -100,7 +100,7 @@ def histories(versions: Sequence[Version]) -> Iterator[str]:
                 version.legend: series.histories[row][0]
                 if version.run.series.get(kind) is series
                 else _history(version, kind, first_row)
-                for version in _drawn(versions)
+                for version in drawn_versions(versions)
             }
             side = f", right-hand side {series.histories[row][1]}" if len(rows) > 1 else ""
             yield svg.residual_histories(f"Residual: {name}{side}", found)
@@ -195,5 +195,5 @@ def _history(version: Version, kind: SolveKind, first_row: int | None) -> Histor
     return found[0] if found else None
 
 
-def _drawn(versions: Sequence[Version]) -> list[Version]:
+def drawn_versions(versions: Sequence[Version]) -> list[Version]:
     return [*versions[:1], *versions[1:][1 - _MOST_LINES :]]

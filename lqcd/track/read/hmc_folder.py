@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from lqcd.errors import InputError
 from lqcd.records import LARGEST_BYTES, Outcome, checked, read_document
+from lqcd.tmlqcd.file_names import OUTPUT
 from lqcd.track.read.logs import Reading
 from lqcd.track.read.record_inputs import IMPLIED, method_name
 from lqcd.track.read.records import add_solves, outcome_solve, set_provenance
@@ -19,7 +20,7 @@ from lqcd.track.runs import Run
 
 FORMAT = 1
 SOLVES = "solves.jsonl"
-JUDGED_FILES = ("run.json", SOLVES, "output.data")
+JUDGED_FILES = ("run.json", SOLVES, OUTPUT)
 """The files of a chain on which a verdict rests."""
 
 _MOST_REFRESHES = 100
@@ -48,7 +49,7 @@ class _Force(Struct):
 
 
 def is_hmc_folder(path: Path) -> bool:
-    return (path / SOLVES).exists() or ((path / "run.json").exists() and (path / "output.data").exists())
+    return (path / SOLVES).exists() or ((path / "run.json").exists() and (path / OUTPUT).exists())
 
 
 def read_hmc_folder(folder: Path, reading: Reading) -> Run:
@@ -56,7 +57,7 @@ def read_hmc_folder(folder: Path, reading: Reading) -> Run:
     document = read_document(folder / "run.json", "run description", FORMAT, _Description)
     set_provenance(run, _with_implied(document["inputs"]), document.get("code"), document.get("environment"))
     _read_solves(run, reading)
-    if (folder / "output.data").exists():
+    if (folder / OUTPUT).exists():
         _read_rows(run)
     if not run.series and not run.curves:  # A pure gauge chain still has curves to draw.
         raise InputError(f"{folder} has no solves")
@@ -64,6 +65,15 @@ def read_hmc_folder(folder: Path, reading: Reading) -> Run:
         for force in _entries(run, "forces.jsonl", _Force, reading.progress):
             for name, value in (("average force", force.average), ("largest force", force.largest)):
                 run.curves[name, force.monomial].add(force.trajectory, math.nan if value is None else value)
+    return run
+
+
+def read_tmlqcd_folder(folder: Path) -> Run:
+    """tmLQCD prints its solves to its log, so its folder gives only the curves along the chain."""
+    run = Run(folder, "hmc")
+    _read_rows(run)
+    if not run.curves:
+        raise InputError(f"{folder / OUTPUT} has no rows")
     return run
 
 
@@ -98,7 +108,7 @@ def _method(inputs: dict[str, Any], monomial: str, phase: str) -> str:
 
 
 def _read_rows(run: Run) -> None:
-    for line in _lines(run.path / "output.data"):
+    for line in _lines(run.path / OUTPUT):
         with suppress(ValueError, msgspec.ValidationError):  # A header, a remark, or a row that was cut off.
             number, plaquette, dh, _ = line.split(maxsplit=3)
             trajectory = msgspec.convert(int(number), _Trajectory)

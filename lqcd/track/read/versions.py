@@ -7,8 +7,9 @@ from pathlib import Path
 
 from lqcd.errors import InputError
 from lqcd.records import read_record
+from lqcd.tmlqcd.file_names import OUTPUT
 from lqcd.tmlqcd.syntax import InputFile, read_input
-from lqcd.track.read.hmc_folder import is_hmc_folder, read_hmc_folder
+from lqcd.track.read.hmc_folder import is_hmc_folder, read_hmc_folder, read_tmlqcd_folder
 from lqcd.track.read.logs import Reading, read_log
 from lqcd.track.read.records import record_run
 from lqcd.track.read.tmlqcd_settings import flatten, iteration_limits
@@ -64,6 +65,8 @@ def _read_own(path: Path, reading: Reading) -> list[Run]:
     for member in sorted(path.glob("[!.]*.json")):
         record = read_record(member)
         dated.append((record.get("created") or "", record_run(record, member, reading.histories)))
+    if not dated and (path / OUTPUT).exists():
+        return [read_tmlqcd_folder(path)]
     if not dated:
         raise InputError(f"{path} has no solves: it holds no records (*.json) and no lqcd-hmc output")
     return [run for _, run in sorted(dated, key=lambda pair: pair[0])]

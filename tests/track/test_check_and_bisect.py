@@ -204,7 +204,7 @@ def test_updating_one_problem_keeps_the_others_and_stores_no_absolute_path(tmp_p
         (SUITE + "pipeline = yes", "line 11"),
         ("tol = 1e-9\n" + SUITE, "tol belongs under"),
         ("format = 1\n[problems]", "no problems"),
-        (SUITE + "timeout = 5", "unknown setting 'timeout'"),
+        (SUITE + "timeout = 5", "timeout applies only to a command"),
         (SUITE + "run = 'a'\nkappa = 0.1", "kappa does not apply to a command"),
         (SUITE + "run = 'a {input}'", "needs an input"),
         (SUITE + "run = ['a']", "Expected `str`"),
@@ -225,6 +225,12 @@ def test_a_page_never_replaces_the_gauge_field_of_a_problem(track, tmp_path, wri
     field = shutil.copy(SMALL, tmp_path / "field.lime")
     with pytest.raises(InputError, match="which this command reads"):
         track("check", write("suite.toml", SUITE), "--junit", field, "--force")
+
+
+def test_a_suite_may_be_copied_from_a_web_page(write):
+    plain = SUITE + '[problems.mine]\nrun = "solve --fast"\n'
+    pasted = plain.replace(" ", "\N{NO-BREAK SPACE}")
+    assert suite.read_suite(write("pasted.toml", pasted)) == suite.read_suite(write("plain.toml", plain))
 
 
 def test_the_default_suite_is_found_from_any_folder(tmp_path, monkeypatch):

@@ -149,8 +149,9 @@ def test_a_log_may_begin_with_a_brace(parsed, start):
         ("a.log.gz", gzip.compress(solve("a", 10).encode(), mtime=0)[:-20], "damaged, or not a .gz"),
         ("a.log.xz", b"text", "damaged, or not a .xz"),
         ("a.log.bz2", b"text", "damaged, or not a .bz2"),
+        ("a.log", b"", "it is empty"),
     ],
-    ids=["utf-16", "misnamed", "cut", "xz", "bz2"],
+    ids=["utf-16", "misnamed", "cut", "xz", "bz2", "empty"],
 )
 def test_a_file_that_is_not_text_gets_a_message(tmp_path, name, content, message):
     (path := tmp_path / name).write_bytes(content)

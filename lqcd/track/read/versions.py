@@ -47,6 +47,8 @@ def read_program_log(path: Path, reading: Reading, file: InputFile | None, like:
 
 
 def _why_empty(run: Run) -> str:
+    if run.path.is_file() and not run.path.stat().st_size:
+        return "it is empty"
     if not run.is_text:
         return "it is not UTF-8 text. Save it as that; a compressed log must end in .gz, .bz2 or .xz"
     if run.error:

@@ -107,6 +107,7 @@ def read_suite(path: Path, only: Collection[str] = ()) -> list[Case]:
 def _read_toml(path: Path) -> dict[str, Any]:
     content = io.BytesIO(read_bytes(path, "suite", _LARGEST_BYTES))
     text = io.TextIOWrapper(content, "utf-8-sig", "replace").read()
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text that was copied from a web page has these.
     too_deep = InputError(f"{path} is not a suite: it is nested more than {DEEPEST} deep")
     if _DEEP_KEY.search(text):
         raise too_deep
@@ -132,11 +133,9 @@ def _case(name: str, common: dict[str, Any], own: dict[str, Any], folder: Path) 
         if strays := sorted(own.keys() - {*_Judging.__struct_fields__, *_Running.__struct_fields__}):
             raise InputError(f"{strays[0]} does not apply to a command")
         return _command_case(name, checked(table, _Running, "a setting is wrong"), criteria, folder)
-    others = {
-        *_Judging.__struct_fields__,
-        *_Solving.__struct_fields__,
-        *(_Running.__struct_fields__ - own.keys()),
-    }
+    if strays := sorted(own.keys() & _Running.__struct_fields__):
+        raise InputError(f"{strays[0]} applies only to a command, and this problem has no run")
+    others = {*_Judging.__struct_fields__, *_Solving.__struct_fields__, *_Running.__struct_fields__}
     flags = {key: value for key, value in table.items() if key not in others}
     # Common options belong to the common solver.
     same_solver = table.get("solver") == common.get("solver") or "solver" not in common

@@ -83,6 +83,8 @@ class DeviceSpace(FieldSpace):
         self.lock = self.backend.lock if shares_device else Lock()
         """Held for a solve. On a GPU or under MPI, operators share a queue or messages, and so the lock."""
         self.workspace: Workspace | None = None
+        self.shared_workspace: Workspace | None = None
+        """One that it uses in turn with other spaces, in place of its own. It outlasts `release`."""
         self._compiled: dict[object, CompiledCall] = {}
 
     def empty(self, count: int = 1, storage: str = "double") -> DeviceVector:
@@ -111,11 +113,12 @@ class DeviceSpace(FieldSpace):
         kernels_of_bases.rotate(basis, weights)
 
     def system(self, A: Operator, b: Any, guess: Any, shifts: int) -> System:
+        if self.shared_workspace is not None and not self.shared_workspace.is_in_use:
+            return self.shared_workspace.system(self, A, b, guess, shifts)
         kept = self.workspace
-        if kept is None or kept.is_in_use or (kept.batch.sources, kept.shifts) != (b.count, shifts):
-            self.workspace = kept = None  # frees it first
-            self.workspace = kept = Workspace(self, b.count, shifts)
-        return kept.system(A, b, guess)
+        if kept is None or kept.is_in_use or kept.latest_shape != (b.count, shifts):
+            self.workspace = kept = Workspace()
+        return kept.system(self, A, b, guess, shifts)
 
     def compiled(self, function: Callable[..., Any], arguments: Sequence[Any]) -> CompiledCall:
         key = (function, *map(signature, arguments))

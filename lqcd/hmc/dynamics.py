@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from lqcd.device.backend import Array
+from lqcd.fields.domain import domain_of
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge import links as streams
 from lqcd.gauge.links import GaugeAlgebra, LoopSums, Stream
@@ -19,6 +21,7 @@ from lqcd.hmc.actions.monomials import (
     RatioMonomial,
     SharedParts,
 )
+from lqcd.hmc.actions.operators import SharedOperators
 from lqcd.hmc.actions.rational import RationalMonomial
 from lqcd.hmc.clock import Clock
 from lqcd.hmc.integrators import schedule
@@ -77,8 +80,9 @@ class Dynamics:
     def __init__(self, settings: Settings, fields: GaugeAlgebra) -> None:
         self.settings, self.fields = settings, fields
         self.clock = Clock(fields.backend)
-        self.inverter = Inverter(fields, self.clock)
-        parts = SharedParts(fields, self.clock, self.inverter)
+        self.inverter = Inverter(self.clock)
+        domain = partial(domain_of, fields.lattice, fields.backend, fields.wanted_transport)
+        parts = SharedParts(fields, self.inverter, SharedOperators(domain, self.clock))
         self.monomials = [_build(monomial, parts) for monomial in settings.monomials]
 
     def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
@@ -108,9 +112,7 @@ class Dynamics:
             self._kick(gauge, momenta, stage.kicks)
             if stage.gradient_kick:
                 timescale, step, displacement = stage.gradient_kick
-                force = self.fields.zero_momenta()
-                self._kick(gauge, force, {timescale: 1.0})
-                self._kick(self._drifted(gauge, force, displacement), momenta, {timescale: step})
+                self._kick(self._displaced(gauge, timescale, displacement), momenta, {timescale: step})
             if stage.drift:
                 gauge = self._drifted(gauge, momenta, stage.drift)
         return gauge
@@ -131,6 +133,12 @@ class Dynamics:
     def _drifted(self, gauge: GaugeField, momenta: Array, step: float) -> GaugeField:
         with self.clock.timing("link update"):
             return self.fields.gauge(self.fields.drifted(gauge.links, momenta, step))
+
+    def _displaced(self, gauge: GaugeField, timescale: int, distance: float) -> GaugeField:
+        """The links, moved along the force of one timescale."""
+        force = self.fields.zero_momenta()
+        self._kick(gauge, force, {timescale: 1.0})
+        return self._drifted(gauge, force, distance)
 
     def _force_norms(self, gauge: GaugeField) -> Iterator[ForceNorms]:
         fields, world = self.fields, self.fields.lattice.world

@@ -3,7 +3,7 @@
 from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from solvers.polynomial import Polynomial
 from solvers.request import Request
 from solvers.solver import Solver
 from solvers.spaces import Operator
+
+AnySolver = TypeVar("AnySolver", bound=Solver)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _rehearse(job: Job) -> Footprint:
     assert isinstance(counter, Rehearsal)
     operator, A = counter.held, first_operator(stencil, job.request.solver)
     solver = job.request.solver.fitted(A)
-    binding = Binding(stencil, _abridged(solver, A))
+    binding = Binding(stencil, abridged(solver, A))
     binding.inverses(job.system)
     prepared, setup_peak = counter.held, counter.peak
     counter.peak = prepared
@@ -85,9 +87,9 @@ def _rehearse(job: Job) -> Footprint:
     return Footprint(operator, prepared, setup_peak, counter.peak - prepared, solver)
 
 
-def _abridged(solver: Solver, A: Operator) -> Solver:
+def abridged(solver: AnySolver, A: Operator) -> AnySolver:
     """A solver that takes the same memory in a few steps, since nothing converges in a rehearsal."""
-    changes: dict[str, Any] = {name: _abridged(inner, A) for name, inner in solver.nested.items()}
+    changes: dict[str, Any] = {name: abridged(inner, A) for name, inner in solver.nested.items()}
     if isinstance(solver, Krylov):
         changes["restart"] = solver.restart or 3
     elif isinstance(solver, Polynomial):

@@ -81,9 +81,7 @@ class Preparation:
             self._backend.synchronise()
             self.solver_seconds = time.perf_counter() - start
         kept, shifts = stencil.space.workspace, len(request.shifts or ())
-        has_fields = (
-            is_plain_cg and kept is not None and (kept.batch.sources, kept.shifts) == (sources, shifts)
-        )
+        has_fields = is_plain_cg and kept is not None and kept.latest_shape == (sources, shifts)
         del kept
         self.batch_size = (
             sources if has_fields or self._is_ample(sources + shifts) else self._batch_size(sources)

@@ -48,6 +48,8 @@ class Solver:
     relative: bool
     history: int = 0
     """The number of earlier solutions from which it builds its starting guess."""
+    multigrid_shifts: bool = True
+    """Whether an HMC may give the small shifts of its solves to multigrid."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,13 @@ _FOR_EVERY_PHASE = (
     "ReliableDelta",
     "AcceptancePrecision",
 )
-SOLVER_KEYS = (*_FOR_EVERY_PHASE, "ForcePrecision", "CSGHistory", *(f"HB_{key}" for key in _FOR_EVERY_PHASE))
+SOLVER_KEYS = (
+    *_FOR_EVERY_PHASE,
+    "ForcePrecision",
+    "CSGHistory",
+    "MultigridShifts",
+    *(f"HB_{key}" for key in _FOR_EVERY_PHASE),
+)
 
 _PRECISIONS = {"double": "double", "single": "double-single", "half": "double-half"}
 _PRECISIONS |= {synonym: _PRECISIONS[name] for synonym, name in PRECISION_SYNONYMS.items()}

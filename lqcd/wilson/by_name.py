@@ -15,10 +15,7 @@ FULL_KINDS = ("full", "full_dagger")
 
 
 def apply_by_name(S: Schur, kind: str, spinors: Array) -> Array:
-    """`kind` is full, schur, with_even_sites or normal; all but the last may end in _dagger.
-
-    `with_even_sites` keeps the odd sites of v and puts B_ee^-1 H_eo v on the even ones, as forces need.
-    """
+    """`kind` is full, schur or normal, and the first two may end in _dagger."""
     space = S.space
     with space.lock:
         even = space.load(spinors, EVEN) if kind in FULL_KINDS else None
@@ -40,8 +37,6 @@ def _applied(S: Schur, kind: str, odd: Vector, even: Any) -> tuple[Vector, ...]:
         parts = S.full(even, odd)[::-1]
     elif kind == "full_dagger":
         parts = tuple(map(gamma_5, side.full(gamma_5(even), gamma_5(odd))))[::-1]
-    elif kind.startswith("with_even_sites"):
-        parts = odd, side.even_part(odd)
     else:
         parts = ((Normal(S) if kind == "normal" else side.q) @ odd,)
     return tuple(part.at("double") for part in parts)

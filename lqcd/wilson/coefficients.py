@@ -42,15 +42,12 @@ class Coefficients:
     def __init__(self, domain: Domain, gauge: GaugeField, couplings: Couplings) -> None:
         self.domain, self._couplings = domain, couplings
         self.link_count = domain.padded + max(domain.face_sites)
+        self._clover: dict[tuple[str, int], Array] = {}
+        self._link_reals: dict[str, int] = {}
+        self._links: dict[str, Links] = {}
+        self.refill_links_and_clover(gauge)
         self.field = (gauge.identity, *couplings.field_couplings().values())
         """Equal for operators that differ only in their masses."""
-        source = {"gauge": domain.extended_links(gauge), "margins": domain.lattice.margins(1)}
-        self._clover: dict[tuple[str, int], Array] = {}
-        if couplings.csw:
-            self._build_clover(source)
-        self._link_reals = self._choose_link_reals(source)
-        self._links = {"double": self._pack_links(source)}
-        del source  # the largest array of all, so let the inverse have its memory
         self.log_det_even = 0.0
         """log det (A^2 - T^2) over all even sites: the even block of two flavours, degenerate or not."""
         self._inverses = {"double": self._invert()}
@@ -66,18 +63,10 @@ class Coefficients:
 
     def links(self, storage: str) -> Links:
         if storage not in self._links:
-            exact, reals = self._links["double"], self._link_reals[storage]
+            reals = self._link_reals[storage]
             buffer = self.domain.backend.allocate(8 * self.link_count * link_bytes(storage, reals))
-            constants: dict[str, int | str] = {
-                "Store": STORAGE_TYPES[storage],
-                "LINK_REALS": reals,
-                "FROM_REALS": exact.reals,
-            }
-            arguments = {"from": exact.buffer, "to": buffer}
-            self.domain.backend.site_kernel(
-                "round_links", arguments, self.link_count, constants=constants, groups=8
-            )()
             self._links[storage] = Links(buffer, reals)
+            self._round_links(storage)
         return self._links[storage]
 
     def clover(self, storage: str, parity: int) -> Array:
@@ -91,9 +80,7 @@ class Coefficients:
     def inverse(self, storage: str) -> SiteInverse:
         if storage not in self._inverses:
             exact = self._inverses["double"]
-            form = exact.form
-            if form == InverseForm.BOTH:
-                form = twisted_form(storage, *self._errors, self.domain.backend.compresses_links)
+            form = self._inverse_form(storage)
             self._inverses[storage] = SiteInverse(
                 form,
                 self._rounded(exact.first, storage, INVERSE_NUMBERS),
@@ -108,54 +95,97 @@ class Coefficients:
         if exact.form != InverseForm.BOTH:
             return self.inverse(storage)
         if (storage, dagger) not in self._whole_inverses:
-            arguments = {
-                "first": exact.first,
-                "second": exact.second,
-                "twist": -self._couplings.twist if dagger else self._couplings.twist,
-                "to": self._matrices(storage, WHOLE_NUMBERS),
-            }
-            self.domain.backend.site_kernel(
-                "join_inverse", arguments, self.domain.sites, constants={"Store": STORAGE_TYPES[storage]}
-            )()
-            self._whole_inverses[storage, dagger] = SiteInverse(InverseForm.WHOLE, arguments["to"])
+            joined = SiteInverse(InverseForm.WHOLE, self._matrices(storage, WHOLE_NUMBERS))
+            self._whole_inverses[storage, dagger] = joined
+            self._join_inverse(storage, dagger)
         return self._whole_inverses[storage, dagger]
 
-    def renew(self, gauge: GaugeField) -> bool:
-        """Refill the buffers from another field, for the HMC. Returns whether earlier launches stay valid."""
-        fresh = Coefficients(self.domain, gauge, self._couplings)
-        links = [(old, fresh.links(storage)) for storage, old in self._links.items()]
-        inverses = [(old, fresh.inverse(storage)) for storage, old in self._inverses.items()]
-        inverses += [(old, fresh.whole_inverse(*key)) for key, old in self._whole_inverses.items()]
-        same_layout = all(old.reals == new.reals for old, new in links) and all(
-            old.form == new.form for old, new in inverses
-        )
-        if same_layout:
-            buffers = [(old, fresh.clover(*key)) for key, old in self._clover.items()]
-            buffers += [(old.buffer, new.buffer) for old, new in links]
-            for old, new in inverses:
-                buffers += [(old.first, new.first), (old.second, new.second)]
-            for kept, made in buffers:
-                if kept is not None:
-                    self.domain.backend.copy(kept, made)
-            fresh._links, fresh._clover, fresh._inverses = self._links, self._clover, self._inverses
-            fresh._whole_inverses = self._whole_inverses
-        vars(self).update(vars(fresh))
-        return same_layout
+    def refill_links_and_clover(self, gauge: GaugeField) -> bool:
+        """Put another field into the same buffers, for the HMC. Each mass then needs `refill_inverse`.
+
+        Returns whether earlier launches stay valid. They do not if the field needs another storage format.
+        """
+        source = {"gauge": self.domain.extended_links(gauge), "margins": self.domain.lattice.margins(1)}
+        if self._couplings.csw:
+            self._build_clover(source)
+        for (storage, parity), rounded in self._clover.items():
+            if storage != "double":
+                self._round(self._clover.get(("double", parity)), rounded, storage, CLOVER_NUMBERS)
+        reals = self._choose_link_reals(source)
+        if not (is_same_format := reals == self._link_reals):
+            self._link_reals.update(reals)
+            self._links.clear()
+        self._pack_links(source)
+        for storage in self._links:
+            if storage != "double":
+                self._round_links(storage)
+        return is_same_format
+
+    def refill_inverse(self, gauge: GaugeField) -> bool:
+        """Invert the clover term, which is now that of this field. The result means the same as above."""
+        self.field = (gauge.identity, *self.field[1:])
+        forms = [self._inverse_form(storage) for storage in STORAGE_TYPES]
+        exact = self._invert(self._inverses["double"])
+        if forms != [self._inverse_form(storage) for storage in STORAGE_TYPES]:
+            self._inverses, self._whole_inverses = {"double": exact}, {}
+            return False
+        for storage, rounded in self._inverses.items():
+            if storage != "double":
+                self._round(exact.first, rounded.first, storage, INVERSE_NUMBERS)
+                self._round(exact.second, rounded.second, storage, INVERSE_NUMBERS)
+        for key in self._whole_inverses:
+            self._join_inverse(*key)
+        return True
+
+    def _inverse_form(self, storage: str) -> InverseForm:
+        if (form := self._inverses["double"].form) != InverseForm.BOTH:
+            return form
+        return twisted_form(storage, *self._errors, self.domain.backend.compresses_links)
+
+    def _round_links(self, storage: str) -> None:
+        exact, rounded = self._links["double"], self._links[storage]
+        constants: dict[str, int | str] = {
+            "Store": STORAGE_TYPES[storage],
+            "LINK_REALS": rounded.reals,
+            "FROM_REALS": exact.reals,
+        }
+        arguments = {"from": exact.buffer, "to": rounded.buffer}
+        self.domain.backend.site_kernel(
+            "round_links", arguments, self.link_count, constants=constants, groups=8
+        )()
+
+    def _join_inverse(self, storage: str, dagger: bool) -> None:
+        exact = self._inverses["double"]
+        arguments = {
+            "first": exact.first,
+            "second": exact.second,
+            "twist": -self._couplings.twist if dagger else self._couplings.twist,
+            "to": self._whole_inverses[storage, dagger].first,
+        }
+        self.domain.backend.site_kernel(
+            "join_inverse", arguments, self.domain.sites, constants={"Store": STORAGE_TYPES[storage]}
+        )()
 
     def _matrices(self, storage: str, numbers: int) -> Array:
         return self.domain.backend.allocate(self.domain.padded * site_bytes(storage, numbers))
 
     def _rounded(self, exact: Array, storage: str, numbers: int) -> Array:
-        if exact is None:
-            return None
-        arguments = {"from": exact, "to": self._matrices(storage, numbers)}
-        constants: dict[str, int | str] = {"Store": STORAGE_TYPES[storage], "NUMBERS": numbers}
-        self.domain.backend.site_kernel("round_matrices", arguments, self.domain.sites, constants=constants)()
-        return arguments["to"]
+        rounded = None if exact is None else self._matrices(storage, numbers)
+        self._round(exact, rounded, storage, numbers)
+        return rounded
+
+    def _round(self, exact: Array, rounded: Array, storage: str, numbers: int) -> None:
+        if rounded is not None:
+            constants: dict[str, int | str] = {"Store": STORAGE_TYPES[storage], "NUMBERS": numbers}
+            self.domain.backend.site_kernel(
+                "round_matrices", {"from": exact, "to": rounded}, self.domain.sites, constants=constants
+            )()
 
     def _build_clover(self, source: dict[str, Array]) -> None:
         for parity in (EVEN, ODD):
-            clover = self._clover["double", parity] = self._matrices("double", CLOVER_NUMBERS)
+            if ("double", parity) not in self._clover:
+                self._clover["double", parity] = self._matrices("double", CLOVER_NUMBERS)
+            clover = self._clover["double", parity]
             own = {"clover": clover, "kappa_csw": self._couplings.kappa * self._couplings.csw}
             self.domain.backend.site_kernel(
                 "build_clover", source | self.domain.geometry[parity] | own, self.domain.sites
@@ -190,15 +220,16 @@ class Coefficients:
         counts = domain.lattice.world.sum(defects)
         return {storage: 18 if count else 12 for storage, count in zip(_ROW_TOLERANCE, counts, strict=True)}
 
-    def _pack_links(self, source: dict[str, Array]) -> Links:
+    def _pack_links(self, source: dict[str, Array]) -> None:
         reals, backend = self._link_reals["double"], self.domain.backend
-        links = Links(backend.allocate(8 * self.link_count * link_bytes("double", reals)), reals)
+        if "double" not in self._links:
+            size = 8 * self.link_count * link_bytes("double", reals)
+            self._links["double"] = Links(backend.allocate(size), reals)
         for parity in (EVEN, ODD):
-            arguments = self._link_arguments(source, parity, links)
+            arguments = self._link_arguments(source, parity, self._links["double"])
             backend.site_kernel("pack_links", arguments, self.domain.sites, constants={"LINK_REALS": reals})()
-        return links
 
-    def _invert(self) -> SiteInverse:
+    def _invert(self, reused: SiteInverse | None = None) -> SiteInverse:
         domain, couplings, root = self.domain, self._couplings, self._couplings.twist_root
         twist = math.hypot(couplings.twist, couplings.epsilon)
         if not couplings.csw:
@@ -209,7 +240,10 @@ class Coefficients:
                 )
             self.log_det_even = 6 * domain.lattice.volume * math.log(abs(determinant))
             return SiteInverse(InverseForm.SCALAR, scale=1 / determinant)
-        first, second = (self._matrices("double", INVERSE_NUMBERS) for _ in range(2))
+        first, second = (
+            self._matrices("double", INVERSE_NUMBERS) if buffer is None else buffer
+            for buffer in ((reused.first, reused.second) if reused else (None, None))
+        )
         arguments = {
             "clover": self._clover["double", EVEN],
             "first": first,

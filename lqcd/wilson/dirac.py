@@ -234,6 +234,15 @@ class Doublet(WilsonOperator):
     epsbar = property(lambda self: self.two_kappa_epsbar / (2 * self.kappa))
 
 
+def operator_on(coefficients: Coefficients, couplings: Couplings) -> WilsonOperator:
+    """The operator of either kind on coefficients that exist already, and are for its masses."""
+    operator: WilsonOperator = object.__new__(Doublet if couplings.flavours > 1 else Dirac)
+    operator.lattice, operator.setup_seconds = coefficients.domain.lattice, 0.0
+    if isinstance(operator, Doublet):
+        operator.stilde_max = couplings.scale**-2
+    return operator._adopt(coefficients, couplings)
+
+
 def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:
     spinors = as_spinors(spinor, operator.shape, may_stack=True)
     return apply_by_name(operator.schur.at(storage), kind, spinors).reshape(np.shape(spinor))

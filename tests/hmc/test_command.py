@@ -193,9 +193,9 @@ def test_the_estimated_acceptance_is_that_of_the_accept_step(width):
 
 
 def test_a_solvers_note_is_logged_and_shown_once_for_each_trajectory(tmp_path, monkeypatch, capsys):
-    attempt = inverter.attempt
+    attempt = inverter.solve_packed
     monkeypatch.setattr(
-        inverter, "attempt", lambda *a, **k: replace(attempt(*a, **k), notes=("it was hard",))
+        inverter, "solve_packed", lambda *a, **k: replace(attempt(*a, **k), notes=("it was hard",))
     )
     words = [
         write(tmp_path, text(["det"])),

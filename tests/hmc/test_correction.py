@@ -19,16 +19,17 @@ def change_of_action(name, backend, precision, **keys):
     start = rough_gauge(fields)
     end = fields.gauge(fields.drifted(start.links, fields.momenta(Stream(2, 0, 1)), 0.2))
     found = -monomial.heatbath(start, STREAM) + monomial.action(end)
+    shape = monomial.fermion.operator(end).shape
 
     def power_of_s(gauge, exponent):
         reference = reference_of(monomial.rational.quarks, fields.backend.to_host(gauge.links))
-        q = dense_q(reference, monomial.phi.shape)
+        q = dense_q(reference, shape)
         y, vectors = np.linalg.eigh(q @ q.conj().T)
         s = np.sqrt(y) * monomial.approximation.norm * np.array([monomial.factors(value) for value in y])
-        return (vectors * s**exponent) @ vectors.conj().T, odd_entries(reference, monomial.phi.shape)
+        return (vectors * s**exponent) @ vectors.conj().T, odd_entries(reference, shape)
 
     (root, odd), (inverse, _) = power_of_s(start, 1 / 2), power_of_s(end, -1)
-    noise = fields.backend.to_host(fields.odd_noise(monomial.phi.shape, STREAM))[odd]
+    noise = fields.backend.to_host(fields.odd_noise(shape, STREAM))[odd]
     phi, size2 = root @ noise, np.vdot(noise, noise).real
     exact = np.vdot(phi, inverse @ phi).real - size2
     return abs(found - exact) / (monomial.approximation.gain * precision**0.5 * size2), solves
@@ -76,8 +77,9 @@ def test_a_single_low_mode_is_noticed_where_the_first_moment_hides_it(backend):
     for roughness, is_inside in ((0.15, True), (0.01, False)):
         gauge = fields.gauge(fields.drifted(fields.unit_links(), fields.momenta(STREAM), roughness))
         assert (monomial.fermion.spectral_range(gauge, 0)[0] > 0.002) == is_inside
-        monomial.phi = fields.odd_noise(monomial.fermion.operator(gauge).shape, STREAM)
-        solves, size2 = dynamics.inverter.begin_trajectory(), fields.dot(monomial.phi, monomial.phi)
+        noise = fields.odd_noise(monomial.fermion.operator(gauge).shape, STREAM)
+        monomial.phi = monomial.fermion.packed(gauge, noise)
+        solves, size2 = dynamics.inverter.begin_trajectory(), fields.dot(noise, noise)
         assert abs(monomial.action(gauge) / size2 - 1) < delta / 2
         assert (len(solves) == 1) == is_inside
 

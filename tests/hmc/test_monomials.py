@@ -1,12 +1,16 @@
 """Actions against dense matrices from the NumPy reference, and forces against their actions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hmc.dense import dense_q, odd_entries, reference_of
-from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, text
+from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, settings_of, text
 
-from lqcd.gauge.links import Stream
+from lqcd.device import choose_backend
+from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.hmc.actions.kick import Kick
+from lqcd.hmc.dynamics import Dynamics
 
 FERMIONS = [name for name, (kind, _) in MONOMIALS.items() if kind != "GAUGE"]
 WITH_FORCE = [name for name, (kind, _) in MONOMIALS.items() if not kind.endswith("COR")]
@@ -43,10 +47,27 @@ def test_the_force_is_the_gradient_of_the_action(backend, name):
     assert abs(fields.dot(gradient, direction) - slope) < 1e-8 * fields.norm(gradient)
 
 
+@pytest.mark.parametrize("name", ["light", "cloverrat"])
+def test_a_force_is_the_same_through_halos(backend, name):
+    settings, forces = settings_of(text([name], (4, 2, 6, 4), TWISTED)), []
+    for looped in ((), (0, 1, 2, 3)):
+        fields = GaugeAlgebra(replace(settings.lattice, looped=looped), choose_backend(backend))
+        (monomial,), gauge = Dynamics(settings, fields).monomials, rough_gauge(fields)
+        space = monomial.fermion.operator(gauge).space
+        kick = Kick(fields, gauge, force := fields.zero_momenta())
+        kick.bilinear(1.0, monomial.fermion, space.noise(1), space.noise(2))
+        kick.finish()
+        forces.append(fields.backend.to_host(force))
+    assert abs(forces[0]).max() > 1
+    np.testing.assert_allclose(*forces, rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize("name", FERMIONS)
 def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
     dynamics, monomial, gauge, from_noise = prepared(name, backend, (2, 2, 2, 2))
-    links, phi = map(dynamics.fields.backend.to_host, (gauge.links, monomial.phi))
+    links, phi = map(
+        dynamics.fields.backend.to_host, (gauge.links, monomial.fermion.unpacked(gauge, monomial.phi))
+    )
     action, kind = monomial.settings.action, MONOMIALS[name][0]
     reference = reference_of(action.quarks, links)
     q, shape, phi = dense_q(reference, phi.shape), phi.shape, phi[odd_entries(reference, phi.shape)]
@@ -77,7 +98,10 @@ def test_one_flavour_is_approximated_on_the_range_of_q_squared():
 def test_the_spectrum_is_found_from_within(backend, name, scale):
     dynamics, monomial, gauge, _ = prepared(name, backend, (2, 2, 2, 2))
     reference = reference_of(monomial.rational.quarks, dynamics.fields.backend.to_host(gauge.links))
-    most, *_, least = scale * np.linalg.svd(dense_q(reference, monomial.phi.shape), compute_uv=False) ** 2
+    most, *_, least = (
+        scale
+        * np.linalg.svd(dense_q(reference, monomial.fermion.operator(gauge).shape), compute_uv=False) ** 2
+    )
     found_least, found_most = monomial.fermion.spectral_range(gauge, seed=0)
     assert least - 1e-12 <= found_least <= 1.02 * least
     assert 0.98 * most <= found_most <= most + 1e-12

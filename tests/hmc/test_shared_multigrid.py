@@ -17,10 +17,10 @@ from hmc.inputs import (
     write,
 )
 
-import lqcd
 from lqcd.hmc.actions import inverter
 from lqcd.hmc.actions import shared_multigrid as multigrid
 from lqcd.multigrid.solver import Multigrid
+from lqcd.tmlqcd.settings import Solver
 from lqcd.track import compare
 from lqcd.track.present.report import write_report
 
@@ -42,13 +42,14 @@ def trajectory(content, backend, reverse=False):
 @pytest.fixture
 def set_ups(monkeypatch):
     """The rho of each operator on which a hierarchy is set up."""
-    found = []
+    found, set_up = [], multigrid.set_up
 
-    def noting(operator, *arguments, **options):
-        found.append(operator.couplings.rho)
-        return lqcd.prepare(operator, *arguments, **options)
+    def noting(fermion, gauge, options):
+        if not fermion.operator(gauge).space.backend.rehearsal:
+            found.append(fermion.couplings.rho)
+        return set_up(fermion, gauge, options)
 
-    monkeypatch.setattr(multigrid, "prepare", noting)
+    monkeypatch.setattr(multigrid, "set_up", noting)
     return found
 
 
@@ -91,13 +92,13 @@ def test_multigrid_reverses_as_well_as_cg_solves(backend):
 
 def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
     refreshed, shared = [], multigrid.SharedMultigrid()
-    monkeypatch.setattr(multigrid, "prepare", lambda operator, options, seed: options)
+    monkeypatch.setattr(multigrid, "set_up", lambda fermion, gauge, options: options)
     monkeypatch.setattr(Multigrid, "refresh", lambda *_: refreshed.append(len(counts)))
     dynamics, counts = dynamics_of(text(["heavy"])), []
-    shared.users.append(dynamics.monomials[0].fermion)
+    shared.add_user(dynamics.monomials[0].fermion, [Solver(Multigrid(), 1e-16, True)])
     gauge = rough_gauge(dynamics.fields)
     for force in [*[20, 21] * 20, 26, 31, 36, *[30] * 20]:
-        shared.solver_for(Multigrid(), gauge)
+        shared.solver_for(gauge)
         shared.count_solve("force", force, 1e-8)
         shared.count_solve(
             "acc", 40, 1e-12
@@ -107,15 +108,34 @@ def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
     assert (refreshed, shared.refreshes) == ([43], 1)
 
 
-def test_a_failed_solve_is_tried_again_after_a_new_set_up(backend, set_ups, monkeypatch):
-    calls, attempt = [], inverter.attempt
+@pytest.mark.parametrize(
+    ("light", "doublet", "takes_multigrid"),
+    [
+        ({"Solver": "mg"}, {}, True),
+        ({"Solver": "mg"}, {"MultigridShifts": "no"}, False),
+        ({"Solver": "mg"}, {"kappa": 0.12}, False),
+        ({"Solver": "cg"}, {}, False),
+    ],
+)
+def test_rational_monomials_take_a_set_up_that_is_there_anyway(monkeypatch, light, doublet, takes_multigrid):
+    monkeypatch.setattr(multigrid, "MULTIGRID_TAKES_SHIFTS", True)
+    doublet = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MaxSolverIterations": 77} | doublet
+    dynamics = dynamics_of(text(["doublet", "light"], (4, 4, 4, 4), light=light, doublet=doublet))
+    monomial = dynamics.monomials[0]
+    chosen = dynamics.inverter.multigrid.options_for(monomial.fermion, monomial.settings.solvers["acc"], True)
+    assert chosen == (Multigrid(maxiter=77) if takes_multigrid else None)
+    assert ("doublet.multigridshifts" in dynamics.settings.tuning) == ("MultigridShifts" in doublet)
 
-    def starving_the_third(operator, source, solver, **options):
+
+def test_a_failed_solve_is_tried_again_after_a_new_set_up(backend, set_ups, monkeypatch):
+    calls, attempt = [], inverter.Inverter._attempt
+
+    def starving_the_third(self, problem, solver):
         calls.append(solver)
-        return attempt(operator, source, solver=replace(solver, maxiter=1) if len(calls) == 3 else solver)
+        return attempt(self, problem, replace(solver, maxiter=1) if len(calls) == 3 else solver)
 
     whole = trajectory(ladder(), backend)
-    monkeypatch.setattr(inverter, "attempt", starving_the_third)
+    monkeypatch.setattr(inverter.Inverter, "_attempt", starving_the_third)
     done = trajectory(ladder(), backend)
     assert len(set_ups) == 3
     assert calls[2]._hierarchy is not calls[3]._hierarchy is calls[-1]._hierarchy

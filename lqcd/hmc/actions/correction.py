@@ -12,22 +12,24 @@ change dH by no more. All later solves act on smaller terms, and are looser by a
 """
 
 import math
+from typing import Any
 
 from scipy.special import binom
 
-from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
+from lqcd.hmc.actions.fermion import combined, dot
 from lqcd.hmc.actions.inverter import RunFailed
 from lqcd.hmc.actions.kick import Kick
-from lqcd.hmc.actions.rational import ZolotarevMonomial, combined
+from lqcd.hmc.actions.rational import ZolotarevMonomial
 from lqcd.hmc.settings import ACCEPTANCE, HEATBATH
+from solvers.spaces import Vector
 
 _MOST_POWERS = 50
 _LOOSEST = 0.01  # with a looser solve, its error could be taken for a series that diverges
 
 
 class CorrectionMonomial(ZolotarevMonomial):
-    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
+    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Vector) -> Vector:
         """The last term that matters to dH is not added to phi. Only its effect on the action is counted.
 
         Leaving the term c Z^k eta out of phi lowers the action by 2 c eta^dagger Z^k eta. To leading order it
@@ -35,7 +37,7 @@ class CorrectionMonomial(ZolotarevMonomial):
         for k = 1 it takes one solve instead of two, and for any other k none.
         """
         powers = _Powers(self, HEATBATH, gauge, noise)
-        phi, first_power, moment = noise.copy(), None, powers.odd_moment(1.0)
+        phi, first_power, moment = noise, None, powers.odd_moment(1.0)
         for order in range(1, _MOST_POWERS + 1):
             coefficient, size = float(binom(1 / 4, order)), math.sqrt(powers.relative_size2)
             if 4 * abs(coefficient) * powers.z_bound**2 * size <= powers.allowance:
@@ -44,9 +46,9 @@ class CorrectionMonomial(ZolotarevMonomial):
             if order > 1:
                 powers.odd_moment(1 / size)
             powers.even_moment(1 / size)
-            phi += coefficient * powers.vector
+            phi = combined([coefficient], [powers.vector], phi)
             first_power = powers.vector if first_power is None else first_power
-            moment = self.parts.fields.dot(first_power, powers.vector)
+            moment = dot(first_power, powers.vector)
         raise powers.divergence()
 
     def pseudofermion_action(self, gauge: GaugeField) -> float:
@@ -74,22 +76,17 @@ class _Powers:
     The argument `slack` of each is the factor by which its solve may be looser than the monomial's.
     """
 
-    def __init__(self, monomial: CorrectionMonomial, phase: str, gauge: GaugeField, v: Array) -> None:
-        self._monomial, self._phase, self._gauge, self._dot = (
-            monomial,
-            phase,
-            gauge,
-            monomial.parts.fields.dot,
-        )
+    def __init__(self, monomial: CorrectionMonomial, phase: str, gauge: GaugeField, v: Vector) -> None:
+        self._monomial, self._phase, self._gauge = monomial, phase, gauge
         self._tol = monomial.parts.inverter.tolerance(monomial.settings, phase, v)
         self._gain = monomial.approximation.gain
         self.allowance = self._gain * self._tol
         """The error that each step may add to the action, relative to |v|^2."""
         self.z_bound = (1 + monomial.approximation.error) ** 2 - 1
         """The bound on |Z|. It is delta, or 1 once there is any sign of an eigenvalue outside the range."""
-        self.vector, self.first_size2 = v, self._dot(v, v)
+        self.vector, self.first_size2 = v, dot(v, v)
         self._size2 = self.first_size2
-        self._halfway: Array = None  # S times `vector`
+        self._halfway: Any = None  # S times `vector`
         self._error = 0.0  # the most that the solves have added to it, relative to the size of `vector`
 
     @property
@@ -101,7 +98,7 @@ class _Powers:
         """v^dagger Z^(2 j + 1) v, which is |S Z^j v|^2 - |Z^j v|^2."""
         self._error, is_first = 0.0, self._halfway is None
         self._halfway, solutions = self._apply_s(self.vector, slack)
-        moment = self._dot(self._halfway, self._halfway) - self._size2
+        moment = dot(self._halfway, self._halfway) - self._size2
         is_too_large = abs(moment) > (self.z_bound + 2 * self._error) * self._size2
         if is_too_large or (is_first and self._has_low_mode(solutions)):
             self.z_bound = 1.0
@@ -110,7 +107,7 @@ class _Powers:
     def even_moment(self, slack: float) -> float:
         """Step from j to j + 1, and return v^dagger Z^(2 j + 2) v, which is |Z^(j + 1) v|^2."""
         self.vector = self._apply_s(self._halfway, slack)[0] - self.vector
-        before, self._size2 = self._size2, self._dot(self.vector, self.vector)
+        before, self._size2 = self._size2, dot(self.vector, self.vector)
         if self._size2 > before:
             raise self.divergence()
         if self._size2 > (self.z_bound + self._error) ** 2 * before:
@@ -124,15 +121,15 @@ class _Powers:
             "widen the range from StildeMin to StildeMax, or raise DegreeOfRational",
         )
 
-    def _apply_s(self, v: Array, slack: float) -> tuple[Array, Array]:
+    def _apply_s(self, v: Vector, slack: float) -> tuple[Vector, list[Vector]]:
         """S v, and the solutions (y + mu_k^2)^-1 v that it is made of."""
         monomial, tol = self._monomial, max(self._tol, min(self._tol * slack, _LOOSEST))
         solutions = monomial.solve(self._phase, self._gauge, v, (monomial.factors.mu**2).tolist(), tol)
         self._error += self._gain * tol
-        product = monomial.approximation.norm * (v + combined(monomial.factors.residues(), solutions))
+        product = monomial.approximation.norm * combined(monomial.factors.residues(), solutions, v)
         return monomial.apply_hermitian_root(self._gauge, product), solutions
 
-    def _has_low_mode(self, solutions: Array) -> bool:
+    def _has_low_mode(self, solutions: list[Vector]) -> bool:
         """Whether y has an eigenvalue below the range, as far as these solutions show it.
 
         One such mode among millions is lost in a moment. But the solutions combine to g(y) v, with the
@@ -143,4 +140,4 @@ class _Powers:
         filtered = combined(monomial.factors.low_pass_residues(), solutions)
         image = monomial.apply_hermitian_root(self._gauge, filtered)
         least = monomial.rational.stilde_min / (monomial.rational.quarks.stilde_max or 1.0)
-        return self._dot(image, image) < least * self._dot(filtered, filtered)
+        return dot(image, image) < least * dot(filtered, filtered)

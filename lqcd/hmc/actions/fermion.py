@@ -1,69 +1,53 @@
-"""Dirac operators that follow the gauge field along a trajectory."""
+"""The quarks of one monomial, and what a monomial does with their vectors on the odd sites."""
 
-import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
-from lqcd.device.backend import Array
+from lqcd.fields.domain import ODD
 from lqcd.fields.gauge import GaugeField
-from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.clock import Clock
+from lqcd.hmc.actions.operators import SharedOperators, couplings_of
 from lqcd.tmlqcd.settings import Quarks
-from lqcd.wilson.dirac import Dirac, WilsonOperator, apply_chain
+from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Normal
-from solvers import lanczos
+from lqcd.wilson.user_arrays import as_spinors
+from solvers import algebra, lanczos
+from solvers.spaces import Vector
 
 _SPECTRUM_ACCURACY = 0.02
-
-
-class SharedClover:
-    """Operators that differ at most in rho, and so share their links and clover term.
-
-    A new gauge field goes into the same memory. Each member thus keeps its solver's fields and graphs,
-    which take longer to set up than a heavy solve takes to run.
-    """
-
-    def __init__(self, quarks: Quarks, fields: GaugeAlgebra, clock: Clock) -> None:
-        self._quarks, self._fields, self._clock = quarks, fields, clock
-        self._gauge: GaugeField | None = None
-        self._at_zero_rho: WilsonOperator | None = None
-        self._members: dict[Fermion, WilsonOperator] = {}
-
-    def operator(self, member: "Fermion", gauge: GaugeField) -> WilsonOperator:
-        if gauge is not self._gauge:
-            with self._clock.timing("operators"):
-                if self._at_zero_rho is None:
-                    self._at_zero_rho = self._quarks.operator(gauge, self._fields)
-                elif not self._at_zero_rho.coefficients.renew(
-                    gauge
-                ):  # the new field needs another storage format
-                    self._members.clear()
-            self._gauge = gauge
-        if member not in self._members:
-            base, rho = self._at_zero_rho, member.quarks.rho
-            assert base is not None
-            self._members[member] = base.with_rho(rho or 0.0) if isinstance(base, Dirac) else copy.copy(base)
-        return self._members[member]
 
 
 class Fermion:
     """The even-odd operator Q of one monomial, on whichever gauge field it is given."""
 
-    def __init__(self, quarks: Quarks, shared: SharedClover) -> None:
-        self.quarks, self.shared = quarks, shared
+    def __init__(self, quarks: Quarks, shared: SharedOperators) -> None:
+        self.quarks, self.couplings, self._shared = quarks, couplings_of(quarks), shared
 
     def operator(self, gauge: GaugeField) -> WilsonOperator:
         """It stays valid until any operator that shares its clover term is asked for on another field."""
-        return self.shared.operator(self, gauge)
+        return self._shared.operator(self.couplings, gauge)
 
-    def without_setup(self, gauge: GaugeField) -> WilsonOperator:
-        """The operator, after dropping whatever set-up an earlier solve has left on it."""
-        (operator := self.operator(gauge)).last_setup = None
-        return operator
+    def differs_only_in_rho(self, other: "Fermion") -> bool:
+        return replace(self.couplings, rho=other.couplings.rho) == other.couplings
 
-    def apply_q(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
-        return apply_chain(self.operator(gauge), "schur_dagger" if dagger else "schur", v)
+    def apply_q(self, gauge: GaugeField, v: Vector, dagger: bool = False) -> Vector:
+        q = self.operator(gauge).schur.q
+        return (q.negated_mu if dagger else q) @ v
 
-    def apply_q_q_dagger(self, gauge: GaugeField, v: Array) -> Array:
-        return apply_chain(self.operator(gauge), "normal", v)
+    def apply_q_q_dagger(self, gauge: GaugeField, v: Vector) -> Vector:
+        return self.apply_q(gauge, self.apply_q(gauge, v, dagger=True))
+
+    def packed(self, gauge: GaugeField, spinor: Any) -> Vector:
+        """The odd sites of an array with the operator's shape, as a vector on the device."""
+        operator = self.operator(gauge)
+        return operator.space.load(as_spinors(spinor, operator.shape), ODD)
+
+    def unpacked(self, gauge: GaugeField, v: Vector) -> Any:
+        """A vector as an array with the operator's shape, which is zero on the even sites."""
+        operator = self.operator(gauge)
+        spinor = operator.space.backend.xp.zeros(operator.shape, complex)
+        operator.space.save(v, as_spinors(spinor, operator.shape), ODD)
+        return spinor
 
     def spectral_range(self, gauge: GaugeField, seed: int) -> tuple[float, float]:
         """Estimate the extreme eigenvalues of Q Q^dagger, not divided by StildeMax, from within."""
@@ -72,5 +56,20 @@ class Fermion:
             least, most = lanczos.spectral_range(A, A.space.noise(seed), _SPECTRUM_ACCURACY)
         return least * scale, most * scale
 
-    def with_even_sites(self, gauge: GaugeField, v: Array, dagger: bool = False) -> Array:
-        return apply_chain(self.operator(gauge), "with_even_sites_dagger" if dagger else "with_even_sites", v)
+
+def dot(left: Vector, right: Vector) -> float:
+    """The real part of the scalar product of two vectors, summed over all ranks."""
+    return float(algebra.dot(left, right)[0])
+
+
+def combined(weights: Iterable[complex], vectors: Sequence[Vector], start: Vector | None = None) -> Vector:
+    """start + sum_k weight_k vector_k, by one kernel for any number of terms."""
+    return algebra.combination(list(weights), vectors, start)
+
+
+def with_flavours_exchanged(v: Any) -> Vector:
+    """tau_1 v for a vector of the doublet, which holds one flavour after the other."""
+    exchanged, half = v.space.empty(), v.buffer.size // 2
+    v.space.backend.copy(exchanged.buffer[:half], v.buffer[half:])
+    v.space.backend.copy(exchanged.buffer[half:], v.buffer[:half])
+    return exchanged

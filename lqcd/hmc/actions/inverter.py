@@ -1,6 +1,8 @@
 """The solves of an HMC: their tolerances, their entries in the log, and their failure."""
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,16 +11,21 @@ from typing import Any
 import solvers
 from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
-from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.actions.fermion import Fermion
+from lqcd.hmc.actions.fermion import Fermion, dot
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings
-from lqcd.multigrid.solver import Multigrid
 from lqcd.problems.describing import describe_history, describe_outcome
-from lqcd.solving.guessing import EarlierSolutions
-from lqcd.solving.solve import Solution, attempt
+from lqcd.solving.even_odd import Binding
+from lqcd.solving.packed import solve_packed
+from lqcd.solving.preparing import METHODS
+from lqcd.solving.solve import Solution
 from lqcd.tmlqcd.settings import Quarks, describe_failure, relative_tolerance
+from lqcd.wilson.dirac import WilsonOperator
+from lqcd.wilson.operators import Normal
+from solvers.projection import chronological_guess
+from solvers.request import Request
+from solvers.spaces import Vector
 
 SolveEntry = dict[str, Any]
 
@@ -46,15 +53,29 @@ class SolveFailed(RunFailed):
     options: solvers.Solver
 
 
+@dataclass(frozen=True)
+class _Problem:
+    """(Q Q^dagger + shift) x = source, for each shift or for none."""
+
+    fermion: Fermion
+    gauge: GaugeField
+    source: Vector
+    shifts: Sequence[float] | None
+    guess: Vector | None
+
+
 class Inverter:
-    def __init__(self, fields: GaugeAlgebra, clock: Clock) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.entries: list[SolveEntry] = []
         self.on_solve: Callable[[SolveEntry], None] = lambda entry: None
-        self._fields, self._clock = fields, clock
+        self._clock = clock
         self._counted_as: str | None = None
         self.multigrid = SharedMultigrid()
-        self._earlier: dict[str, EarlierSolutions] = {}
-        self._used: set[Fermion] = set()
+        self._earlier: dict[str, deque[Vector]] = {}
+        # The solvers of each operator are in a list, since a plug-in's options need not be hashable.
+        self._bindings: weakref.WeakKeyDictionary[WilsonOperator, list[tuple[solvers.Solver, Binding]]] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def begin_trajectory(self) -> list[SolveEntry]:
         """Start afresh, and return the list in which the trajectory's solves will be logged."""
@@ -65,7 +86,8 @@ class Inverter:
     def forget(self) -> None:
         """Drop the set-ups and the earlier solutions, so that what follows does not depend on them."""
         self.multigrid.forget()
-        self._earlier, self._used = {}, set()
+        self._earlier = {}
+        self._forget_bindings()
 
     @contextmanager
     def counting_as(self, phase: str) -> Iterator[None]:
@@ -76,10 +98,10 @@ class Inverter:
         finally:
             self._counted_as = None
 
-    def tolerance(self, monomial: MonomialSettings, phase: str, source: Array) -> float:
+    def tolerance(self, monomial: MonomialSettings, phase: str, source: Vector) -> float:
         """The monomial's bound on the residual, as a relative and unsquared tolerance for this source."""
         solver = monomial.solvers[phase]
-        norm = 1.0 if solver.relative else self._fields.norm(source)
+        norm = math.sqrt(dot(source, source))
         if not math.isfinite(norm):
             raise RunFailed(monomial.name, f"the source of its {phase} solve is not finite")
         return relative_tolerance(solver, norm)
@@ -90,23 +112,25 @@ class Inverter:
         phase: str,
         fermion: Fermion,
         gauge: GaugeField,
-        source: Array,
+        source: Vector,
         shifts: Sequence[float] | None = None,
         tol: float | None = None,
-    ) -> Array:
+    ) -> list[Vector]:
         """(Q Q^dagger + shift)^-1 source. A relative tolerance `tol` takes the place of the monomial's."""
-        options = replace(monomial.solvers[phase].options, tol=tol or self.tolerance(monomial, phase, source))
-        operator = fermion.operator(gauge) if fermion in self._used else fermion.without_setup(gauge)
-        self._used.add(fermion)
-        length = monomial.solvers[phase].history * (self._counted_as != MONITOR)
-        earlier = self._earlier.setdefault(monomial.name, EarlierSolutions(length)) if length else None
-        refreshes = self.multigrid.refreshes
+        solver, refreshes = monomial.solvers[phase], self.multigrid.refreshes
+        options = replace(solver.options, tol=tol or self.tolerance(monomial, phase, source))
+        operator, earlier = fermion.operator(gauge), deque[Vector](maxlen=0)
+        if solver.history and self._counted_as != MONITOR:
+            earlier = self._earlier.setdefault(monomial.name, deque(maxlen=solver.history))
         with self._clock.timing("solver set-up"):
-            guess = earlier and earlier.guess(operator, source)
-            if isinstance(options, Multigrid):
-                solution = self._by_multigrid(options, fermion, gauge, source, guess, phase + monomial.name)
+            guess = chronological_guess(Normal(operator.schur), source, earlier)
+            problem = _Problem(fermion, gauge, source, shifts, guess)
+            if multigrid := self.multigrid.options_for(fermion, solver, shifts is not None):
+                solution = self._by_multigrid(problem, options.tol, multigrid.maxiter, phase + monomial.name)
+                if not solution.converged and multigrid is not solver.options:
+                    solution = _in_turn(solution, self._attempt(problem, options))
             else:
-                solution = attempt(operator, source, solver=options, guess=guess, shifts=shifts)
+                solution = self._attempt(problem, options)
             self._clock.reassign(solution.seconds, SOLVER)
         entry: SolveEntry = {"monomial": monomial.name, "phase": self._counted_as or phase}
         entry |= _describe(solution, options.tol, shifts is not None)
@@ -117,26 +141,53 @@ class Inverter:
         if not solution.converged:
             key = "ForcePrecision" if phase == DERIVATIVE else "AcceptancePrecision"
             reason = f"its {phase} solve has {describe_failure(solution, options, key)}"
-            raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, source, shifts, options)
-        if earlier:
-            earlier.add(operator, solution.x)
+            spinor = fermion.unpacked(gauge, source)
+            raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, spinor, shifts, options)
+        earlier.appendleft(solution.x[0])
         return solution.x
 
-    def _by_multigrid(
-        self, options: Multigrid, fermion: Fermion, gauge: GaugeField, source: Array, guess: Array, kind: str
-    ) -> Solution:
+    def _by_multigrid(self, problem: _Problem, tol: float, maxiter: int, kind: str) -> Solution:
         """A solve that fails is tried once more after a new set-up."""
-        solver = self.multigrid.solver_for(options, gauge)
-        first = attempt(fermion.operator(gauge), source, solver=solver, guess=guess)
-        if first.converged:
-            if first.iterations:
-                rest = source if guess is None else source - fermion.apply_q_q_dagger(gauge, guess)
-                start = self._fields.norm(rest) / self._fields.norm(source)
-                self.multigrid.count_solve(kind, first.iterations, first.true_residual / start)
-            return first
-        solver = self.multigrid.solver_for(options, gauge, new_setup=True)
-        second = first.followed_by(attempt(fermion.operator(gauge), source, solver=solver, guess=guess))
-        return replace(second, seconds=first.seconds + second.seconds)
+
+        def attempt(new_setup: bool) -> Solution:
+            solver = self.multigrid.solver_for(problem.gauge, new_setup)
+            return self._attempt(problem, replace(solver, tol=tol, maxiter=maxiter))
+
+        first = attempt(new_setup=False)
+        if not first.converged:
+            first = replace(first, x=None)
+            self._forget_bindings()
+            return _in_turn(first, attempt(new_setup=True))
+        if first.iterations and problem.shifts is None:  # with shifts, the iterations are mostly CG's
+            source = rest = problem.source
+            if problem.guess is not None:
+                rest = source - problem.fermion.apply_q_q_dagger(problem.gauge, problem.guess)
+            start = math.sqrt(dot(rest, rest) / dot(source, source))
+            self.multigrid.count_solve(kind, first.iterations, first.true_residual / start)
+        return first
+
+    def _attempt(self, problem: _Problem, options: solvers.Solver) -> Solution:
+        operator = problem.fermion.operator(problem.gauge)
+        request = Request.checked(METHODS, options, problem.shifts, {})
+        unlimited = replace(options, tol=solvers.Solver.tol, maxiter=solvers.Solver.maxiter)
+        bindings = self._bindings.setdefault(operator, [])
+        if (binding := next((each for solver, each in bindings if solver == unlimited), None)) is None:
+            with operator.space.lock:
+                binding = Binding(operator.schur.stencil, unlimited)
+            bindings.append((unlimited, binding))
+        return solve_packed(operator, binding, request, problem.source, problem.guess)
+
+    def _forget_bindings(self) -> None:
+        """An operator's compiled code holds on to a solver's set-up, so that code goes too. CG has none."""
+        for operator, bindings in self._bindings.items():
+            if any(type(solver) is not solvers.CG for solver, _ in bindings):
+                operator.space.release()
+        self._bindings.clear()
+
+
+def _in_turn(failed: Solution, later: Solution) -> Solution:
+    both = failed.followed_by(later)
+    return replace(both, seconds=failed.seconds + later.seconds, work=failed.work + later.work)
 
 
 def _describe(solution: Solution, tol: float, shifted: bool) -> SolveEntry:
@@ -144,6 +195,7 @@ def _describe(solution: Solution, tol: float, shifted: bool) -> SolveEntry:
         "converged": solution.converged,
         "iterations": solution.iterations,
         "applications": list(solution.applications),
+        "work": solution.work,
         "true_residual": solution.true_residual,
         "tol": tol,
         "seconds": round(solution.seconds, 6),

@@ -1,12 +1,16 @@
 """Adding forces to the momenta. Each method takes one kind of term of the action, weighted with its step."""
 
+from typing import Any
+
 import numpy as np
 
 from lqcd.device.backend import Array
-from lqcd.fields.domain import EVEN
+from lqcd.device.kernels import site_bytes
+from lqcd.fields.domain import EVEN, ODD, Domain
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.hmc.actions.fermion import Fermion
+from solvers.spaces import Vector
 
 
 class Kick:
@@ -22,27 +26,33 @@ class Kick:
         """The sum over plaquettes of Re tr P and over rectangles of Re tr R, with these weights."""
         self._fields.kick_by_loops(self._momenta, self.gauge.links, plaquette_weight, rectangle_weight)
 
-    def bilinear(self, weight: float, fermion: Fermion, x: Array, y: Array) -> None:
+    def bilinear(self, weight: float, fermion: Fermion, x: Vector, y: Vector) -> None:
         """Re x^dagger Q y at fixed x and y. With their even sites filled in, dQ becomes gamma_5 dM."""
-        fields, couplings = self._fields, fermion.operator(self.gauge).couplings
+        operator, couplings = fermion.operator(self.gauge), fermion.couplings
+        S, domain = operator.schur, operator.coefficients.domain
         weight *= couplings.scale * couplings.kappa
-        hop = fields.geometry(1) | {
-            "links": self.gauge.links,
-            "momenta": self._momenta,
-            "weight": -weight,
-            **couplings.phases(fields.lattice.dims),
-        }
-        x, y = fermion.with_even_sites(self.gauge, x, dagger=True), fermion.with_even_sites(self.gauge, y)
-        for left, right in zip(*(v.reshape(-1, *v.shape[-6:]) for v in (x, y)), strict=True):
-            spinors = {"x": fields.extended(left, 1), "y": fields.extended(right, 1)}
-            self._launch("hop_force", hop | spinors, fields.sites, groups=4)()
-            if couplings.csw:
-                arguments = {"x": left, "y": right} | self._inserting(weight * couplings.csw)
-                self._launch("spinor_insertion", arguments, fields.sites)()
+        pairs: dict[int, tuple[Any, Any]] = {EVEN: (S.negated_mu.even_part(x), S.even_part(y)), ODD: (x, y)}
+        spinors = {parity: tuple(v.buffer for v in pair) for parity, pair in pairs.items()}
+        for parity in (EVEN, ODD):
+            here = domain.geometry[parity] | {"here": spinors[parity], "padded": domain.padded}
+            hop = {
+                **self._fields.geometry(0),
+                **couplings.phases(domain.lattice.dims),
+                "flavours": couplings.flavours,
+                "there": spinors[1 - parity],
+                "halos": _forward_halos(domain, 1 - parity, spinors[1 - parity], couplings.flavours),
+                "face_sites": domain.face_sites,
+                "links": self.gauge.links,
+                "momenta": self._momenta,
+                "weight": -weight,
+            }
+            self._launch("hop_force", here | hop, domain.sites, groups=4)()
+            for flavour in range(couplings.flavours if couplings.csw else 0):
+                insertion = self._inserting(weight * couplings.csw) | {"flavour": flavour}
+                self._launch("spinor_insertion", here | insertion, domain.sites)()
 
     def log_det_even(self, weight: float, fermion: Fermion) -> None:
-        couplings = fermion.operator(self.gauge).couplings
-        if couplings.csw:
+        if (couplings := fermion.couplings).csw:
             coefficients = fermion.operator(self.gauge).coefficients
             arguments = {
                 **coefficients.domain.geometry[EVEN],
@@ -67,3 +77,20 @@ class Kick:
         }
         self._launch("clover_force", arguments, fields.sites, groups=4)()
         self._insertions = None
+
+
+def _forward_halos(domain: Domain, parity: int, pair: tuple[Array, ...], flavours: int) -> tuple[Array, ...]:
+    """For each split direction, two spinors on the next rank's first layer, as columns of one field."""
+    halos: list[Array] = [None] * 4
+    for mu in domain.lattice.split_directions:
+        size = domain.face_sites[mu]
+        arguments = {
+            "from": pair,
+            "to": domain.backend.allocate(2 * flavours * size * site_bytes("double")),
+            "face": domain.lists[parity].faces[2 * mu],
+            "flavours": flavours,
+            "padded": domain.padded,
+        }
+        domain.backend.site_kernel("gather_face", arguments, size, groups=2 * flavours)()
+        halos[mu] = domain.pass_on(arguments["to"], mu, -1)
+    return tuple(halos)

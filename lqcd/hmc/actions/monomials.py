@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from typing import Any
 
-from lqcd.device.backend import Array
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra, Stream
-from lqcd.hmc.actions.fermion import Fermion, SharedClover
+from lqcd.hmc.actions.fermion import Fermion, dot
 from lqcd.hmc.actions.inverter import Inverter
 from lqcd.hmc.actions.kick import Kick
-from lqcd.hmc.clock import Clock
+from lqcd.hmc.actions.operators import SharedOperators
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, GaugeAction, MonomialSettings
-from lqcd.multigrid.solver import Multigrid
 from lqcd.tmlqcd.settings import Quarks
+from solvers.spaces import Vector
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,11 @@ class SharedParts:
     """What the monomials of one HMC have in common."""
 
     fields: GaugeAlgebra
-    clock: Clock
     inverter: Inverter
-    clovers: dict[Quarks, SharedClover] = field(default_factory=dict)
+    operators: SharedOperators
 
     def new_fermion(self, quarks: Quarks) -> Fermion:
-        key = replace(quarks, rho=None)
-        return Fermion(quarks, self.clovers.setdefault(key, SharedClover(key, self.fields, self.clock)))
+        return Fermion(quarks, self.operators)
 
 
 class Monomial(ABC):
@@ -69,16 +67,15 @@ class Pseudofermion(Monomial):
     ) -> None:
         super().__init__(settings, parts)
         self.fermion = parts.new_fermion(quarks)
-        if any(isinstance(solver.options, Multigrid) for solver in settings.solvers.values()):
-            parts.inverter.multigrid.users.append(self.fermion)
-        self.phi: Array = None
+        parts.inverter.multigrid.add_user(self.fermion, list(settings.solvers.values()))
+        self.phi: Any = None
         self.heatbath_excess = 0.0
         """The action of the latest phi less |noise|^2, for a monomial that draws it approximately."""
         # `log_det_even` is that of two flavours, and a constant without a clover term.
         self._log_weight = even_flavours / 2 if quarks.csw else 0.0
 
     @abstractmethod
-    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
+    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Vector) -> Vector:
         """The pseudofermion phi whose action is |noise|^2."""
 
     @abstractmethod
@@ -88,9 +85,10 @@ class Pseudofermion(Monomial):
     def pseudofermion_force(self, kick: Kick, step: float) -> None: ...
 
     def heatbath(self, gauge: GaugeField, stream: Stream) -> float:
-        noise = self.parts.fields.odd_noise(self.fermion.operator(gauge).shape, stream)
+        self.phi, shape = None, self.fermion.operator(gauge).shape
+        noise = self.fermion.packed(gauge, self.parts.fields.odd_noise(shape, stream))
         self.phi = self.pseudofermion_from_noise(gauge, noise)
-        return self.parts.fields.dot(noise, noise) + self.heatbath_excess - self._log_det(gauge)
+        return dot(noise, noise) + self.heatbath_excess - self._log_det(gauge)
 
     def action(self, gauge: GaugeField) -> float:
         return self.pseudofermion_action(gauge) - self._log_det(gauge)
@@ -107,10 +105,10 @@ class Pseudofermion(Monomial):
         self,
         phase: str,
         gauge: GaugeField,
-        b: Array,
+        b: Vector,
         shifts: Sequence[float] | None = None,
         tol: float | None = None,
-    ) -> Array:
+    ) -> list[Vector]:
         return self.parts.inverter.solve(self.settings, phase, self.fermion, gauge, b, shifts, tol)
 
 
@@ -120,14 +118,14 @@ class DeterminantMonomial(Pseudofermion):
     def __init__(self, settings: MonomialSettings, parts: SharedParts, action: Determinant) -> None:
         super().__init__(settings, parts, action.quarks, even_flavours=2)
 
-    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
+    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Vector) -> Vector:
         return self.fermion.apply_q(gauge, noise)
 
     def pseudofermion_action(self, gauge: GaugeField) -> float:
-        return self.parts.fields.dot(self.phi, self.solve(ACCEPTANCE, gauge, self.phi))
+        return dot(self.phi, self.solve(ACCEPTANCE, gauge, self.phi)[0])
 
     def pseudofermion_force(self, kick: Kick, step: float) -> None:
-        x = self.solve(DERIVATIVE, kick.gauge, self.phi)
+        (x,) = self.solve(DERIVATIVE, kick.gauge, self.phi)
         kick.bilinear(-2 * step, self.fermion, x, self.fermion.apply_q(kick.gauge, x, dagger=True))
 
 
@@ -139,19 +137,19 @@ class RatioMonomial(Pseudofermion):
         assert action.denominator is not None
         self._denominator: Fermion = parts.new_fermion(action.denominator)
 
-    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Array) -> Array:
+    def pseudofermion_from_noise(self, gauge: GaugeField, noise: Vector) -> Vector:
         source = self.fermion.apply_q(gauge, noise)
-        x = self.parts.inverter.solve(self.settings, HEATBATH, self._denominator, gauge, source)
+        (x,) = self.parts.inverter.solve(self.settings, HEATBATH, self._denominator, gauge, source)
         return self._denominator.apply_q(gauge, x, dagger=True)
 
     def pseudofermion_action(self, gauge: GaugeField) -> float:
         source = self._denominator.apply_q(gauge, self.phi)
-        return self.parts.fields.dot(source, self.solve(ACCEPTANCE, gauge, source))
+        return dot(source, self.solve(ACCEPTANCE, gauge, source)[0])
 
     def pseudofermion_force(self, kick: Kick, step: float) -> None:
-        x = self.solve(DERIVATIVE, kick.gauge, self._denominator.apply_q(kick.gauge, self.phi))
+        (x,) = self.solve(DERIVATIVE, kick.gauge, self._denominator.apply_q(kick.gauge, self.phi))
         y = self.fermion.apply_q(kick.gauge, x, dagger=True)
-        if self._denominator.shared is self.fermion.shared:  # then W - Q is a constant
+        if self._denominator.differs_only_in_rho(self.fermion):  # then W - Q is a constant
             y -= self.phi
         else:
             kick.bilinear(2 * step, self._denominator, x, self.phi)

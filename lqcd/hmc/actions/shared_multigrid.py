@@ -1,43 +1,69 @@
-"""The one multigrid set-up that serves all monomials, and when it is refreshed."""
+"""The one multigrid set-up that serves all monomials: which solves use it, and when it is refreshed."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.actions.fermion import Fermion
 from lqcd.multigrid.solver import Multigrid
-from lqcd.solving.preparing import prepare
+from lqcd.solving.even_odd import first_operator
+from lqcd.tmlqcd.settings import Solver
 
 _REFRESH_COST = 30  # in iterations. A time would make the chain depend on the machine.
+
+MULTIGRID_TAKES_SHIFTS = False
 
 
 class SharedMultigrid:
     """The set-up ages as the field moves, and is refreshed once that has cost as much as a refresh does."""
 
     def __init__(self) -> None:
-        self.users: list[Fermion] = []
+        self._users: list[tuple[Fermion, Multigrid]] = []
         self.refreshes = 0
         """This counts new set-ups too, apart from the first of each trajectory."""
         self.forget()
+
+    def add_user(self, fermion: Fermion, solvers: Sequence[Solver]) -> None:
+        """Take note of a monomial, if any of its solvers is multigrid."""
+        self._users += [(fermion, each.options) for each in solvers if isinstance(each.options, Multigrid)]
+
+    @property
+    def lightest(self) -> tuple[Fermion, Multigrid]:
+        """The quarks on which the set-up is made, and the options that it is made with."""
+        return min(self._users, key=lambda user: abs(user[0].couplings.twist + user[0].couplings.rho))
+
+    def options_for(self, fermion: Fermion, solver: Solver, has_shifts: bool) -> Multigrid | None:
+        """The multigrid that is to make this solve, or None if the solver's own method is.
+
+        Rational monomials name CG, as tmLQCD has nothing else for them. They take multigrid where the chain
+        has a set-up for their kappa anyway, unless they are pinned to CG.
+        """
+        if isinstance(solver.options, Multigrid):
+            return solver.options
+        if not (MULTIGRID_TAKES_SHIFTS and has_shifts and solver.multigrid_shifts and self._users):
+            return None
+        lightest, options = self.lightest
+        is_served = lightest.couplings.field_couplings() == fermion.couplings.field_couplings()
+        return replace(options, maxiter=solver.options.maxiter) if is_served else None
 
     def forget(self) -> None:
         """Drop the set-up, so a trajectory depends on no earlier one and a checkpoint needs no vectors."""
         self._prepared: Multigrid | None = None
         self._start_counting()
 
-    def solver_for(self, options: Multigrid, gauge: GaugeField, new_setup: bool = False) -> Multigrid:
-        lightest = min(self.users, key=lambda it: abs((it.quarks.two_kappa_mu or 0) + (it.quarks.rho or 0)))
+    def solver_for(self, gauge: GaugeField, new_setup: bool = False) -> Multigrid:
+        """The solver with the set-up, after making or refreshing that if it is due."""
+        lightest, options = self.lightest
         if self._prepared is None or new_setup:
             self.forget()
             self.refreshes += new_setup
-            prepared = prepare(lightest.without_setup(gauge), options, seed=int(new_setup))
-            assert isinstance(prepared, Multigrid)
-            self._prepared = prepared
+            self._prepared = set_up(lightest, gauge, replace(options, seed=int(new_setup)))
         elif self._wasted >= _REFRESH_COST:
             self._prepared.refresh(lightest.operator(gauge))
             self.refreshes += 1
             self._start_counting()
-        return replace(self._prepared, tol=options.tol, maxiter=options.maxiter)
+        return self._prepared
 
     def count_solve(self, kind: object, iterations: int, reduction: float) -> None:
         """Add up the iterations beyond the best rate, per decade of the residual, of this kind of solve."""
@@ -48,3 +74,9 @@ class SharedMultigrid:
     def _start_counting(self) -> None:
         self._best_rates: dict[object, float] = {}
         self._wasted = 0.0
+
+
+def set_up(fermion: Fermion, gauge: GaugeField, options: Multigrid) -> Multigrid:
+    stencil = fermion.operator(gauge).schur.stencil
+    with stencil.space.lock:
+        return options.prepared(first_operator(stencil, options))

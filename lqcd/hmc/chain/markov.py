@@ -20,11 +20,12 @@ from lqcd.hmc.chain.folder import Folder
 from lqcd.hmc.chain.log_lines import SOLVES, gauge_header, json_lines, log_lines
 from lqcd.hmc.chain.replay import environment, save_replay
 from lqcd.hmc.chain.spectra import watch_spectra
-from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge, require_room
+from lqcd.hmc.chain.start import find_origin, first_gauge, read_gauge
 from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.chain.writer import Writer, open_writer
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Trajectory
+from lqcd.hmc.memory import require_room
 from lqcd.hmc.settings import START_KEYS, Settings
 from lqcd.problems import provenance
 from lqcd.tmlqcd.measurements import measure

@@ -1,60 +1,14 @@
-"""What a chain needs before its first trajectory: room in memory, and a gauge field."""
+"""Where a new chain starts: its counters and its gauge field."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lqcd.errors import InputError
-from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.hmc.settings import GaugeAction, Rational, Settings
+from lqcd.hmc.settings import Settings
 from lqcd.io import load_gauge
-from lqcd.multigrid.solver import Multigrid
-from lqcd.solving.memory import Job
-from lqcd.solving.preparing import METHODS
-from lqcd.tmlqcd.settings import Quarks
 from lqcd.tmlqcd.store_counter import COUNTER_FILES, counter_files, read_counter
-from lqcd.wilson.couplings import Couplings
-from lqcd.wilson.room import require_memory
-from solvers.request import Request
-
-# Links at the start, now and one step on; momenta and a force by itself; the clover term's insertions.
-_DYNAMICS_SITE_BYTES = 3 * GAUGE_SITE_BYTES + 2 * 256 + 432
-_SPINOR_SITE_BYTES = 192
-_SPINORS_OF_A_FORCE = 5
-
-
-def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
-    """Refuse a run that would not fit in memory. Every monomial keeps its own solver's fields."""
-    lattice, backend = fields.lattice, fields.backend
-    needed, temporary, multigrid = fields.sites * _DYNAMICS_SITE_BYTES, 0, 0
-    clovers: dict[Quarks, int] = {}
-    for monomial in settings.monomials:
-        action = monomial.action
-        if isinstance(action, GaugeAction):
-            continue
-        shifts = len(action.factors or range(action.degree)) if isinstance(action, Rational) else 0
-        operators = [action.quarks] if isinstance(action, Rational) else [action.quarks, action.denominator]
-        spinor = fields.sites * _SPINOR_SITE_BYTES * (1 + action.quarks.doublet)
-        needed, temporary = needed + spinor, max(temporary, spinor * (shifts + _SPINORS_OF_A_FORCE))
-        for quarks in filter(None, operators):
-            private = 0
-            for solver in monomial.solvers.values():
-                request = Request.checked(METHODS, solver.options, [0.0] * shifts or None, {})
-                size = Job(lattice, _couplings(quarks), backend.name, request, "qpqm").footprint()
-                clovers[replace(quarks, rho=None)] = size.operator
-                if isinstance(size.solver, Multigrid):  # all monomials share its set-up
-                    multigrid = max(multigrid, size.peak - size.operator)
-                else:
-                    private = max(private, size.peak - size.operator)
-            needed += private
-    renewal = max(clovers.values(), default=0)  # a new clover term is built beside the old one
-    require_memory(needed + sum(clovers.values()) + temporary + renewal + multigrid, lattice, backend)
-
-
-def _couplings(quarks: Quarks) -> Couplings:
-    twist, epsilon = quarks.two_kappa_mubar or quarks.two_kappa_mu or 0.0, quarks.two_kappa_epsbar or 0.0
-    return Couplings(**quarks.field_couplings(), flavours=1 + quarks.doublet, twist=twist, epsilon=epsilon)
 
 
 @dataclass(frozen=True)

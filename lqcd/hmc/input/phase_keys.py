@@ -29,7 +29,11 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
     for phase in phases:
         precision = _FORCE_KEY if phase == DERIVATIVE else _ACCEPTANCE_KEY
         solvers[phase] = SolveKeys(section, effective, phase == HEATBATH, shifted).read(defaults, *precision)
-    if not shifted:
+    if shifted:
+        effective.add("MultigridShifts")
+        allowed = section.flag("MultigridShifts", True)
+        solvers = {phase: replace(each, multigrid_shifts=allowed) for phase, each in solvers.items()}
+    else:
         effective.add("CSGHistory")
         history = section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
         solvers[DERIVATIVE] = replace(solvers[DERIVATIVE], history=history)
@@ -45,6 +49,8 @@ def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:
         usual |= {f"hb_{key}": own for key, own in heatbath.items() if own != usual.get(key)}
         if "solver" in usual and "solver" not in heatbath:
             usual["hb_solver"] = "cg"
+    if not solvers[ACCEPTANCE].multigrid_shifts:
+        usual["multigridshifts"] = False
     if DERIVATIVE in solvers and solvers[DERIVATIVE].history:
         usual["csghistory"] = solvers[DERIVATIVE].history
     return usual | ({"forceprecision": solvers[DERIVATIVE].squared_residual} if DERIVATIVE in solvers else {})

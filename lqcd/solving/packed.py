@@ -1,0 +1,48 @@
+"""Solving for a vector that is packed on the device and stays there, as in an HMC."""
+
+import time
+
+import numpy as np
+
+from lqcd.fusion.traffic import metered
+from lqcd.solving.even_odd import Binding
+from lqcd.solving.scaling import scale_factors
+from lqcd.solving.solve import Solution
+from lqcd.wilson.dirac import WilsonOperator
+from solvers.algebra import ratio
+from solvers.request import Request
+from solvers.result import Report
+from solvers.spaces import Vector
+
+
+def solve_packed(
+    operator: WilsonOperator, binding: Binding, request: Request, source: Vector, guess: Vector | None = None
+) -> Solution:
+    """Solve the system qpqm for one source. It reports a failure, and does not raise it.
+
+    The solution's `x` is a list with a vector for each shift, or with just one.
+    """
+    space = operator.space
+    with space.lock:
+        start = time.perf_counter()
+        binding.inverses("qpqm")
+        space.backend.synchronise()
+        planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
+        factor = scale_factors([source])
+        scaled_guess = None if guess is None else [factor * guess]
+        with metered() as meter:
+            solutions, report = binding.solve("qpqm", request, [factor * source], scaled_guess, None)
+        for (x,) in solutions:  # in place, since a copy of every shift's solution would add to the peak
+            numbers = x.buffer.view(np.float64)  # type: ignore[attr-defined]
+            with np.errstate(all="ignore"):  # the padding holds anything
+                numbers *= float(ratio(1.0, factor)[0])
+        space.backend.synchronise()
+        compiled, applied = space.setup_seconds - compiled, space.applications - applied
+    return Solution(
+        **Report.summary(report),
+        x=[x for (x,) in solutions],
+        seconds=time.perf_counter() - planned - compiled,
+        setup_seconds=planned - start + compiled,
+        applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),
+        work=meter.bytes / operator.application_bytes,
+    )

@@ -1,0 +1,55 @@
+"""What a trajectory holds in memory, and what it does not do twice."""
+
+import tracemalloc
+
+import pytest
+import support
+from hmc.inputs import FOUR_FLAVOURS, dynamics_of, rough_gauge, settings_of, text
+
+from lqcd.fusion import call, loop
+from lqcd.hmc.memory import trajectory_memory
+
+SAME_CLOVER = {name: {"kappa": 0.125, "CSW": 1.3} for name in ("doublet", "clovercor")}
+SHORT = {"Tau": 0.05, "IntegrationSteps0": 1, "IntegrationSteps1": 1, "Type1": "2MNFG"}
+
+
+def four_flavours(dims, copies=1):
+    loose = {"ForcePrecision": 1e-2, "AcceptancePrecision": 1e-4}
+    changes = {name: loose | SAME_CLOVER.get(name, {}) for name in FOUR_FLAVOURS[1:]}
+    names = [*FOUR_FLAVOURS, *FOUR_FLAVOURS[1:] * (copies - 1)]
+    return text(names, dims, {"ThermalisationSweeps": 9, "UseRelativePrecision": "yes"}, SHORT, **changes)
+
+
+def test_further_monomials_add_only_their_pseudofermions():
+    once, thrice = (trajectory_memory(settings_of(four_flavours((8,) * 4, n)), "gpu") for n in (1, 3))
+    assert thrice.pseudofermions == 3 * once.pseudofermions == 3 * 6 * 96 * 8**4
+    assert thrice.total - thrice.pseudofermions == once.total - once.pseudofermions
+
+
+def test_the_production_input_leaves_room_for_multigrid_on_a_40_gb_card():
+    content = (support.ROOT / "runs/hmc/production.input").read_text()
+    content = content.replace("L = 24", "L = 32").replace("T = 48", "T = 64")
+    by_cg = settings_of(content.replace("Solver = mg", "Solver = cg"))
+    assert by_cg.lattice.volume == 32**3 * 64
+    assert trajectory_memory(by_cg, "gpu").total < 26e9
+
+
+def test_the_prediction_is_the_peak_of_a_real_trajectory():
+    small = dynamics_of(four_flavours((2, 2, 2, 2)))
+    small.trajectory(rough_gauge(small.fields), 0)  # compiles
+    dynamics = dynamics_of(four_flavours((8, 8, 8, 8)))
+    tracemalloc.start()
+    try:
+        dynamics.trajectory(rough_gauge(dynamics.fields), 0)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak == pytest.approx(trajectory_memory(dynamics.settings, "cpu").total, rel=0.1)
+
+
+def test_the_second_trajectory_traces_and_records_nothing(backend, monkeypatch):
+    dynamics = dynamics_of(four_flavours((2, 2, 2, 2)), backend)
+    gauge = dynamics.trajectory(rough_gauge(dynamics.fields), 0).gauge
+    for built in (loop.Loop, call.CompiledCall):
+        monkeypatch.setattr(built, "__init__", lambda *_: pytest.fail("something was built again"))
+    assert len(dynamics.trajectory(gauge, 1).solves) > 10

@@ -6,6 +6,8 @@ The names below are the whole public interface. The modules behind them may chan
 from solvers.algebra import combination, dot, fused, inner, overlaps, quotient, ratio, where
 from solvers.arrays import solve
 from solvers.bicgstab import BiCGstab
+from solvers.block_cg import BlockCG
+from solvers.blocks import gram, join, mix, split
 from solvers.cg.recurrence import Recurrence, Step
 from solvers.cg.solver import CG
 from solvers.deflation import DeflatedCG
@@ -21,6 +23,7 @@ __all__ = [
     "GCR",
     "MR",
     "BiCGstab",
+    "BlockCG",
     "DeflatedCG",
     "Krylov",
     "NotConverged",
@@ -31,10 +34,14 @@ __all__ = [
     "combination",
     "dot",
     "fused",
+    "gram",
     "inner",
+    "join",
+    "mix",
     "overlaps",
     "quotient",
     "ratio",
     "solve",
+    "split",
     "where",
 ]

@@ -15,6 +15,7 @@ import msgspec
 
 from solvers import plugins
 from solvers.bicgstab import BiCGstab
+from solvers.block_cg import BlockCG
 from solvers.cg.solver import CG
 from solvers.checks import InputError
 from solvers.deflation import DeflatedCG
@@ -223,5 +224,6 @@ METHODS = Registry(
         "mr": MR,
         "polynomial": Polynomial,
         "deflated-cg": DeflatedCG,
+        "block-cg": BlockCG,
     }
 )

@@ -15,6 +15,7 @@ import msgspec
 
 from solvers import plugins
 from solvers.bicgstab import BiCGstab
+from solvers.block_cg import BlockCG
 from solvers.cg.solver import CG
 from solvers.checks import InputError
 from solvers.deflation import DeflatedCG
@@ -34,7 +35,7 @@ class Registry:
         return Registry({**self.built_in, **more})
 
     def find(self, name: object) -> type[Solver]:
-        """By a built-in name, an installed plug-in's, FILE.py:NAME, or the class itself."""
+        """The class for a built-in name, an installed plug-in's name, FILE.py:NAME, or a class itself."""
         if isinstance(name, str) and name in self.built_in:
             return self.built_in[name]
         if isinstance(name, type):
@@ -67,7 +68,7 @@ class Registry:
     def build(
         self, solver: str | Solver, given: Mapping[str, Any], fallback: Mapping[str, Any] | None = None
     ) -> Solver:
-        """With the given options, of which each must apply, and then those of `fallback` that do.
+        """Build a solver. Each given option must apply, and `fallback` supplies others where they apply.
 
         Values may be text, as from a command line.
         """
@@ -134,7 +135,7 @@ class Registry:
         return self._build(self.find(chosen), {}, own, inherited, path)
 
     def options_of(self, solver: Solver, path: str = "", usual: Solver | None = None) -> dict[str, Any]:
-        """Flat and resolved. One that does not apply is None, and one that was switched off is "none".
+        """All options by dotted names. One that does not apply is None, and one switched off is "none".
 
         `usual` is what a nested solver is by default.
         """
@@ -223,5 +224,6 @@ METHODS = Registry(
         "mr": MR,
         "polynomial": Polynomial,
         "deflated-cg": DeflatedCG,
+        "block-cg": BlockCG,
     }
 )

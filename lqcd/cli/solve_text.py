@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tabulate import tabulate
+
 from lqcd.cli.common import labelled, printable
 from lqcd.geometry.lattice import show
 from lqcd.problems.settings import OPTION_PREFIX, SOLVER_FLAGS
@@ -40,6 +42,18 @@ def describe_size(size: dict[str, Any]) -> str:
     return labelled(rows)
 
 
+def describe_sizes(document: dict[str, Any]) -> str:
+    return "\n\n".join(f"{printable(case['label'])}\n{describe_size(case)}" for case in document["cases"])
+
+
+def describe_scan(document: dict[str, Any]) -> str:
+    keys = ("label", "iterations", "work", "seconds", "solver_setup_seconds", "true_residual", "stop_reason")
+    rows = [[case[key] for key in keys] for case in document["cases"]]
+    headings = ("case", "iterations", "work", "seconds", "set-up", "residual", "")
+    formats = ("", "", ".1f", ".3f", ".1f", ".1e")
+    return printable(tabulate(rows, headings, "plain", floatfmt=formats, missingval="-"))
+
+
 def describe_record(record: dict[str, Any]) -> str:
     lines = [
         labelled(_input_rows(record["inputs"], record["lattice"], f" ({record['environment']['device']})"))
@@ -62,6 +76,7 @@ def describe_record(record: dict[str, Any]) -> str:
     verdict = "converged" if record["converged"] else f"NOT converged ({record['stop_reason']})"
     lines += [
         f"{verdict} after {record['iterations']} iterations, true residual {record['true_residual']:.2e}",
-        f"{record['seconds']:.3f} s to solve, and {record['setup_seconds']:.1f} s to set up",
+        f"{record['seconds']:.3f} s to solve, with a work of {record['work']:.1f}, "
+        f"and {record['setup_seconds']:.1f} s to set up",
     ]
     return printable("\n".join(lines))

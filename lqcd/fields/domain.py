@@ -64,19 +64,18 @@ class Domain(Sites):
         """The arguments of geometry.h for the even and the odd sites."""
 
     def local_parity(self, parity: int) -> int:
-        """Of the local coordinates of the sites that have this global one."""
+        """The parity of the local coordinates of those sites whose global parity is the given one."""
         return (parity + sum(self.lattice.origin)) % 2
 
     def extended_links(self, gauge: GaugeField) -> Array:
-        """On the device, with a layer of the neighbouring ranks' sites."""
+        """The links on the device, with one layer of the neighbouring ranks' sites around them."""
         backend, lattice = self.backend, self.lattice
         if backend.rehearsal:  # a CPU reads an unsplit field where it lies
             sites = math.prod(
                 n + 2 * margin for n, margin in zip(lattice.local_dims, lattice.margins(1), strict=True)
             )
             return backend.allocate(GAUGE_SITE_BYTES * sites * (backend.asynchronous or self.is_split))
-        links = gauge.links if backend.asynchronous else backend.to_host(gauge.links)
-        return backend.to_device(lattice.extend(backend.to_device(links), self.pass_on))
+        return backend.to_device(lattice.extend(gauge.links_on(backend), self.pass_on))
 
     def _geometry(self, parity: int) -> dict[str, Any]:
         x, y, z, t = self.lattice.local_dims

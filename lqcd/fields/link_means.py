@@ -1,12 +1,14 @@
-"""The plaquette and the link trace of links on the host."""
+"""The plaquette and the link trace, by NumPy for links on the host and by a kernel for those on a device."""
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lqcd.device.backend import Array, Backend
+from lqcd.device.transport import choose_transport
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.slabs import Buffers, Slab, over_slabs
 
@@ -18,8 +20,27 @@ class LinkMeans(NamedTuple):
     link_trace: float
 
 
+def loop_sums(extended: Array, lattice: Lattice, backend: Backend, rectangles: bool) -> list[float]:
+    """The sums of 1 - Re tr / 3 over all plaquettes and, if asked for, over all rectangles. Collective.
+
+    The links need one layer of the neighbouring ranks' sites, or two for rectangles.
+    """
+    arguments: dict[str, Any] = {"extents": lattice.local_dims, "margins": lattice.margins(1 + rectangles)}
+    arguments |= {"gauge": extended, "rectangles": rectangles}
+    return lattice.world.sum(backend.site_sums("sum_loops", arguments, lattice.local_volume, 2)).tolist()
+
+
+def link_means_on_device(links: Array, lattice: Lattice, backend: Backend) -> LinkMeans:
+    """As `link_means`, for links that the backend holds."""
+    transport = choose_transport(lattice, backend, "auto")
+    extended = backend.to_device(lattice.extend(links, transport.pass_on) if transport else links)
+    deficit, _ = loop_sums(extended, lattice, backend, rectangles=False)
+    traces = lattice.world.sum(float(links.diagonal(0, 5, 6).real.sum(axis=(2, 3, 4, 5)).sum()))
+    return LinkMeans(1 - deficit / (6 * lattice.volume), traces / (12 * lattice.volume))
+
+
 def link_means(links: Links, lattice: Lattice) -> LinkMeans:
-    """From this rank's block [t, z, y, x, mu, 3, 3]. Collective."""
+    """The means over the whole lattice, from this rank's block [t, z, y, x, mu, 3, 3]. Collective."""
     x_face, y_face, z_face, t_face = (_beyond_block(links, mu, lattice) for mu in range(4))
 
     def sums(slab: Slab, buffers: Buffers) -> tuple[float, float]:
@@ -61,5 +82,5 @@ def _beyond_block(links: Links, mu: int, lattice: Lattice) -> Links:
 
 
 def _sites_last(links: Links) -> Links:
-    """[mu, 3, 3, t, z, y, x], in which NumPy's inner loops run over sites and not over three colours."""
+    """The links as [mu, 3, 3, t, z, y, x], so that NumPy's inner loops run over sites, not colours."""
     return links.transpose(4, 5, 6, 0, 1, 2, 3)

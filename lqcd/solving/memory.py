@@ -1,8 +1,9 @@
 """The memory that a solve needs on each rank's device, from running it on a backend that only counts."""
 
+from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,10 +22,12 @@ from solvers.request import Request
 from solvers.solver import Solver
 from solvers.spaces import Operator
 
+AnySolver = TypeVar("AnySolver", bound=Solver)
+
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes."""
+    """The memory of a solve on one rank's device, in bytes."""
 
     operator: int
     """What the operator holds once it is built."""
@@ -34,7 +37,7 @@ class Footprint:
     solving: int
     """The most that a solve adds to `prepared`."""
     solver: Solver
-    """With the options that it chose for this lattice."""
+    """The solver, with the options that it chose for this lattice."""
 
     @property
     def peak(self) -> int:
@@ -60,7 +63,8 @@ class Job:
     def footprint(self) -> Footprint:
         solver = replace(self.request.solver.unprepared(), tol=Solver.tol, maxiter=Solver.maxiter)
         shifts = self.request.shifts and (0.0,) * len(self.request.shifts)
-        return _rehearse(replace(self, request=Request(solver, shifts, (solver.tol,) * len(shifts or [0]))))
+        job = replace(self, request=Request(solver, shifts, (solver.tol,) * len(shifts or [0])))
+        return Context().run(_rehearse, job)  # in an empty context, no meter counts its kernels as work
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +74,7 @@ def _rehearse(job: Job) -> Footprint:
     assert isinstance(counter, Rehearsal)
     operator, A = counter.held, first_operator(stencil, job.request.solver)
     solver = job.request.solver.fitted(A)
-    binding = Binding(stencil, _abridged(solver, A))
+    binding = Binding(stencil, abridged(solver, A))
     binding.inverses(job.system)
     prepared, setup_peak = counter.held, counter.peak
     counter.peak = prepared
@@ -83,9 +87,9 @@ def _rehearse(job: Job) -> Footprint:
     return Footprint(operator, prepared, setup_peak, counter.peak - prepared, solver)
 
 
-def _abridged(solver: Solver, A: Operator) -> Solver:
+def abridged(solver: AnySolver, A: Operator) -> AnySolver:
     """A solver that takes the same memory in a few steps, since nothing converges in a rehearsal."""
-    changes: dict[str, Any] = {name: _abridged(inner, A) for name, inner in solver.nested.items()}
+    changes: dict[str, Any] = {name: abridged(inner, A) for name, inner in solver.nested.items()}
     if isinstance(solver, Krylov):
         changes["restart"] = solver.restart or 3
     elif isinstance(solver, Polynomial):

@@ -14,14 +14,14 @@ from lqcd.device import choose_backend
 from lqcd.device.backend import Array, Backend
 from lqcd.device.kernels import STORAGE_TYPES
 from lqcd.errors import InputError
-from lqcd.fields.domain import domain_of
+from lqcd.fields.domain import EVEN, ODD, domain_of
 from lqcd.fields.gauge import GaugeField
 from lqcd.wilson.by_name import FULL_KINDS, apply_by_name
 from lqcd.wilson.coefficients import Coefficients
 from lqcd.wilson.couplings import FIELD_COUPLINGS, Couplings, FieldCouplings
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.room import require_room_to_build
-from lqcd.wilson.stencil import Stencil
+from lqcd.wilson.stencil import Hop, Stencil
 from lqcd.wilson.user_arrays import as_spinors
 from solvers import checks
 
@@ -61,7 +61,7 @@ class WilsonOperator:
         return self
 
     def __copy__(self) -> Self:
-        """It shares the coefficients, and has fields of its own to solve with."""
+        """The copy shares the coefficients, and has work fields of its own."""
         return self._like(self.coefficients, self.couplings)
 
     def _like(self, coefficients: Coefficients, couplings: Couplings) -> Self:
@@ -86,8 +86,21 @@ class WilsonOperator:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of this rank's part of a spinor: [t, z, y, x, spin, colour]. The doublet's flavour goes first."""
+        """The shape [t, z, y, x, spin, colour] of this rank's spinors. A doublet's flavour goes first."""
         return (*[2] * (self.flavours - 1), *self.lattice.shape, 4, 3)
+
+    @property
+    def application_bytes(self) -> int:
+        """The unit of `work`: what the even-odd operator moves on this rank for one source, in double.
+
+        Its two hops read three vectors and write two.
+        """
+        hops = (
+            Hop(self.schur.stencil, "inverse", EVEN, "double"),
+            Hop(self.schur.stencil, "site", ODD, "double"),
+        )
+        matrices = sum(hop.matrix_bytes(self.space.batch(1)) for hop in hops)
+        return matrices + 5 * self.space.source_bytes("double")
 
     def apply(self, name: str, spinor: Array, precision: str = "double") -> Array:
         """Apply an operator by name to a spinor or a stack of them, as a NumPy or CuPy array.
@@ -170,7 +183,7 @@ class Dirac(WilsonOperator):
         return self._like(self.coefficients, replace(self.couplings, rho=checked_coupling("rho", rho)))
 
     def with_mu(self, mu: float | None = None, *, two_kappa_mu: float | None = None) -> Self:
-        """The same at another twisted mass, with which it also shares them."""
+        """The same operator at another twisted mass. The two share their links and clover term."""
         couplings = replace(self.couplings, twist=_mass("mu", mu, two_kappa_mu, self.kappa))
         with self.space.domain.backend.lock:
             return self._like(self.coefficients.at_mass(couplings), couplings)
@@ -219,6 +232,15 @@ class Doublet(WilsonOperator):
     two_kappa_epsbar = property(lambda self: self.couplings.epsilon)
     mubar = property(lambda self: self.two_kappa_mubar / (2 * self.kappa))
     epsbar = property(lambda self: self.two_kappa_epsbar / (2 * self.kappa))
+
+
+def operator_on(coefficients: Coefficients, couplings: Couplings) -> WilsonOperator:
+    """The operator of either kind on coefficients that exist already, and are for its masses."""
+    operator: WilsonOperator = object.__new__(Doublet if couplings.flavours > 1 else Dirac)
+    operator.lattice, operator.setup_seconds = coefficients.domain.lattice, 0.0
+    if isinstance(operator, Doublet):
+        operator.stilde_max = couplings.scale**-2
+    return operator._adopt(coefficients, couplings)
 
 
 def apply_chain(operator: WilsonOperator, kind: str, spinor: Array, storage: str = "double") -> Array:

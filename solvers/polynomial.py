@@ -13,7 +13,7 @@ import numpy as np
 
 from solvers import checks
 from solvers.algebra import combination, dot, fused_if_fixed, overlaps
-from solvers.krylov import Identity, Restarted
+from solvers.krylov import Restarted
 from solvers.mr import MR
 from solvers.solver import Inverse, Solver
 from solvers.spaces import PRECISIONS, Operator, Space, Vector

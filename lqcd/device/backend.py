@@ -163,6 +163,10 @@ class Backend(ABC):
     def copy(self, to: Array, source: Array) -> None:
         """Enqueue a copy of the bytes of a contiguous array, on the device or visible to it."""
 
+    def copy_beside(self, to: Array, source: Array) -> None:
+        """The same from any thread, beside the main queue. It returns when the copy is done."""
+        self.copy(to, source)
+
     def copier(self, to: Array, source: Array) -> Task:
         """The same for a few words that are copied again and again."""
         return partial(self.copy, to, source)

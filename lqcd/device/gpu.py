@@ -1,5 +1,6 @@
 """The kernels on a GPU, through CuPy. Everything is enqueued on CuPy's current stream."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -97,6 +98,7 @@ class Gpu(Backend):
         self.sharers = world.node.gather(self.device.pci_bus_id).count(self.device.pci_bus_id)
         self._compilers = Pool(usable_cores(world))
         self._kernels: dict[str, Future[Any]] = {}
+        self._of_thread = threading.local()
 
     def describe(self) -> dict[str, str | None]:
         compiler = "hipRTC" if runtime.is_hip else "NVRTC {}.{}".format(*cupy.cuda.nvrtc.getVersion())
@@ -106,7 +108,8 @@ class Gpu(Backend):
         return runtime.memGetInfo()[0] // self.sharers + cupy.get_default_memory_pool().free_bytes()
 
     def allocate_visible(self, count: int) -> NDArray[np.uint8]:
-        buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
+        with self.device:
+            buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
         if self.debug:
             buffer.fill(0xFF)
         return buffer
@@ -117,6 +120,14 @@ class Gpu(Backend):
     def copy(self, to: Array, source: Array) -> None:
         stream = cupy.cuda.get_current_stream().ptr
         runtime.memcpyAsync(address(to), address(source), source.nbytes, runtime.memcpyDefault, stream)
+
+    def copy_beside(self, to: Array, source: Array) -> None:
+        with self.device:
+            if not hasattr(self._of_thread, "stream"):
+                self._of_thread.stream = cupy.cuda.Stream(non_blocking=True)
+            with self._of_thread.stream as stream:
+                self.copy(to, source)
+                stream.synchronize()
 
     def copier(self, to: Array, source: Array) -> Task:
         """A kernel, since the stream takes longer to hand over to a copy engine and back."""

@@ -34,20 +34,36 @@ def generate(
     require_memory(copies * GAUGE_SITE_BYTES * lattice.local_volume, lattice, backend)
     fields = GaugeAlgebra(lattice, backend)
     links = fields.random_links(seed) if hot else fields.unit_links()
+    # A GPU is several times as fast on a copy in the layout of colour.h's planes, but that takes no margins.
+    in_planes = (
+        backend.asynchronous and not lattice.split_directions and backend.free_bytes() > 2 * links.nbytes
+    )
+    by_planes = links.reshape(-1, 2, 36).T
+    renewed = backend.to_device(by_planes) if in_planes else links
     for sweep in range(sweeps):
         for reflect in (False, *[True] * overrelaxations):
-            renew_links(fields, links, float(beta), seed, sweep, reflect)
+            renew_links(fields, renewed, float(beta), seed, sweep, reflect, in_planes)
         backend.synchronise()
         progress()
+    if in_planes:
+        by_planes[...] = renewed
     return fields.with_plaquette(links)
 
 
 def renew_links(
-    fields: GaugeAlgebra, links: Array, beta: float, seed: int, sweep: int, reflect: bool
+    fields: GaugeAlgebra,
+    links: Array,
+    beta: float,
+    seed: int,
+    sweep: int,
+    reflect: bool,
+    in_planes: bool = False,
 ) -> None:
     """One pass, in place. Links of one direction and parity share no plaquette, so they change together."""
     for mu, parity in itertools.product(range(4), range(2)):
         arguments = fields.geometry(1) | fields.random(Stream(seed, sweep, HOT_START + 1 + mu))
         arguments |= {"gauge": fields.extended(links, 1), "links": links}
         arguments |= {"beta": beta, "mu": mu, "parity": parity, "reflect": reflect}
-        fields.backend.site_kernel("heatbath", arguments, fields.sites // 2)()
+        fields.backend.site_kernel(
+            "heatbath", arguments, fields.sites // 2, constants={"LINKS_IN_PLANES": in_planes}
+        )()

@@ -6,6 +6,7 @@ smoothers. The default solves take a fixed number of steps, so their sums never 
 
 import itertools
 import math
+import os
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,8 +26,6 @@ from solvers.multilevel.cycle import Cycle
 from solvers.multilevel.level import Level
 from solvers.polynomial import Richardson
 from solvers.spaces import Operator, Space, Vector
-
-import os
 
 
 class Preconditioner(Operator):

@@ -15,7 +15,6 @@ from lqcd.multigrid.coarse.level import CoarseLevel
 from lqcd.multigrid.coarse.operator import CoarseOperator, CoarseSchur, with_even_sites
 from lqcd.multigrid.cycles import Preconditioner
 from lqcd.multigrid.hierarchy import Hierarchy, one_flavour
-from lqcd.multigrid.levels import masses_of
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Normal, Schur

@@ -5,7 +5,7 @@ second solve of the same kind would not repeat: the solver's set-up, compiling, 
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from lqcd.device.backend import Array
 from lqcd.errors import InputError
-from lqcd.fields.domain import EVEN, ODD
-from lqcd.fields.transfer import zeros_in_background
 from lqcd.fusion.traffic import metered
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.arrays import PARITIES, UserArrays
 from lqcd.solving.even_odd import SYSTEMS, Parts
 from lqcd.solving.preparing import METHODS, Preparation
 from lqcd.solving.scaling import scale_factors
@@ -29,7 +29,8 @@ from solvers.result import NotConverged, Report
 from solvers.solver import Progress, Solver
 from solvers.spaces import Scalar
 
-_PARITIES = {"qpqm": (ODD,), "full": (EVEN, ODD)}
+_OVERLAPPING_BATCH = 4
+"""A multigrid solve is so short that its copies count. Batches of this size let most of them be hidden."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +77,21 @@ def solve(
         ready = Preparation(operator, request, system, len(sources), guess is not None)
         planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
         rows = len(request.shifts or sources)
-        result, reports = _Result(space, (rows, *sources.shape[1:]), sources), []
+        arrays, reports = UserArrays(space, sources, rows, system), []
+        size = ready.batch_size
+        if arrays.is_staged and isinstance(request.solver, Multigrid) and size >= 2 * _OVERLAPPING_BATCH:
+            size = _OVERLAPPING_BATCH
         with metered() as meter:
-            for first in range(0, len(sources), ready.batch_size):
-                batch = slice(first, first + ready.batch_size)
-                parts = [sources[batch], None if guesses is None else guesses[batch]]
-                reports.append(_solve_batch(space, ready, system, request, parts, result, first, progress))
+            for first in range(0, len(sources), size):
+                parts = [
+                    arrays.batch(first, size),
+                    None if guesses is None else guesses[first : first + size],
+                ]
+                reports.append(
+                    _solve_batch(space, ready, system, request, parts, arrays, first, size, progress)
+                )
         x = in_kind(
-            result.array().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources
+            arrays.solutions().reshape((*[rows] * bool(request.shifts or stacked), *operator.shape)), sources
         )
         space.backend.synchronise()
         compiled, applied = space.setup_seconds - compiled, space.applications - applied
@@ -122,35 +130,20 @@ def _check_system(operator: WilsonOperator, system: str, request: Request, stack
         raise InputError("rho applies only to the system qpqm: the full operator does not contain it")
 
 
-class _Result:
-    """The array for the solutions. On the host it is cleared while the device solves."""
-
-    def __init__(self, space: SpinorSpace, shape: tuple[int, ...], like: Array) -> None:
-        self._backend, self._shape = space.backend, shape
-        self._on_device = space.backend.asynchronous and not isinstance(like, np.ndarray)
-        self.array: Callable[[], Array] = lambda: None
-
-    def begin(self) -> None:
-        if self._on_device:
-            zeros = self._backend.xp.zeros(self._shape, np.complex128)
-            self.array = lambda: zeros
-        else:
-            self.array = zeros_in_background(self._shape)
-
-
 def _solve_batch(
     space: SpinorSpace,
     ready: Preparation,
     system: str,
     request: Request,
     arrays: list[Array],
-    result: _Result,
+    result: UserArrays,
     first: int,
+    size: int,
     progress: Progress | None,
 ) -> Report:
     sources, guesses = arrays
     # Zeros fill up the last batch, so that it has the kernels of the others and gives the same bits.
-    zeros = [np.broadcast_to(np.complex128(0), sources.shape[1:])] * (ready.batch_size - len(sources))
+    zeros = [np.zeros_like(sources[0])] * (size - len(sources)) if size > len(sources) else []
     b, factors = _load(space, [*sources, *zeros], system)
     for source, factor in zip(sources, factors, strict=False):
         if factor == 0 and any(space.domain.lattice.world.gather(bool(source.any()))):
@@ -159,21 +152,21 @@ def _solve_batch(
                 "solve the system full"
             )
     guess = None if guesses is None else _load(space, [*guesses, *zeros], system, factors)[0]
+    count = len(sources)
+    del sources, source, zeros, arrays[0]  # which may be a copy on the device
     if first == 0:  # not sooner, or clearing it would slow the loading
         result.begin()
     solutions, report = ready.binding.solve(system, request, b, guess, progress)
     undoing = ratio(1.0, factors)
     for row, solution in enumerate(solutions, first):
-        for parity, part in zip(_PARITIES[system], solution, strict=True):
-            for k, x in enumerate(space.split(part)[: len(sources)]):
-                space.save(x, result.array()[row + k :], parity, undoing[k:])
-    outcomes = report.outcomes[: len(request.shifts or sources)]
+        result.save(solution, row, count, undoing)
+    outcomes = report.outcomes[: len(request.shifts or ()) or count]
     return replace(Report(**report.summary()), outcomes=outcomes)
 
 
 def _load(space: SpinorSpace, spinors: Array, system: str, factors: Scalar = None) -> tuple[Parts, Scalar]:
     """Load and scale the sources, or else guesses, which take the `factors` of their sources."""
-    parts: list[Any] = [space.load(spinors, parity) for parity in _PARITIES[system]]
+    parts: list[Any] = [space.load(spinors, parity) for parity in PARITIES[system]]
     own = scale_factors(parts, "source" if factors is None else "guess")
     factors = own if factors is None else factors
-    return [factors * parts.pop(0) for _ in _PARITIES[system]], factors
+    return [factors * parts.pop(0) for _ in PARITIES[system]], factors

@@ -79,9 +79,21 @@ struct Place {
   }
 };
 
+#if LINKS_IN_PLANES
+// The field is [mu, row, column, x % 2, site / 2], so that a GPU's threads on one parity read side by side.
+LQCD_FN long long number_of(const Place& place, int mu, int r, int c) {
+  const long long half = (long long)place.extent[0] * place.extent[1] * place.extent[2] * place.extent[3] / 2;
+  return (2 * (9 * mu + 3 * r + c) + place.at[0] % 2) * half + place.index() / 2;
+}
+
+LQCD_FN Colour link_at(const char* gauge, const Place& place, int mu) {
+  return tabulate<3>([&](int r, int c) { return ((const Complex*)gauge)[number_of(place, mu, r, c)]; });
+}
+#else
 LQCD_FN Colour link_at(const char* gauge, const Place& place, int mu) {
   return ((const Colour*)gauge)[4 * place.index() + mu];
 }
+#endif
 
 // The link that a step of +1 or -1 along mu crosses. Moves `place` to its other end.
 LQCD_FN Colour cross(const char* gauge, Place& place, int mu, int step) {

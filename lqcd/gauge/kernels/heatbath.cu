@@ -66,5 +66,11 @@ LQCD_FN void work(const Args& a, int item, int, double*) {
     const Quaternion rotation = (a.reflect ? best : drawn(random, 2 * a.beta * size / 3)) * best;
     rotate_rows(link, rotation, i, j), rotate_rows(loops, rotation, i, j);
   }
-  ((Colour*)a.links)[4ll * site + a.mu] = special_unitary(link);
+  link = special_unitary(link);
+#if LINKS_IN_PLANES
+  UNROLL for (int k = 0; k < 9; k++)
+    ((Complex*)a.links)[number_of(start, a.mu, k / 3, k % 3)] = link.e[k / 3][k % 3];
+#else
+  ((Colour*)a.links)[4ll * site + a.mu] = link;
+#endif
 }

@@ -102,7 +102,7 @@ class CoarseLevel:
             odd, projector = xp.zeros_like(X), self.terms.odd_projector[sites]
             odd[:, :half, :half], odd[:, half:, half:] = projector[:, 0], -projector[:, 1]
         gamma_5 = one * xp.asarray(np.repeat(np.float32([1, -1]), half))
-        twisted = np.complex64(1j) * (masses.twist * gamma_5 + masses.rho * odd)
+        twisted = 1j * (masses.twist * gamma_5 + masses.rho * odd)
         if masses.flavours == 1:
             return X + twisted
         term = xp.empty((len(X), 2, 2 * half, 2, 2 * half), np.complex64)

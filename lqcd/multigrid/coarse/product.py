@@ -107,4 +107,5 @@ def product(
             return [M.neighbours.around(launch, buffers["from"], columns)]
         return [launch(None, ())]
 
-    return next(iter(given.values())).trace.call(launches, list(given.values()), space, "single")
+    inputs, matrix_bytes = list(given.values()), (M.matrix.nbytes if M else 0) + (F.nbytes if F else 0)
+    return inputs[0].trace.call(launches, inputs, space, "single", matrix_bytes)

@@ -1,5 +1,7 @@
 """Small dense matrices that are stored in 8 or 16 bits."""
 
+import numpy as np
+
 from lqcd.device.backend import Array, Backend
 
 SITE_BITS = 16
@@ -23,13 +25,17 @@ class QuantisedMatrix:
         return self.entries.nbytes + self.units.nbytes
 
     def fill(self, first: int, values: Array, columns: Array = None, conjugate: bool = False) -> None:
-        """Round complex64 [site, row, column] into the sites from `first` on.
+        """Round [site, row, column] into the sites from `first` on.
 
         `columns` [n, length] picks the columns for each of n equal runs of those sites, with -1 for zeros.
         """
         backend = self._backend
         arguments = {"matrix": self.entries[first:], "units": self.units[first:], "length": self.length}
-        arguments |= {"from": backend.to_device(values), "rows": self.rows, "width": values.shape[2]}
+        arguments |= {
+            "from": backend.to_device(values.astype(np.complex64, copy=False)),
+            "rows": self.rows,
+            "width": values.shape[2],
+        }
         arguments |= {"columns": columns, "sharing": 1 if columns is None else len(values) // len(columns)}
         arguments["imaginary_sign"] = -1 if conjugate else 1
         items = len(values) * self.row_tiles * backend.team

@@ -49,11 +49,12 @@ class FineTransfer:
     def restrict(self, r: Any) -> Vector:
         """Within a fused function, as is `prolong`."""
         launches = partial(self._launches, "restrict_fine", r.storage)
-        return r.trace.call(launches, [r], CoarseSpace(self._coarse, r.space), "single")
+        return r.trace.call(launches, [r], CoarseSpace(self._coarse, r.space), "single", self.matrix.nbytes)
 
     def prolong(self, x: Any) -> Vector:
         """The result is in half precision."""
-        return x.trace.call(partial(self._launches, "prolong_fine", "half"), [x], x.space.fine, "half")
+        launches = partial(self._launches, "prolong_fine", "half")
+        return x.trace.call(launches, [x], x.space.fine, "half", self.matrix.nbytes)
 
     def _launches(
         self, name: str, storage: str, inputs: Sequence[Array], output: Array, batch: Batch

@@ -108,4 +108,5 @@ def _orthonormalising(xp: Any, gram: Array) -> tuple[Array, Array, Array]:
     triangle = adjoint(xp.linalg.cholesky(gram + ridge * one))
     weights = inverted(xp, triangle)
     missing = ridge * (adjoint(weights) @ weights)  # 1 - P^dagger P, whose small eigenvalues are to go
-    return triangle, weights, xp.linalg.matrix_power(missing, 4)
+    squared = missing @ missing
+    return triangle, weights, squared @ squared

@@ -13,6 +13,7 @@ from lqcd.device.kernels import Address
 from lqcd.device.transport.base import Transport
 from lqcd.fields.batch import Batch
 from lqcd.fusion.call import CompiledCall
+from lqcd.fusion.traffic import count_bytes, metered
 from solvers.algebra import fused
 from solvers.spaces import Operator, Space, Vector
 
@@ -35,7 +36,13 @@ class _Body:
             self._result.point_at(result)
             run(self.tasks)
             return
-        graph, own_source, own_result = self._graph = self._graph or self._record()
+        if self._graph is None:
+            with metered() as meter:  # recording counts the bytes of this first run
+                self._graph = self._record()
+            self._bytes = meter.bytes
+        else:
+            count_bytes(self._bytes)
+        graph, own_source, own_result = self._graph
         assert graph is not None
         backend.copy(own_source, source)  # a graph knows its addresses
         graph()

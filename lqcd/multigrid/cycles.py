@@ -42,12 +42,11 @@ class Preconditioner(Operator):
         self._is_dense = rows <= options.dense and not (
             last.lattice.split_directions or options.coarsest_solver
         )
-        self.operators = [CoarseOperator(level, masses, S.space) for level in levels]
-        if len(levels) > 1 and not self._is_dense and last.hops[ODD_PART]:
-            twist = max(abs(masses.twist), 2 * masses.kappa * options.coarsest_mu)
-            self.operators[-1] = CoarseOperator(
-                last, replace(masses, twist=math.copysign(twist, masses.twist)), S.space
-            )
+        self.operators = []
+        for level in levels:
+            least = float(os.environ.get(f"MU{level.number}", 0)) if depth is None else 0
+            twist = math.copysign(max(abs(masses.twist), 2 * masses.kappa * least), masses.twist)
+            self.operators.append(CoarseOperator(level, replace(masses, twist=twist), S.space))
         transports = [hierarchy.domain, *(sites for level in levels for sites in (level.own, level.whole))]
         self._transports = list(dict.fromkeys(each.transport for each in transports if each.transport))
         maps = Maps(hierarchy.fine_transfer, levels[0].gathering)

@@ -63,7 +63,7 @@ def start_vectors(hierarchy: Hierarchy, S: Schur, seed: int, degree: int) -> Non
         space.stack([space.noise(next(seeds)).at("half") for _ in range(size)])
         for size in stack_sizes(space, count)
     )
-    hierarchy.adopt(_orthonormal(_filtered(Normal(S), noise, degree, _FILTER_STRENGTH)))
+    hierarchy.adopt(_orthonormal(_filtered(Normal(S), noise, degree, E_("FSTR", _FILTER_STRENGTH))))
     space.release()
 
 
@@ -122,10 +122,19 @@ def coarse_vectors(domain: Domain, seed: int, level: CoarseLevel, count: int) ->
     backend, owner = level.backend, SpinorSpace(domain, 1)
     M = CoarseOperator(level, Couplings(kappa=0.0), owner)
     A = CoarseSchur(M)
+    if E_("TALK", 0):
+        print("high", largest_eigenvalue(Product(A.adjoint, A, hermitian=True), A.space.noise(0), 0.003))
     v = A.space.noise(seed, count)
     for _ in range(E_("CREP", 1)):
         (v,) = _filtered(Product(A.adjoint, A, hermitian=True), [v], E_("CDEG", 100), E_("CSTR", 4.0))
         (v,) = _orthonormal([v])
+    if E_("CINV", 0):
+        from lqcd.fusion.subroutine import Subroutine
+        from solvers.polynomial import Richardson
+        H = CoarseSchur(CoarseOperator(level, Couplings(kappa=0.0, twist=0.28 * E_("CMU", 0.005)), owner))
+        inverse = GCR(steps=3).bind(H, Subroutine(Richardson.like_gmres(H, E_("CPOLY", 24), "single"), []))
+        for _ in range(E_("CINV", 0)):
+            (v,) = _orthonormal([inverse @ v])
     stack = with_even_sites(M, v)
     owner.release()
     by_vector = M.space.as_array(stack).reshape(count, -1, 2, level.vectors)

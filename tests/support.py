@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -79,6 +80,17 @@ def read_propagator(path):
         layout = next(each for each in lime.list_records(file) if each.type.startswith("etmc-")).text(file)
         lattice, flavours = Lattice.split(lime.parse_dims(layout)), int(lime.tag(layout, "flavours", "1"))
         return lime_spinors.read_block(file, lattice, [flavours], None).reshape(-1, *lattice.shape, 4, 3)
+
+
+def lime_records(content):
+    """The type, flags and data of each record."""
+    records = []
+    while content:
+        magic, version, flags, size, name = struct.unpack_from(">IHHQ128s", content)
+        assert (magic, version) == (0x456789AB, 1)
+        records.append((name.rstrip(b"\0").decode(), flags, content[144 : 144 + size]))
+        content = content[144 + (size + 7) // 8 * 8 :]
+    return records
 
 
 def flags(settings):

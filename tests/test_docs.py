@@ -11,7 +11,7 @@ from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = ROOT / "tests/fixtures/release-1/manual.md"
-COMMANDS = ("solve", "analyse", "spectrum", "track", "gauge", "hmc", "bench", "cluster", "info")
+COMMANDS = ("solve", "analyse", "spectrum", "track", "gauge", "hmc", "invert", "bench", "cluster", "info")
 
 
 def blocks(page, language):

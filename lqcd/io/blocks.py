@@ -68,11 +68,12 @@ def _over_records(
     real: np.dtype[Any],
     factor: float,
 ) -> list[list[int]]:
-    numbers = lattice.site_numbers()
+    numbers, is_single = lattice.site_numbers(), field.dtype == np.complex64 and factor == 1
 
     def work(slab: Slab, buffers: Buffers) -> list[int]:
         sites = numbers[slab].ravel()
-        values = np.ascontiguousarray(field[slab], np.complex128).view(np.float64).reshape(len(sites), -1)
+        values = np.ascontiguousarray(field[slab], np.complex64 if is_single else np.complex128)
+        values = values.view(values.real.dtype).reshape(len(sites), -1)
         records = buffers.get("records", values.shape, real)
         if factor == 1:
             np.copyto(records, values)

@@ -103,13 +103,26 @@ def extent_elements(lattice: Lattice) -> dict[str, Any]:
     return dict(zip(("lx", "ly", "lz", "lt"), lattice.dims, strict=True))
 
 
-class Writer:
-    """Appends records to a file that every rank has open. Every rank makes the same calls."""
+def record_bytes(content: int) -> int:
+    """What a record takes in a file, with its header and its padding."""
+    return _HEADER.size + content + -content % 8
 
-    def __init__(self, file: BinaryIO, lattice: Lattice) -> None:
-        self._file = file
-        self._lattice = lattice
-        self._end = 0
+
+def field_bytes(data: int) -> int:
+    """What `Writer.field` takes in a file, for so many bytes of data."""
+    return record_bytes(data) + record_bytes(len(checksum_xml((0, 0))))
+
+
+class Writer:
+    """Appends records to a file that every rank has open. Every rank makes the same calls.
+
+    With `unsealed_at`, the records begin at that byte, and the first one lacks its magic number.
+    The caller writes `MAGIC` there once they are all on the disk, and can so tell later that they are.
+    """
+
+    def __init__(self, file: BinaryIO, lattice: Lattice, unsealed_at: int | None = None) -> None:
+        self._file, self._lattice, self._unsealed_at = file, lattice, unsealed_at
+        self._end = unsealed_at or 0
 
     def text(self, name: str, text: str, flags: int = 0) -> None:
         content = self._lattice.world.broadcast(text).encode()  # the ranks' texts may differ in a time stamp
@@ -127,8 +140,9 @@ class Writer:
 
     def _begin_record(self, name: str, size: int, flags: int) -> int:
         if self._lattice.world.is_root:
-            self._file.seek(self._end)
-            self._file.write(_HEADER.pack(MAGIC, 1, flags, size, name.encode()))
+            skipped = len(MAGIC) if self._end == self._unsealed_at else 0
+            self._file.seek(self._end + skipped)
+            self._file.write(_HEADER.pack(MAGIC, 1, flags, size, name.encode())[skipped:])
         offset = self._end + _HEADER.size
-        self._end = offset + size + -size % 8
+        self._end += record_bytes(size)
         return offset

@@ -138,8 +138,8 @@ def read_field(
         raise InputError("its checksum is wrong: the file is damaged")
 
 
-def layout_xml(lattice: Lattice, flavours: int, **more: Any) -> str:
+def layout_xml(lattice: Lattice, flavours: int, bits: int = 64, **more: Any) -> str:
     extents = lime.extent_elements(lattice)
     return lime.xml_document(
-        "etmcFormat", field="diracFermion", precision=64, flavours=flavours, **extents, **more
+        "etmcFormat", field="diracFermion", precision=bits, flavours=flavours, **extents, **more
     )

@@ -54,13 +54,13 @@ def write_propagator(
             writer.text("xlf-info", ildg.xlf_info(gauge), lime.BEGIN)
             writer.text("gauge-scidac-checksum-copy", lime.checksum_xml(_ildg_checksum(gauge)), lime.END)
         for solution, count, residual in zip(spinors, counts, residuals, strict=True):
-            writer.text("inverter-info", _inverter_info(solver, count, residual, couplings), lime.BEGIN)
+            writer.text("inverter-info", inverter_info(solver, count, residual, couplings), lime.BEGIN)
             writer.text(lime_spinors.PROPAGATOR, layout, lime.END)
             for flavour in solution if doublet else [solution]:
                 writer.field("scidac-binary-data", flavour, 64, lime.BEGIN, factor=2 * kappa)
 
 
-def _inverter_info(solver: str, iterations: int, residual2: float, couplings: dict[str, float]) -> str:
+def inverter_info(solver: str, iterations: int, residual2: float, couplings: dict[str, float]) -> str:
     return (
         f"solver = {solver}\nepssq = {residual2:e}\nnoiter = {iterations}\n"
         + ", ".join(f"{name} = {value:.12f}" for name, value in couplings.items())

@@ -3,6 +3,7 @@
 import re
 
 OUTPUT, REVERSALS = "output.data", "return_check.data"
+POLYAKOV_STEM = "polyakovloop_dir"
 _MEASUREMENT = re.compile(r"(?:onlinemeas(?:\.[st]\d+)?|gradflow)\.(\d{6,15})")
 
 
@@ -12,6 +13,10 @@ def configuration_name(number: int) -> str:
 
 def flow_name(trajectory: int) -> str:
     return f"gradflow.{trajectory:06}"
+
+
+def polyakov_name(direction: int) -> str:
+    return f"{POLYAKOV_STEM}{direction}"
 
 
 def correlator_name(trajectory: int, infix: str = "") -> str:

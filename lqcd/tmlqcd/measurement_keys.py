@@ -3,38 +3,52 @@
 from dataclasses import replace
 
 from lqcd.measure.flow import MAX_STEP, MAX_STEPS
-from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
+from lqcd.tmlqcd.operator_keys import read_operator_solver, read_quarks, read_twisted_mass
 from lqcd.tmlqcd.sections import Sections
-from lqcd.tmlqcd.settings import CorrelatorMeasurement, FlowMeasurement, Measurement, Quarks, Solver, Thetas
-from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
+from lqcd.tmlqcd.settings import (
+    CorrelatorMeasurement,
+    FlowMeasurement,
+    Measurement,
+    PolyakovMeasurement,
+    Quarks,
+    Solver,
+    Thetas,
+)
+from lqcd.tmlqcd.solver_keys import Defaults
 
 _OPERATORS = ("WILSON", "TMWILSON", "CLOVER")
 _NO_OPERATOR = f"writes no file: it needs a first operator with a kappa, of a type in {', '.join(_OPERATORS)}"
 _MAX_SAMPLES = 1000  # their files have three digits
 
 
-def read_measurements(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Measurement, ...]:
-    """The correlator and flow measurements. Blocks of any other type are left unused."""
-    measurements: list[Measurement] = []
-    operator = None
+def read_measurements(
+    sections: Sections, thetas: Thetas, defaults: Defaults, operator: tuple[Quarks, Solver] | None = None
+) -> dict[int, Measurement]:
+    """The measurements by their lines. Blocks of a type that lqcd does not have are left unused.
+
+    `operator` is the first operator block, if the caller has read that already.
+    """
+    measurements: dict[int, Measurement] = {}
     for block in sections.blocks("measurement"):
-        if block.type not in ("CORRELATORS", "GRADIENTFLOW"):
+        if block.type not in ("CORRELATORS", "GRADIENTFLOW", "POLYAKOVLOOP"):
             continue
         section = sections.take([block], f"the {block.type} measurement")
         interval = section.integer("Frequency", 10, 0)
         if block.type == "GRADIENTFLOW":
             step = section.number("StepSize", 0.01, above=0, below=MAX_STEP)
             time = section.number("MaxFlowTime", 9.99, above=0, below=step * MAX_STEPS)
-            measurements.append(FlowMeasurement(interval, step, time))
+            measurements[block.line] = FlowMeasurement(interval, step, time)
+        elif block.type == "POLYAKOVLOOP":
+            measurements[block.line] = PolyakovMeasurement(interval, section.integer("Direction", 0, 0, 3))
         elif operator := operator or _operator(sections, thetas, defaults):
             samples = section.integer("NoSamples", 1, 1, _MAX_SAMPLES)
             every_slice = section.flag("AllTimeSlices", False)
             count = defaults.lattice.dims[3] if every_slice else samples
-            measurements.append(CorrelatorMeasurement(interval, *operator, count, every_slice))
+            measurements[block.line] = CorrelatorMeasurement(interval, *operator, count, every_slice)
         else:
             section.notes.append(str(sections.file.error(block.line, f"{section.title} {_NO_OPERATOR}")))
         section.leave_unused_from("")
-    return tuple(measurements)
+    return measurements
 
 
 def _operator(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Quarks, Solver] | None:
@@ -46,8 +60,4 @@ def _operator(sections: Sections, thetas: Thetas, defaults: Defaults) -> tuple[Q
     quarks = replace(
         quarks, two_kappa_mu=0.0 if kind == "WILSON" else read_twisted_mass(section, sections.top)
     )
-    relative, keys = section.flag("SolverRelativePrecision", defaults.relative), SolveKeys(section)
-    solver = keys.read(replace(defaults, relative=relative), "SolverPrecision", 1e-15)
-    section.leave_unused(*(key for key in SOLVER_KEYS if key not in keys.effective))
-    section.leave_unused_from("")
-    return quarks, solver
+    return quarks, read_operator_solver(section, defaults)

@@ -1,7 +1,7 @@
 """The quarks, solvers and measurements that an input file describes, with every default filled in."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import solvers
 from lqcd.fields.gauge import GaugeField
@@ -32,6 +32,10 @@ class Quarks(FieldCouplings):
     @property
     def doublet(self) -> bool:
         return self.stilde_max is not None
+
+    @property
+    def negated_mu(self) -> "Quarks":
+        return replace(self, two_kappa_mu=0.0 - (self.two_kappa_mu or 0.0))
 
     def operator(self, gauge: GaugeField, fields: GaugeAlgebra) -> WilsonOperator:
         given = {name: value for name, value in asdict(self).items() if value is not None}
@@ -69,7 +73,14 @@ class FlowMeasurement:
     time: float
 
 
-Measurement = CorrelatorMeasurement | FlowMeasurement
+@dataclass(frozen=True)
+class PolyakovMeasurement:
+    interval: int
+    direction: int
+    """As tmLQCD numbers them: 0, 1, 2, 3 for t, x, y, z."""
+
+
+Measurement = CorrelatorMeasurement | FlowMeasurement | PolyakovMeasurement
 
 
 def relative_tolerance(solver: Solver, source_norm: float) -> float:

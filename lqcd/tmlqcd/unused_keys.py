@@ -40,7 +40,7 @@ def require_known_blocks(sections: Sections) -> None:
 
 def account_for_all_keys(sections: Sections) -> list[str]:
     """Once every key has been asked for, refuse the unknown ones and return all the warnings."""
-    sections.top.leave_unused(*UNUSED_GLOBALS)
+    sections.top.leave_unused(*(key for key in UNUSED_GLOBALS if key.lower() not in sections.top.values))
     sections.top.leave_unused_from(*UNUSED_GLOBAL_PREFIXES)
     sections.quda.leave_unused_from(*UNUSED_QUDA_PREFIXES)
     for section in sections.taken:

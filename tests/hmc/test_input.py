@@ -84,12 +84,12 @@ def test_the_precision_of_a_multi_shift_solve(keys, precision, unused):
 
 def test_unused_keys_and_blocks_are_listed_once_with_their_lines():
     external = {"UseExternalInverter": "quda", "Solver": "cgs"}
-    content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement POLYAKOVLOOP\nEndMeasurement\n"
+    content = QUDA.format("MGNumberOfVectors = 24, 32") + "BeginMeasurement PIONNORM\nEndMeasurement\n"
     content += text(top={"NrXProcs": 2, "kappa": 0.1}, heavy=external | {"HB_Pipeline": 1}, light=external)
     (note,) = settings_of(content).notes
     for word in (
         "MGNumberOfVectors (line 2)",
-        "POLYAKOVLOOP measurement block (line 4)",
+        "PIONNORM measurement block (line 4)",
         "NrXProcs",
         "kappa",
     ):

@@ -83,6 +83,19 @@ def test_an_operator_without_kappa_gives_a_warning_and_no_measurement():
     assert sum("writes no file" in note and "kappa" in note for note in settings.notes) == 1
 
 
+def test_a_polyakov_loop_has_one_row_for_each_trajectory_even_after_a_kill(tmp_path):
+    content = text(["wilson"], DIMS) + block("Measurement", "POLYAKOVLOOP", Frequency=1, Direction=3)
+    run_chain(content, tmp_path, 2)
+    with (tmp_path / "polyakovloop_dir3").open("a") as file:
+        file.write("   2\t 3\t 0.5")
+    run_chain(content, tmp_path, 3)
+    links = lqcd.load_gauge(tmp_path / "checkpoint.lime").links[..., 2, :, :]
+    loop = np.einsum("tyxab,tyxba->tyx", links[:, 0], links[:, 1]).mean() / 3
+    rows = np.loadtxt(tmp_path / "polyakovloop_dir3")
+    assert rows[:, :2].tolist() == [[0, 3], [1, 3], [2, 3]]
+    assert complex(*rows[2, 2:]) == pytest.approx(loop, abs=1e-14)
+
+
 def test_the_flow_file_is_tmlqcds(backend):
     expected = json.loads(support.shared("tmlqcd/measurements.json").read_text())["gradient_flow"]["rows"]
     dims = (4, 6, 8, 10)

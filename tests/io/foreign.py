@@ -67,17 +67,6 @@ def lime(records):
     )
 
 
-def lime_records(content):
-    """The type, flags and data of each record."""
-    records = []
-    while content:
-        magic, version, flags, size, name = struct.unpack_from(">IHHQ128s", content)
-        assert (magic, version) == (0x456789AB, 1)
-        records.append((name.rstrip(b"\0").decode(), flags, content[144 : 144 + size]))
-        content = content[144 + (size + 7) // 8 * 8 :]
-    return records
-
-
 def scidac_checksum(sites):
     return b"<scidacChecksum><suma>%x</suma><sumb>%x</sumb></scidacChecksum>\0" % rotated_sums(
         map(zlib.crc32, sites)

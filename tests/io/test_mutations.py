@@ -10,7 +10,7 @@ import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT
+from support import ROOT, lime_records
 
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice, parse_extents
@@ -98,7 +98,7 @@ def mutated_lime(draw, records):
 
 
 def records_of(content):
-    return {name: data for name, _, data in foreign.lime_records(content)}
+    return {name: data for name, _, data in lime_records(content)}
 
 
 def gauge_file(path, **options):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, read_propagator, shared
+from support import SMALL, lime_records, read_propagator, shared
 
 import lqcd
 from lqcd.io.propagator import write_propagator
@@ -51,7 +51,7 @@ def test_arrays_on_either_device_and_of_any_numeric_type(backend, tmp_path):
 def test_a_lime_file_is_a_source_of_tmlqcds(tmp_path):
     saved = spinors(*operator().shape)
     lqcd.save_spinor(tmp_path / "b.lime", saved, operator())
-    ours = {name: data for name, _, data in foreign.lime_records((tmp_path / "b.lime").read_bytes())}
+    ours = {name: data for name, _, data in lime_records((tmp_path / "b.lime").read_bytes())}
     theirs = {"source-type": b"DiracFermion_Source", **foreign.spinor_records(saved)}
     assert list(ours) == list(theirs)
     assert all(ours[name] == theirs[name] for name in ("source-type", "scidac-binary-data"))

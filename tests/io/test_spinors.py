@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SMALL, SMALL_32, read_propagator, shared
+from support import SMALL, SMALL_32, lime_records, read_propagator, shared
 
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
@@ -92,7 +92,7 @@ def test_the_propagator_file_is_tmlqcds(tmp_path):
     assert np.vdot(stored, stored).real == pytest.approx(0.12134968196715294, rel=1e-14)
     # 2 kappa = 1/4 scales exactly, so that the bytes and their checksum can be compared.
     write_propagator(tmp_path / "exact", 4 * stored, gauge.lattice, gauge=gauge, **SOLVE)
-    ours, theirs = (foreign.lime_records(path.read_bytes()) for path in (tmp_path / "exact", original))
+    ours, theirs = (lime_records(path.read_bytes()) for path in (tmp_path / "exact", original))
     assert [record[:2] for record in ours] == [record[:2] for record in theirs]
     assert [ours[i] for i in (0, 2, 4, 5, 6)] == [theirs[i] for i in (0, 2, 4, 5, 6)]
     assert theirs[1][2].startswith(ours[1][2])
@@ -100,14 +100,14 @@ def test_the_propagator_file_is_tmlqcds(tmp_path):
     solve = {"kappa": 0.134, "two_kappa_mu": 0.008, "iterations": 157, "residual2": 2.785695e-29}
     write_propagator(tmp_path / "real", stored / 0.268, gauge.lattice, gauge=gauge, **solve)
     np.testing.assert_allclose(read_propagator(tmp_path / "real"), stored, rtol=1e-15)
-    ours = foreign.lime_records((tmp_path / "real").read_bytes())
+    ours = lime_records((tmp_path / "real").read_bytes())
     assert ours[3][2].splitlines()[:4] == theirs[3][2].splitlines()[:4]
 
 
 def test_each_doublet_solution_has_its_own_records(tmp_path):
     field, masses = spinors(2, 2), {"two_kappa_mubar": 0.04, "two_kappa_epsbar": 0.03}
     write_propagator(tmp_path / "prop", field, LATTICE, **{**SOLVE, "iterations": [5, 6]}, **masses)
-    records = foreign.lime_records((tmp_path / "prop").read_bytes())
+    records = lime_records((tmp_path / "prop").read_bytes())
     group = ["inverter-info", "etmc-propagator-format", *["scidac-binary-data", "scidac-checksum"] * 2]
     assert [name for name, _, _ in records] == ["propagator-type", *group, *group]
     assert b"noiter = 6\nkappa = 0.125000000000, mubar = 0.160000000000, epsbar = 0.12" in records[7][2]
@@ -121,7 +121,7 @@ def test_each_doublet_solution_has_its_own_records(tmp_path):
 def test_the_checksum_copy_is_that_of_a_32_bit_gauge_file(tmp_path):
     gauge = load_gauge(SMALL_32)
     write_propagator(tmp_path / "prop", np.ones((1, 10, 8, 6, 4, 4, 3)), gauge.lattice, gauge=gauge, **SOLVE)
-    _, _, copy = foreign.lime_records((tmp_path / "prop").read_bytes())[2]
+    _, _, copy = lime_records((tmp_path / "prop").read_bytes())[2]
     assert all(b"%08x" % word in copy for word in open_gauge(SMALL_32).checksum)
 
 

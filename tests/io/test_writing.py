@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SMALL, SMALL_32
+from support import SMALL, SMALL_32, lime_records
 
 from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
@@ -33,7 +33,7 @@ def test_round_trip(tmp_path_factory, dims, seed, format, bits, info):
 @pytest.mark.parametrize(("bits", "original"), [(64, SMALL), (32, SMALL_32)])
 def test_an_ildg_file_has_the_records_that_tmlqcd_wrote(bits, original, tmp_path):
     save_gauge(tmp_path / "conf", load_gauge(SMALL), bits=bits, info=open_gauge(original).info)
-    ours, theirs = (foreign.lime_records(path.read_bytes()) for path in (tmp_path / "conf", original))
+    ours, theirs = (lime_records(path.read_bytes()) for path in (tmp_path / "conf", original))
     assert ours.pop(2)[:2] == ("ildg-data-lfn", 0)  # which Grid needs, and QIO expects before the data
     assert ours[1][:2] == theirs[1][:2]
     assert ours.pop(1)[2].split() == theirs.pop(1)[2].split()

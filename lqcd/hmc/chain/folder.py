@@ -27,6 +27,7 @@ from lqcd.io import open_gauge, save_gauge
 from lqcd.io.outputs import Kind, Output, check_outputs, json_with_keys
 from lqcd.records import checked, require_format
 from lqcd.tmlqcd.file_names import OUTPUT, REVERSALS, configuration_name, measured_trajectory
+from lqcd.tmlqcd.measurements import store_measurement
 from lqcd.tmlqcd.store_counter import (
     COUNTER_FILES,
     LATEST_FIELD,
@@ -192,6 +193,10 @@ class Folder:
     def write(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items() if self._world.is_root else ():
             write_text(self.path / name, text)
+
+    def store_measurements(self, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items() if self._world.is_root else ():
+            store_measurement(self.path / name, text)
 
     def append(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():

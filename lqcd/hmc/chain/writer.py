@@ -6,15 +6,14 @@ The thread sees only a copy of the links on the host, and never touches the devi
 """
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
-from lqcd.geometry.world import World
+from lqcd.geometry.background import Background
 from lqcd.hmc.chain.checkpoint import Checkpoint
 from lqcd.hmc.chain.folder import Folder
 from lqcd.hmc.chain.log_lines import gauge_header
@@ -26,14 +25,9 @@ from lqcd.tmlqcd.file_names import configuration_name
 class Writer:
     """Its methods are collective, but for `raise_any_failure`."""
 
-    def __init__(
-        self, settings: Settings, fields: GaugeAlgebra, path: Path, thread: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, settings: Settings, fields: GaugeAlgebra, path: Path, thread: Background) -> None:
         self._settings, self._fields, self._thread = settings, fields, thread
-        world = fields.lattice.world
-        self._may_overlap = _allows_threads(world)
-        # A communicator of its own keeps the thread's messages apart from those of the trajectory.
-        self._lattice = replace(fields.lattice, world=World(world.comm and world.comm.Dup()))
+        self._lattice = thread.lattice
         self._folder = Folder(path, self._lattice.world)
         self._pending: Future[None] | None = None
 
@@ -43,10 +37,7 @@ class Writer:
         """Wait for the trajectory before, and start on this one, which ends at the checkpoint."""
         self.wait()
         write = partial(self._write_trajectory, checkpoint, self._on_host(gauge), rows, files)
-        if self._may_overlap:
-            self._pending = self._thread.submit(write)
-        else:
-            write()
+        self._pending = self._thread.begin(write)
 
     def wait(self) -> None:
         """Return once all is written, or raise the error that stopped the writing."""
@@ -74,7 +65,7 @@ class Writer:
     ) -> None:
         folder = self._folder
         folder.append(rows)
-        folder.write(files)
+        folder.store_measurements(files)
         if checkpoint.is_configuration:
             self._save(folder.path / configuration_name(checkpoint.configuration_number), checkpoint, gauge)
         folder.write_checkpoint(gauge, checkpoint, gauge_header(self._settings, checkpoint.header_number))
@@ -93,14 +84,5 @@ class Writer:
 @contextmanager
 def open_writer(settings: Settings, fields: GaugeAlgebra, path: Path) -> Iterator[Writer]:
     """However the block ends, a trajectory that is being written is finished first."""
-    with ThreadPoolExecutor(1, "lqcd-hmc writer") as thread:
+    with Background(fields.lattice) as thread:
         yield Writer(settings, fields, path, thread)
-
-
-def _allows_threads(world: World) -> bool:
-    """Two threads may call MPI at once only if the library has granted MPI_THREAD_MULTIPLE."""
-    if world.comm is None:
-        return True
-    from mpi4py import MPI
-
-    return all(world.gather(MPI.Query_thread() == MPI.THREAD_MULTIPLE))

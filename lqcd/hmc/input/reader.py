@@ -78,7 +78,7 @@ def read_settings(
         reversibility_interval=checks,
         monomials=tuple(monomials),
         integrator=integrator,
-        measurements=read_measurements(sections, thetas, defaults),
+        measurements=tuple(read_measurements(sections, thetas, defaults).values()),
         physics=physics,
         tuning=tuning,
         notes=tuple(unused_keys.account_for_all_keys(sections)),

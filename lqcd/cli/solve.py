@@ -87,6 +87,10 @@ def _solver_options(
     help="The site of a point source.  [default: 0,0,0,0]",
 )
 @click.option("--source-time", type=int, help="The time slice of z2 and z4 noise.  [default: 0]")
+@click.option("--smear-steps", type=int, help="Steps of Gaussian smearing on the source.  [default: 0]")
+@click.option("--smear-alpha", type=float, help="The weight of each neighbour in such a step.")
+@click.option("--ape-steps", type=int, help="Steps of APE smearing on the links that it uses.  [default: 0]")
+@click.option("--ape-alpha", type=float, help="The weight of each staple in such a step.")
 @click.option("--seed", type=int, help="The seed of the noise.  [default: 0]")
 @click.option(
     "--shifts",

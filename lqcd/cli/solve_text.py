@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 from lqcd.cli.common import labelled, printable
 from lqcd.geometry.lattice import show
-from lqcd.problems.settings import OPTION_PREFIX, SOLVER_FLAGS
+from lqcd.problems.settings import OPTION_PREFIX, SMEARING, SOLVER_FLAGS
 from lqcd.wilson.couplings import FIELD_COUPLINGS
 
 
@@ -21,7 +21,7 @@ def _input_rows(inputs: dict[str, Any], dims: list[int], device: str = "") -> li
     couplings = [name for name in FIELD_COUPLINGS if inputs[name] or not name.endswith(("_x", "_y", "_z"))]
     masses = ("two_kappa_mu", "rho", "two_kappa_mubar", "two_kappa_epsbar", "stilde_max")
     rounded = {name: f"{value:.10g}" if isinstance(value, float) else value for name, value in inputs.items()}
-    problem = ("system", "source", "seed", "source_site", "source_time", "guess", "shifts")
+    problem = ("system", "source", "seed", "source_site", "source_time", *SMEARING, "guess", "shifts")
     options = [name for name in inputs if name.startswith(OPTION_PREFIX)]
     return [
         ("lattice", f"{show(dims)}, from {inputs['gauge'] or 'the built-in field'}"),

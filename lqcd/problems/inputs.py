@@ -10,10 +10,12 @@ from lqcd.device.backend import Backend
 from lqcd.errors import InputError
 from lqcd.fields.fingerprint import fingerprint
 from lqcd.fields.gauge import GaugeField
+from lqcd.gauge.smearing import ape_smear
 from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.world import ALONE, World
 from lqcd.io import load_gauge
 from lqcd.io.spinors import read_spinors
+from lqcd.measure.smearing import gaussian_smear
 from lqcd.measure.sources import SLICE_NOISES, gaussian, slice_source, unit_sources
 from lqcd.problems.problem import Problem
 from lqcd.wilson.couplings import FIELD_COUPLINGS
@@ -50,6 +52,16 @@ def read_inputs(
         source,
         replace(problem, gauge_fingerprint=gauge.fingerprint, source_fingerprint=source_hash),
     )
+
+
+def smear_source(problem: Problem, gauge: GaugeField, source: NDArray[Any], backend: Backend) -> NDArray[Any]:
+    """The source as it is solved for. Its fingerprint is taken before, since devices round differently."""
+    if not problem.smear_steps or problem.smear_alpha is None:
+        return source
+    machine: dict[str, Any] = {"backend": backend, "transport": problem.transport or "auto"}
+    # Even with no APE step this is a field of its own, whose links leave the device before the solve.
+    links = ape_smear(gauge, alpha=problem.ape_alpha or 0.0, steps=problem.ape_steps or 0, **machine)
+    return gaussian_smear(links, source, alpha=problem.smear_alpha, steps=problem.smear_steps, **machine)
 
 
 def read_guesses(problem: Problem, lattice: Lattice, source: NDArray[Any]) -> list[Any]:

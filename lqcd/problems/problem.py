@@ -44,6 +44,10 @@ class Problem(FieldCouplings):
     seed: int | None
     source_site: tuple[int, ...] | None
     source_time: int | None
+    smear_alpha: float | None
+    smear_steps: int | None
+    ape_alpha: float | None
+    ape_steps: int | None
     guess: str | None
     shifts: tuple[float, ...] | None
     solver: str
@@ -77,7 +81,7 @@ class Problem(FieldCouplings):
         is_built_in = recorded is None and given.get("gauge") is None
         resolver = Resolver(given, BUILT_IN_COUPLINGS if is_built_in else recorded or {})
         values = resolver.gauge_field() | resolver.couplings()
-        values |= resolver.system() | resolver.solver() | resolver.machine()
+        values |= resolver.system() | resolver.smearing() | resolver.solver() | resolver.machine()
         for name, origins in _FINGERPRINTED.items():
             still_holds = recorded is not None and all(values[key] == recorded.get(key) for key in origins)
             values[name] = resolver.recorded.get(name) if still_holds else None

@@ -18,7 +18,7 @@ from lqcd.io.outputs import PROPAGATOR, SPINOR_ARRAY, Kind
 from lqcd.io.propagator import write_propagator
 from lqcd.problems import provenance
 from lqcd.problems.describing import describe_history, describe_solutions
-from lqcd.problems.inputs import build_operator, read_guesses, read_inputs
+from lqcd.problems.inputs import build_operator, read_guesses, read_inputs, smear_source
 from lqcd.problems.problem import Problem
 from lqcd.problems.sizing import require_room, size_of
 from lqcd.records import FORMAT
@@ -94,6 +94,7 @@ def run(
         else:  # the set-up has its memory already, but the source must still fit the lattice
             size_of(problem, backend.name, world.size)
         gauge, source, problem = read_inputs(problem, world, gauge)
+        source = smear_source(problem, gauge, source, backend)
         guesses = read_guesses(problem, gauge.lattice, source)
         lightest, built = build_operator(problem, gauge, backend), time.perf_counter()
         method, prepared = prepare(lightest, method, setting_up), time.perf_counter()

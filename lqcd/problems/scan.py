@@ -12,14 +12,14 @@ from lqcd.geometry.world import World
 from lqcd.problems import provenance
 from lqcd.problems.problem import Problem
 from lqcd.problems.run import run
-from lqcd.problems.settings import OPTION_PREFIX, SOLVER_FLAGS
+from lqcd.problems.settings import OPTION_PREFIX, SMEARING, SOLVER_FLAGS
 from lqcd.records import FORMAT
 from solvers.solver import Progress, SetupProgress, Solver
 
 _OF_THE_FIELD = ("gauge", "lattice", "tile", "grid", "gauge_fingerprint")
 # A set-up serves every value of these. Any other option may shape it, so it is made again when one changes.
 _LATER_OPTIONS = (*SOLVER_FLAGS, "restart")
-_OF_THE_SYSTEM = ("two_kappa_mu", "rho", "system", "seed", "guess", "shifts")
+_OF_THE_SYSTEM = ("two_kappa_mu", "rho", "system", "seed", "guess", "shifts", *SMEARING)
 
 
 def scan(

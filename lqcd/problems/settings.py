@@ -7,6 +7,7 @@ from typing import Any
 from lqcd.device import BACKENDS
 from lqcd.device.transport import TRANSPORTS
 from lqcd.errors import InputError
+from lqcd.gauge.smearing import checked_smearing
 from lqcd.geometry.lattice import MAX_EXTENT, parse_extents, show
 from lqcd.measure.sources import ORIGIN, SLICE_NOISES
 from lqcd.solving.even_odd import SYSTEMS
@@ -23,6 +24,7 @@ SOLVER_FLAGS = ("precision", "pipeline", "recurrence", "updates", "delta", "tol"
 OPTION_PREFIX = "solver."
 """In a record's inputs, every other option of the solver has this before its name."""
 GENERATED_SOURCES = ("noise", "point", *SLICE_NOISES)
+SMEARING = ("smear_alpha", "smear_steps", "ape_alpha", "ape_steps")
 
 _DOUBLET_MASSES = ("two_kappa_mubar", "two_kappa_epsbar")
 _ONE_FLAVOUR = ("two_kappa_mu", "rho")
@@ -100,6 +102,20 @@ class Resolver:
         if self.given.get("rho", 0) != 0:
             self._refuse("rho", "applies only to --system qpqm: the full operator does not contain it")
         return values | {"rho": None, "shifts": None}
+
+    def smearing(self) -> dict[str, Any]:
+        """Gaussian smearing of the source, and APE smearing of the links that it uses. 0 steps are none."""
+        values: dict[str, Any] = dict.fromkeys(SMEARING)
+        for alpha, steps in (SMEARING[:2], SMEARING[2:]):
+            if not self._get(steps):
+                for name in SMEARING[SMEARING.index(alpha) :]:
+                    if self.given.get(name):
+                        self._refuse(name, f"applies only with {_flag(steps)}")
+                break
+            if self._get(alpha) is None:
+                raise InputError(f"{_flag(steps)} needs {_flag(alpha)}")
+            values[alpha], values[steps] = checked_smearing(_flag(alpha), self._get(alpha), self._get(steps))
+        return values
 
     def solver(self) -> dict[str, Any]:
         given, recorded = self._solver_settings(self.given), self._solver_settings(self.recorded)

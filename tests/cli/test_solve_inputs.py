@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_refused, document, shared
+from support import SMALL, assert_refused, document, shared
 from tmlqcd import CLOVER, DOUBLET, LIGHT, distance, operator, reference, residual, source
 
 import lqcd
@@ -111,6 +112,23 @@ def test_noise_lies_on_its_time_slice(kind, solve_small):
     sizes = abs(reference(LIGHT).M(np.load("x.npy")))
     assert np.allclose(sizes, (np.arange(10) == 3).reshape(-1, 1, 1, 1, 1, 1), atol=1e-7)
     assert (record["inputs"]["system"], record["correlators"].keys()) == ("full", {"PP", "PA", "PV"})
+
+
+def test_a_source_is_smeared_and_so_is_that_of_its_replay(solve_small, here):
+    smearing = ("--smear-steps", 3, "--smear-alpha", 0.5, "--ape-steps", 2, "--ape-alpha", 0.4)
+    first = solve_small("--source", "z4", *smearing, "--output", "x.npy")
+    dirac, links = operator(LIGHT), lqcd.ape_smear(lqcd.load_gauge(SMALL), alpha=0.4, steps=2)
+    wanted = lqcd.gaussian_smear(links, lqcd.slice_noise(dirac), alpha=0.5, steps=3)
+    assert np.allclose(reference(LIGHT).M(np.load("x.npy")), wanted, rtol=0, atol=1e-8)
+    Path("old.json").write_text(first.stdout)
+    again, plain = (
+        document(here("solve", "--replay", "old.json", "--json", *more))
+        for more in ((), ("--smear-steps", 0))
+    )
+    assert again["solution_norm2"] == document(first)["solution_norm2"] < plain["solution_norm2"]
+    assert plain["inputs"]["ape_steps"] is None
+    assert_refused(solve_small("--smear-steps", 3), "needs --smear-alpha")
+    assert_refused(solve_small(*smearing[4:]), "applies only with --smear-steps")
 
 
 @pytest.mark.parametrize("couplings", [DOUBLET, LIGHT | {"rho": 0.06}], ids=["doublet", "rho"])

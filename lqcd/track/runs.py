@@ -55,6 +55,7 @@ class Details:
     method: str = ""
     applications: int | None = None
     """How often the fine operator was applied."""
+    work: float | None = None
     refreshes: int = 0
     """How often a multigrid set-up was made or renewed for it."""
 
@@ -81,6 +82,7 @@ class Series:
         # The columns above have a row for every solve. Those below have one only where it is known.
         self.methods: set[str] = set()
         self.applications = array("q")
+        self.work = array("d")
         self.histories: dict[int, tuple[History, int]] = {}
         """By row: the residual history, and the number of the right-hand side."""
         self.refreshed = array("i")
@@ -91,6 +93,10 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.iterations)
+
+    def has(self, column: str) -> bool:
+        """Whether every solve has a value in this column."""
+        return len(getattr(self, column)) == len(self)
 
 
 class Curve:
@@ -183,5 +189,7 @@ class Run:
             series.methods.add(details.method)
         if details.applications is not None:
             series.applications.append(details.applications)
+        if details.work is not None:
+            series.work.append(details.work)
         if details.refreshes:
             series.refreshed.extend([len(series)] * details.refreshes)

@@ -60,6 +60,23 @@ def test_applications_decide_where_an_iteration_costs_more_or_less(
     assert (result["regressed"], result["applications"]) == (regressed, [300, applications])
 
 
+@pytest.mark.parametrize(
+    ("options", "work", "regressed"),
+    [
+        ({"solver.blocks": "2x2x2x2"}, 900.5, True),
+        ({"solver.blocks": "2x2x2x2"}, 205.0, False),
+        ({}, 900.5, False),
+    ],
+    ids=["more work on the coarse levels", "the same work", "the same options"],
+)
+def test_work_decides_where_the_options_differ(compared, record, options, work, regressed):
+    old, new = (record(20, **MG | each) | {"applications": [300]} for each in ({}, options))
+    (result,) = compared(old | {"work": 200.0}, new | {"work": work})["solves"]
+    assert (result["regressed"], result.get("work")) == (regressed, [200, work] if options else None)
+    (against_an_older_record,) = compared(old, new | {"work": work})["solves"]
+    assert (against_an_older_record["regressed"], "work" in against_an_older_record) == (False, False)
+
+
 def test_masses_are_matched_by_value(compared, record):
     def of(counts):
         masses = [{"two_kappa_mu": mu, "converged": True, "iterations": n} for mu, n in counts.items()]

@@ -36,7 +36,8 @@ def test_a_history_shows_each_problem_through_its_versions(history, tmp_path):
         "problems": 2,
     }
     regressed, single = output.read_text().split("<section>")[1:]
-    assert "3 c.json at bbbbbbb 250 inputs pipeline : 0 → 1" in words(regressed)
+    assert "1 pipeline=0 at aaaaaaa 100 2 pipeline=0 at bbbbbbb 101" in words(regressed)
+    assert re.search(r"3 pipeline=1, recurrence=\S+ at bbbbbbb 250 inputs pipeline : 0 → 1", words(regressed))
     assert "solve 100 250 2.50 REGRESSED" in words(regressed)
     assert re.findall(r'id="updates-(\d)"', regressed) == ["0", "1", "2"]
     assert "only one version" in single
@@ -124,3 +125,21 @@ def test_names_stay_text_in_a_browser(tmp_path, write, history, rendered):
     assert "<img" not in page
     assert page.count("<svg") == 4
     assert f"recurrence : unset → {HOSTILE}" in words(page)
+
+
+def test_records_are_labelled_by_their_settings_and_drawn_against_their_work(tmp_path, write, record):
+    gcr = {"solver": "gcr", "precision": "double-single", "maxiter": 500}
+    records = [
+        record(100),
+        record(90, **gcr, **{"solver.restart": 4}),
+        record(60, **gcr, **{"solver.restart": 8}),
+    ]
+    costs = {"work": 5000.0, "applications": [200]}
+    write_report([write(f"{k}.json", each | costs) for k, each in enumerate(records)], tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    by_iteration, by_work = map(words, page.split('class="history"')[1:])
+    assert "1: solver=cg 2: solver=gcr, restart=4 3: solver=gcr, restart=8" in by_work
+    assert "5000 work" in by_work
+    assert "5000" not in by_iteration
+    assert "Work by version" in page
+    assert ".json" not in words(page.partition("<h3>Versions")[2])

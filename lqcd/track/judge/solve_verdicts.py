@@ -1,7 +1,7 @@
 """The verdict on one kind of solve: on each solve against its partner, or on the two distributions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from lqcd.track.runs import NO_TRAJECTORY, Series, SolveKind, kind_name
 
 Mask = NDArray[np.bool_]
 
-ALLOWED_EXTRA = {"iterations": 3, "applications": 6}
+ALLOWED_EXTRA = {"iterations": 3, "applications": 6, "work": 6}
 """A solve may always take this many more, since rounding alone adds a few to a short one."""
 
 _ALLOWED_EXTRA_SECONDS = 1e-3
@@ -42,17 +42,17 @@ class PairedSolves:
 
     @cached_property
     def measure(self) -> str:
-        """Applications of the fine operator are judged wherever an iteration no longer costs what it did.
+        """The cost is judged in place of the iterations wherever an iteration no longer costs what it did.
 
         That is so if the method or its options differ, and also if a preconditioner has become more
         expensive with the same options. An iteration of CG always costs the same.
         """
         old, new = self.old, self.new
-        if any(len(series.applications) != len(series) for series in (old, new)):
+        if not (old.has("applications") and new.has("applications")):
             return "iterations"
         before, now = (sum(series.applications) / max(sum(series.iterations), 1) for series in (old, new))
         is_costlier = old.methods != {"cg"} and now > before * self.threshold
-        return "applications" if old.methods != new.methods or is_costlier else "iterations"
+        return cost_measure([old, new]) if old.methods != new.methods or is_costlier else "iterations"
 
     def columns(self, name: str, rows: Indices | slice = slice(None)) -> tuple[NDArray[Any], NDArray[Any]]:
         old, new = np.asarray(getattr(self.old, name)), np.asarray(getattr(self.new, name))
@@ -119,9 +119,11 @@ class PairedSolves:
             np.where(np.isfinite(times), times, None).tolist(),  # type: ignore[call-overload]
         ]
         titles = list(_COLUMNS)
-        if self.measure == "applications":
-            titles.append("applications")
-            columns.append(np.stack(self.columns("applications", rows), axis=1).tolist())
+        for cost in {"applications": ["applications"], "work": ["applications", "work"]}.get(
+            self.measure, []
+        ):
+            titles.append(cost)
+            columns.append(np.stack(self.columns(cost, rows), axis=1).tolist())
         if self.time_threshold is not None:
             titles.append("slower")
             columns.append(self.slower[rows].tolist())
@@ -180,6 +182,11 @@ class PairedMeans(PairedSolves):
             yield row | {"name": f"{row['name']}, mean", "distribution": distribution}
 
 
+def cost_measure(compared: Sequence[Series]) -> str:
+    """The best measure of cost that all these solves have. Older records have no work, and logs neither."""
+    return next(name for name in ("work", "applications", "iterations") if all(s.has(name) for s in compared))
+
+
 def solve_names(
     label: str, kind: SolveKind, series: Series, indices: Indices, occurrence: Indices
 ) -> list[str]:
@@ -202,7 +209,9 @@ def _mean(series: Series) -> Series:
     mean, seconds = Series(), np.asarray(series.seconds)
     seconds = seconds[np.isfinite(seconds)]
     mean.iterations.append(round(_counts(series, "iterations").mean()))
-    if len(series.applications) == len(series):
+    if series.has("work"):
+        mean.work.append(_counts(series, "work").mean())
+    if series.has("applications"):
         mean.applications.append(min(round(_counts(series, "applications").mean()), max(series.applications)))
     mean.converged.append(all(series.converged))
     mean.seconds.append(float(np.median(seconds)) if len(seconds) else math.nan)

@@ -16,6 +16,7 @@ from lqcd.track.judge.comparison import Comparison
 from lqcd.track.judge.partners import pair_records, system_identity
 from lqcd.track.judge.run_verdict import Criteria, RunPair
 from lqcd.track.present import report_charts, text
+from lqcd.track.present.labels import labelled_by_settings
 from lqcd.track.present.report_charts import Version
 from lqcd.track.read.logs import Reading
 from lqcd.track.read.versions import read_versions
@@ -97,12 +98,14 @@ def _through_history(runs: Sequence[Run]) -> list[_ProblemRuns]:
         commit = run.code.get("commit")
         label = f"{run.path.name} at {str(commit)[:7]}" if commit else run.path.name or str(run.path)
         problem_runs.setdefault(run.problem or system_identity(run), []).append((label, run))
-    return list(problem_runs.values())
+    return [labelled_by_settings(each) for each in problem_runs.values()]
 
 
 def _through_versions(paths: Sequence[Path], versions: Sequence[Sequence[Run]]) -> list[_ProblemRuns]:
     if all(len(runs) == 1 for runs in versions):
-        return [[(str(path), runs[0]) for path, runs in zip(paths, versions, strict=True)]]
+        return [
+            labelled_by_settings([(str(path), runs[0]) for path, runs in zip(paths, versions, strict=True)])
+        ]
     problem_runs: list[_ProblemRuns] = []
     for path, runs in zip(paths, versions, strict=True):
         partners = {j: i for i, j in pair_records([labelled[-1][1] for labelled in problem_runs], runs)}

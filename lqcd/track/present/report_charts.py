@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lqcd.records import History
 from lqcd.track.judge.partners import occurrences
 from lqcd.track.judge.run_verdict import RunPair
-from lqcd.track.judge.solve_verdicts import PairedMeans, PairedSolves, solve_names
+from lqcd.track.judge.solve_verdicts import PairedMeans, PairedSolves, cost_measure, solve_names
 from lqcd.track.present import svg
 from lqcd.track.present.svg import Counts
 from lqcd.track.runs import NO_TRAJECTORY, RETRY, Run, Series, SolveKind, kind_name
@@ -96,14 +95,20 @@ def histories(versions: Sequence[Version]) -> Iterator[str]:
         names = solve_names("", kind, series, np.array(rows), occurrences(series)[rows])
         for row, name in zip(rows, names, strict=True):
             first_row = row if series is last.old.series.get(kind) else _partner(last, kind, row, in_old=True)
-            found = {
-                version.legend: series.histories[row][0]
+            solves = {
+                version.legend: (series, row)
                 if version.run.series.get(kind) is series
-                else _history(version, kind, first_row)
+                else _solve_with_history(version, kind, first_row)
                 for version in drawn_versions(versions)
+            }
+            found = {
+                legend: solve[0].histories[solve[1]][0] if solve else None for legend, solve in solves.items()
             }
             side = f", right-hand side {series.histories[row][1]}" if len(rows) > 1 else ""
             yield svg.residual_histories(f"Residual: {name}{side}", found)
+            if all(solve[0].has("work") for solve in solves.values() if solve):
+                work = [solve[0].work[solve[1]] if solve else 0.0 for solve in solves.values()]
+                yield svg.residual_histories(f"Residual against work: {name}{side}", found, work)
 
 
 def _kinds(pair: RunPair) -> list[SolveKind]:
@@ -130,8 +135,7 @@ def _series(version: Version, kind: SolveKind, versions: Sequence[Version]) -> S
 
 def _measure(drawn: Sequence[Series]) -> str:
     several_methods = len({method for series in drawn for method in series.methods}) > 1
-    counted = all(len(series.applications) == len(series) for series in drawn)
-    return "applications" if several_methods and counted else "iterations"
+    return cost_measure(drawn) if several_methods else "iterations"
 
 
 def _counts(series: Series, measure: str, in_chain: bool) -> Counts:
@@ -189,10 +193,16 @@ def _partner(pair: RunPair, kind: SolveKind, row: int | None, in_old: bool) -> i
     return next(map(int, wanted[given == row]), None)
 
 
-def _history(version: Version, kind: SolveKind, first_row: int | None) -> History | None:
+def _solve_with_history(
+    version: Version, kind: SolveKind, first_row: int | None
+) -> tuple[Series, int] | None:
+    """The series and the row of this version's partner of a solve, if that has a history."""
     row = _partner(version.pair, kind, first_row, in_old=False)
-    found = None if row is None else version.run.series[kind].histories.get(row)
-    return found[0] if found else None
+    return (
+        (version.run.series[kind], row)
+        if row is not None and row in version.run.series[kind].histories
+        else None
+    )
 
 
 def drawn_versions(versions: Sequence[Version]) -> list[Version]:

@@ -93,19 +93,22 @@ def along_chain(
     return _chart(title, "trajectory", y, lines, draw)
 
 
-def residual_histories(title: str, versions: Mapping[str, History | None]) -> str:
+def residual_histories(title: str, versions: Mapping[str, History | None], work: Sequence[float] = ()) -> str:
+    """Draw residuals by iteration, or against each version's work, spread evenly over its iterations."""
+
     def draw(axes: Axes, index: int, history: History) -> Line2D:
+        scale = work[index] / max([1, *history.iterations]) if work else 1
         x, y = _logarithmic(list(zip(history.iterations, history.residuals, strict=False)))
-        (line,) = axes.plot(*_thinned(x, y, _MOST_POINTS), linewidth=1, **_style(index))
+        (line,) = axes.plot(*_thinned(scale * x, y, _MOST_POINTS), linewidth=1, **_style(index))
         x, y = _logarithmic([(update.iteration, update.residual) for update in history.updates or []])
         if len(x):
             ring: dict[str, Any] = {"markersize": 3.5, "markerfacecolor": "white", "gid": f"updates-{index}"}
-            axes.plot(*_thinned(x, y, _MOST_MARKERS), "o", **ring, **_style(index))
+            axes.plot(*_thinned(scale * x, y, _MOST_MARKERS), "o", **ring, **_style(index))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(lambda exponent, _: f"1e{exponent:g}")
         return line
 
-    return _chart(title, "iteration", "relative residual", versions, draw)
+    return _chart(title, "work" if work else "iteration", "relative residual", versions, draw)
 
 
 def _style(index: int) -> dict[str, Any]:

@@ -39,9 +39,9 @@ def ratio(old: float, new: float) -> str:
 
 
 def counts(solve: _Document) -> tuple[int, int]:
-    """The old and the new count by which the solve was judged: applications or else iterations."""
-    old, new = solve.get("applications") or (solve["old"], solve["new"])
-    return old, new
+    """The old and the new count by which the solve was judged: work, applications or else iterations."""
+    old, new = solve.get("work") or solve.get("applications") or (solve["old"], solve["new"])
+    return round(old), round(new)
 
 
 def verdict(solve: _Document) -> str:
@@ -54,7 +54,7 @@ def verdict(solve: _Document) -> str:
         words += f", {ratio(*solve['seconds'])} times as slow"
     if spread := solve.get("distribution"):
         words += f" (limit {spread['allowed_ratio']:.2f})"
-    return words + " (in applications)" * ("applications" in solve)
+    return words + next((f" (in {cost})" for cost in ("work", "applications") if cost in solve), "")
 
 
 def headline(summary: _Document) -> list[str]:
@@ -228,7 +228,7 @@ def _totals(comparison: Comparison) -> str:
         regressed = int(match.regressed.sum())
         outcome = f"{regressed} REGRESSED" if regressed else "ok"
         name = kind_name(match.kind, label) + ", mean" * isinstance(match, PairedMeans)
-        outcome += " (in applications)" * (match.measure == "applications")
+        outcome += f" (in {match.measure})" * (match.measure != "iterations")
         rows.append((name, len(match), old, new, ratio(old, new), outcome))
     return _table(("totals", "solves", "old", "new", "ratio", ""), rows, len(comparison.matches))
 

@@ -50,7 +50,7 @@ def set_provenance(
 
 def outcome_solve(outcome: Outcome, method: str, shift_names: Sequence[float], histories: bool) -> Solve:
     parts: list[Part] = [("", outcome.iterations, outcome.converged)]
-    details = Details(outcome.history if histories else None, method=method)
+    details = Details(outcome.history if histories else None, method=method, work=outcome.work)
     if outcome.shifts:
         refinements = [
             (refinement(name), shift.refinement_iterations, shift.converged)
@@ -115,7 +115,7 @@ def _mass_solves(record: Record, method: str) -> Iterator[Solve]:
         yield Solve(
             [(mass(each.two_kappa_mu), each.iterations, each.converged)],
             seconds=_or_nan(each.seconds),
-            details=Details(method=method, applications=_applications(each, method)),
+            details=Details(method=method, applications=_applications(each, method), work=each.work),
         )
 
 

@@ -33,6 +33,7 @@ _KEPT = (
     "converged",
     "iterations",
     "applications",
+    "work",
     "seconds",
     "shifts",
     "masses",

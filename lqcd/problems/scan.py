@@ -79,7 +79,7 @@ def _setup_key(problem: Problem) -> str:
     shaping = {
         name: value
         for name, value in problem.inputs().items()
-        if not name.startswith("source") and name not in free
+        if not name.startswith(("source", "smear", "ape")) and name not in free
         if name.removeprefix(OPTION_PREFIX) not in _LATER_OPTIONS
     }
     return repr(shaping)

@@ -42,8 +42,9 @@ class Request:
         else:
             built = methods.build(solver, settings)
             tolerances = (built.tol,) * count
-        if values is not None and type(built) is not CG:
-            raise InputError("shifts need the solver cg, which solves for all of them at once")
+        if values is not None and type(built) is not CG and not built.takes_shifts:
+            able = [name for name, kind in methods.built_in.items() if kind is CG or kind.takes_shifts]
+            raise InputError(f"shifts need the solver {' or '.join(able)}")
         return cls(built, values, tolerances, bool(methods.plugin_files(built)))
 
     def run(

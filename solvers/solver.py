@@ -40,6 +40,9 @@ class Solver(ABC):
     hermitian: ClassVar[bool] = False
     """Whether the method needs a Hermitian positive operator."""
 
+    takes_shifts: ClassVar[bool] = False
+    """Whether whoever offers it can solve for several shifts with it. CG always can."""
+
     only_on_its_own: ClassVar[set[str]] = set()
     """The options that mean nothing to it as a preconditioner."""
 

@@ -27,7 +27,7 @@ Ingredients = tuple[dict[str, int | str], dict[str, Any]]
 
 
 def part_size(count: int, bytes_each: int) -> int:
-    room = min(max(count * bytes_each // 8, 1 << 26), 7 << 29)
+    room = min(max(count * bytes_each // 8, 1 << 30), 7 << 29)
     return max(1, min(count, room // bytes_each))
 
 

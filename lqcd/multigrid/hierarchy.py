@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -67,6 +68,8 @@ class Hierarchy:
         """This counts the changes of the levels, so that whatever is derived from them can tell."""
         self.lock = Lock()
         self.last_served: Schur | None = None
+        self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
+        """The parts that its preconditioners have in common, for as long as one of those lasts."""
         self.adopt([])
 
     def adopt(self, stacks: list[Any]) -> None:
@@ -94,9 +97,7 @@ class Hierarchy:
 
     def _build_below(self, index: int) -> None:
         level, count, P = self.levels[index], self.levels[index + 1].vectors, self.prolongators[index]
-        import os
-
-        inherit = min(count, level.vectors, int(os.environ.get("INHERIT", 1000)))
+        inherit = min(count, level.vectors)
         vectors = [self._inherited[index][..., :inherit]]
         if count > inherit:
             if index not in self._own_vectors:

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from lqcd.multigrid.cycles import Preconditioner
 from lqcd.multigrid.options import MultigridOptions
+from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.operators import Normal, gamma_5
 from solvers.algebra import dot, ratio
 from solvers.cg.solver import CG
@@ -38,6 +38,9 @@ class MultigridInverse(Inverse):
     def __matmul__(self, b: Vector, /) -> Vector:
         """As a preconditioner it is one cycle."""
         return super().__matmul__(b) if b.is_symbol else self.M @ b
+
+    def refresh(self) -> None:
+        self.M.refresh()
 
     def solve(
         self,

@@ -13,7 +13,7 @@ from solvers import checks
 MOST_COARSENINGS = 8
 MOST_VECTORS = 256
 
-USUAL_VECTORS = (24, 32, 32)
+USUAL_VECTORS = (24, 40, 40)
 """For each coarsening. The last number serves any further ones."""
 
 _DENSE_ROWS = 2400  # the default levels go on until the last one's inverse can be stored
@@ -31,6 +31,8 @@ class Layout:
     """Of the level that a coarsening leads to."""
     bits: int
     """Of P and of the coarse links."""
+    is_deflated: bool
+    """Whether the last coarsening is the deflation of the level before it."""
 
 
 def listed(values: Any) -> list[Any]:
@@ -148,8 +150,17 @@ def fit(
                 f"{len(levels) - 1}; blocks={as_text(choose_blocks(lattice, gathered))} would"
             )
         room = counts[-1] * math.prod(block)
-        if vectors and count > room:
+        if vectors and count > room and len(counts) <= len(blocks) - (deflation > 0):
             raise InputError(f"a block of {show(block)} has room for {room} vectors, not for {count}")
         levels.append(coarser(levels[-1], block, gathered))
         counts.append(min(count, room))
-    return Layout(tuple(blocks), tuple(counts[1:]), tuple(level.grid for level in levels[1:]), bits)
+    return Layout(
+        tuple(blocks), tuple(counts[1:]), tuple(level.grid for level in levels[1:]), bits, deflation > 0
+    )
+
+
+def last_level(lattice: Lattice, shape: Layout) -> tuple[Lattice, int]:
+    """Its lattice, and the rows of its even-odd operator for one flavour."""
+    dims = tuple(n // math.prod(sizes) for n, *sizes in zip(lattice.dims, *shape.blocks, strict=True))
+    last = Lattice(dims, shape.grids[-1])
+    return last, 2 * shape.vectors[-1] * last.volume // (1 + has_parity(last))

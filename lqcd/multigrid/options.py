@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from lqcd.errors import InputError
+from lqcd.geometry.lattice import Lattice
 from lqcd.multigrid import layout
 from solvers import checks
 from solvers.solver import Inverse, Solver
@@ -19,7 +20,6 @@ _RANGES = {
     "coarse_repeats": (1, 64),
     "deep_cycles": (1, 16),
     "dense": (0, 20_000),
-    "deflation": (0, layout.MOST_VECTORS),
     "coarsest_degree": (1, 200),
     "gathered": (0, 100_000),
     "filter": (1, 10_000),
@@ -51,7 +51,7 @@ class MultigridOptions(Solver):
     blocks: str | None = None
     """Such as 4x4x4x4,2x2x2x2."""
     vectors: str | None = None
-    deflation: int = 0
+    deflation: int | None = None
     """So many low modes of each chirality deflate the last level."""
     smoother: Solver | None = None
     smoothing: int = 8
@@ -60,16 +60,16 @@ class MultigridOptions(Solver):
     """Let the fine smoother ignore other ranks' sites. It then sends no message, and more iterations follow."""
     coarse_smoother: Solver | None = None
     """For the levels between the first and the last, as is `coarse_solver`."""
-    coarse_smoothing: int = 2
+    coarse_smoothing: int = 1
     coarse_solver: Solver | None = None
     """The next level's cycle preconditions it."""
-    coarse_cycles: int = 4
+    coarse_cycles: int = 6
     """The steps of the GCR that otherwise solves on level 1."""
-    coarse_tol: float = 0.2
+    coarse_tol: float = 0.4
     """That solve is repeated until its residual has dropped by this factor."""
     coarse_repeats: int = 4
     """Or until it has run so often."""
-    deep_cycles: int = 2
+    deep_cycles: int = 3
     """The steps of GCR on the levels below level 1."""
     coarsest_solver: Solver | None = None
     dense: int = 2400
@@ -90,6 +90,7 @@ class MultigridOptions(Solver):
     load: str | None = None
     """A file from `save`, whose vectors replace the search for them."""
 
+    takes_shifts: ClassVar = True
     only_on_its_own: ClassVar = {"tol", "maxiter", "precision", "restart"}
 
     def __post_init__(self) -> None:
@@ -98,6 +99,8 @@ class MultigridOptions(Solver):
             self.settle(blocks=layout.as_text(layout.parse_blocks(self.blocks)))
         if self.vectors is not None:
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
+        if self.deflation is not None:
+            self.settle(deflation=checks.integer("deflation", self.deflation, 0, layout.MOST_VECTORS))
         for name, (least, most) in _RANGES.items():
             self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
         for name, most in _MOST_ITERATIONS.items():
@@ -121,6 +124,10 @@ class MultigridOptions(Solver):
     @classmethod
     def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
         return {name for part, names in _REPLACED_BY.items() if options.get(part) for name in names}
+
+    def stores_inverse(self, lattice: Lattice, rows: int) -> bool:
+        """Whether a last level is inverted exactly, if its even-odd operator has so many rows."""
+        return rows <= self.dense and not (lattice.split_directions or self.coarsest_solver)
 
     @property
     def needs_hermitian(self) -> bool:

@@ -11,19 +11,20 @@ import numpy as np
 
 from lqcd.device.backend import Array
 from lqcd.fields.domain import Domain
+from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.level import CoarseLevel
 from lqcd.multigrid.coarse.operator import CoarseOperator, CoarseSchur, with_even_sites
-from lqcd.multigrid.cycles import Preconditioner
 from lqcd.multigrid.hierarchy import Hierarchy, one_flavour
 from lqcd.multigrid.options import MultigridOptions
+from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Normal, Schur
 from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import combination, dot, overlaps, ratio
-from solvers.composing import Product
 from solvers.gcr import GCR
 from solvers.lanczos import chebyshev, largest_eigenvalue
+from solvers.polynomial import Richardson
 from solvers.solver import SetupProgress
 from solvers.spaces import Operator, Vector
 
@@ -76,8 +77,8 @@ def improve_vectors(
     """
     if not rounds:
         return
-    S = _own_operator(S, E_("SRHO", 0.01))
-    plain = MultigridOptions(smoothing=8, dense=0, coarsest_degree=E_("SDEG", 6), coarse_repeats=1)
+    S = _own_operator(S, E_("SRHO", 0.003))
+    plain = MultigridOptions(smoothing=8, dense=0, coarsest_degree=E_("SDEG", 16), coarse_repeats=1)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)
     best = _residual_after_cycles(cycle)
     for done in range(rounds):
@@ -85,12 +86,12 @@ def improve_vectors(
         old = hierarchy.stacks
         hierarchy.adopt(_orthonormal(cycle @ stack for stack in old))
         residual = _residual_after_cycles(cycle) if _are_finite(hierarchy.stacks) else math.inf
-        if E_("TALK", 0):
-            print("round", done, best, residual)
-        if not residual < best * E_("SLACK", 1.0):
+        if E_("TALK", 0) and not S.space.backend.rehearsal:
+            print(f"({best:.0f}>{residual:.0f})", end="")
+        if not residual < best * E_("SLACK", 1.15):
             hierarchy.adopt(old)
             break
-        best = residual
+        best = min(best, residual)
     S.space.release()
 
 
@@ -118,24 +119,15 @@ def _orthonormal(stacks: Iterable[Vector]) -> list[Vector]:
 
 
 def coarse_vectors(domain: Domain, seed: int, level: CoarseLevel, count: int) -> Array:
-    """Near-null vectors of a coarse level at zero mass: [site, chirality, component, vector]."""
-    backend, owner = level.backend, SpinorSpace(domain, 1)
-    M = CoarseOperator(level, Couplings(kappa=0.0), owner)
-    A = CoarseSchur(M)
-    if E_("TALK", 0):
-        print("high", largest_eigenvalue(Product(A.adjoint, A, hermitian=True), A.space.noise(0), 0.003))
-    v = A.space.noise(seed, count)
-    for _ in range(E_("CREP", 1)):
-        (v,) = _filtered(Product(A.adjoint, A, hermitian=True), [v], E_("CDEG", 100), E_("CSTR", 4.0))
-        (v,) = _orthonormal([v])
-    if E_("CINV", 0):
-        from lqcd.fusion.subroutine import Subroutine
-        from solvers.polynomial import Richardson
-        H = CoarseSchur(CoarseOperator(level, Couplings(kappa=0.0, twist=0.28 * E_("CMU", 0.005)), owner))
-        inverse = GCR(steps=3).bind(H, Subroutine(Richardson.like_gmres(H, E_("CPOLY", 24), "single"), []))
-        for _ in range(E_("CINV", 0)):
-            (v,) = _orthonormal([inverse @ v])
-    stack = with_even_sites(M, v)
+    """Near-null vectors of a coarse level, by inverse iteration: [site, chirality, component, vector]."""
+    owner = SpinorSpace(domain, 1)
+    M = CoarseOperator(level, Couplings(kappa=0.0, twist=E_("CMU", 0.002) * 0.28), owner)
+    A, transports = CoarseSchur(M), [level.whole.transport] if level.whole.transport else []
+    polynomial = Subroutine(Richardson.like_gmres(A, E_("CPOLY", 24), "single"), transports)
+    inverse, stack = GCR(steps=3).bind(A, polynomial), A.space.noise(seed, count)
+    for _ in range(E_("CINV", 4)):
+        (stack,) = _orthonormal([inverse @ stack])
+    stack = with_even_sites(M, stack)
     owner.release()
     by_vector = M.space.as_array(stack).reshape(count, -1, 2, level.vectors)
-    return backend.to_device(by_vector.transpose(1, 2, 3, 0))
+    return level.backend.to_device(by_vector.transpose(1, 2, 3, 0))

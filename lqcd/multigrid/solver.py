@@ -15,11 +15,11 @@ from typing import Any, Self
 from lqcd.errors import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.multigrid import layout, setup, stored
-from lqcd.multigrid.cycles import Preconditioner
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.multigrid.inverse import MultigridInverse
 from lqcd.multigrid.levels import public_levels
 from lqcd.multigrid.options import MultigridOptions
+from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.spinors import SpinorSpace
@@ -27,6 +27,9 @@ from solvers import checks
 from solvers.multilevel.level import Levels
 from solvers.solver import Inverse, SetupProgress, silent
 from solvers.spaces import Operator
+
+_DEFLATION = 96
+_DEFLATED_SITES = 512  # a larger last level has too many low modes for those vectors, unless the user asks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +39,17 @@ class Multigrid(MultigridOptions):
     _hierarchy: Hierarchy | None = field(default=None, repr=False)
 
     def fitted(self, A: Operator) -> Self:
-        shape = self._layout(_unsquared(A).space.domain.lattice)
-        chosen = slice(-1 if self.deflation else None)
-        return replace(
-            self, blocks=layout.as_text(shape.blocks[chosen]), vectors=layout.as_text(shape.vectors[chosen])
-        )
+        lattice = _unsquared(A).space.domain.lattice
+        shape = replace(self, deflation=0)._layout(lattice)
+        deflation = self.deflation
+        if deflation is None:
+            last, rows = layout.last_level(lattice, shape)
+            is_iterated = not (self.stores_inverse(last, rows) or self.coarsest_solver)
+            deflation = (
+                min(_DEFLATION, rows // 4) if is_iterated and 1 < last.volume <= _DEFLATED_SITES else 0
+            )
+        blocks, vectors = layout.as_text(shape.blocks), layout.as_text(shape.vectors)
+        return replace(self, blocks=blocks, vectors=vectors, deflation=deflation)
 
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
         S = _unsquared(A)
@@ -67,7 +76,7 @@ class Multigrid(MultigridOptions):
     def bind(self, A: Operator) -> Inverse:
         solver, S = self.prepared(A), _unsquared(A)
         with (hierarchy := solver._prepared_hierarchy()).lock:
-            if not S.has_negated_mu:
+            if not (S.has_negated_mu or S.stencil.unshifted):
                 hierarchy.last_served = S
             return MultigridInverse(solver, Preconditioner(hierarchy, S, solver))
 
@@ -108,7 +117,9 @@ class Multigrid(MultigridOptions):
         return self._hierarchy
 
     def _layout(self, lattice: Lattice) -> layout.Layout:
-        fit = partial(layout.fit, lattice, bits=self.bits, gathered=self.gathered, deflation=self.deflation)
+        fit = partial(
+            layout.fit, lattice, bits=self.bits, gathered=self.gathered, deflation=self.deflation or 0
+        )
         if self.load is None or self._hierarchy is not None:
             return fit(self.blocks, self.vectors)
         blocks, vectors = stored.read_layout(Path(self.load), lattice)

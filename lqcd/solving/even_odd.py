@@ -5,9 +5,12 @@ Where that is not the system itself, the system's own true residual decides, and
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from lqcd.errors import InputError
+from lqcd.solving.shifts import ShiftCarrier, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import dot, fused, ratio
@@ -34,6 +37,7 @@ class Binding:
         self._S, self._field = Schur(stencil), stencil.coefficients.field
         self.solver = solver.prepared(first_operator(stencil, solver), progress)
         self._inverses: dict[Operator, Inverse] = {}
+        self._carrier: ShiftCarrier | None = None
 
     def inverses(self, system: str) -> list[Inverse]:
         """The inverses that a system needs, brought up to date with the operator's gauge field."""
@@ -45,10 +49,12 @@ class Binding:
         needed = [first_operator(S.stencil, self.solver)]
         if system == "qpqm" and not self.solver.needs_hermitian:
             needed.append(S.negated_mu)
-        for A in needed:
-            if A not in self._inverses:
-                self._inverses[A] = self.solver.bind(A)
-        return [self._inverses[A] for A in needed]
+        return [self._inverse(A) for A in needed]
+
+    def _inverse(self, A: Operator) -> Inverse:
+        if A not in self._inverses:
+            self._inverses[A] = self.solver.bind(A)
+        return self._inverses[A]
 
     def solve(
         self,
@@ -64,9 +70,27 @@ class Binding:
         if system == "qpqm" and self.solver.needs_hermitian:
             solutions, report = request.run(inverses[0], b[0], guess[0] if guess else None, progress)
             return [[x] for x in solutions], report
+        if request.shifts is not None:
+            if guess is not None:
+                raise InputError("a guess does not apply to shifts")
+            solve_one = partial(self._solve_shifted, request.solver, attempts)
+            solutions, report = solve_divided(self._S, request, b[0], solve_one, progress)
+            return [[x] for x in solutions], report
         steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
         x, report = _solve_and_check(steps, request.solver, b, guess, progress, attempts)
         return [x], report
+
+    def _solve_shifted(
+        self, solver: Solver, attempts: int, shift: float, tol: float, b: Vector, progress: Progress | None
+    ) -> tuple[Vector, Report]:
+        """Two solves for one shift, which becomes a site term of their operator."""
+        if self._carrier is None:
+            self._carrier = ShiftCarrier(self._S.stencil)
+        S = Schur(self._carrier.shifted(shift))
+        steps = _TwoSolves(S, self._inverse(S), self._inverse(S.negated_mu))
+        source, limits = self._carrier.embedded(b), replace(solver, tol=tol)
+        (x,), report = _solve_and_check(steps, limits, [source], None, progress, attempts)
+        return self._carrier.extracted(x), report
 
 
 class _Budget:
@@ -141,6 +165,7 @@ class _TwoSolves:
     def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
         couplings = self._S.stencil.couplings
         norm = self._NORM_OF_S + abs(couplings.twist) + abs(couplings.rho) + abs(couplings.epsilon)
+        norm += abs(couplings.flavour_rho)
         halfway = budget.solve(self._first, gamma_5(r[0]), 0.7 * aim)
         return [budget.solve(self._second, gamma_5(halfway), 0.7 * aim / norm) / couplings.scale**2]
 

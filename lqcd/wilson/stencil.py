@@ -83,6 +83,19 @@ class Stencil:
         """
         self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
         self.space, self.is_isolated = space or SpinorSpace(self.domain, couplings.flavours), is_isolated
+        self.unshifted: Stencil | None = None
+
+    def shifted(self, shift: float) -> "Stencil":
+        """The stencil whose Q Q^dagger is this one's plus a shift. One flavour must have no twist for that."""
+        couplings = self.couplings
+        if couplings.flavours == 2:
+            couplings = replace(couplings, flavour_rho=math.sqrt(shift) / couplings.scale)
+        else:
+            assert couplings.twist == 0
+            couplings = replace(couplings, rho=math.sqrt(couplings.rho**2 + shift))
+        shifted = Stencil(self.coefficients, couplings, self.space)
+        shifted.unshifted = self
+        return shifted
 
     def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:
         """On a split lattice the host does `meanwhile` once the interior is under way."""

@@ -117,8 +117,7 @@ def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
         ({"Solver": "cg"}, {}, False),
     ],
 )
-def test_rational_monomials_take_a_set_up_that_is_there_anyway(monkeypatch, light, doublet, takes_multigrid):
-    monkeypatch.setattr(multigrid, "MULTIGRID_TAKES_SHIFTS", True)
+def test_rational_monomials_take_a_set_up_that_is_there_anyway(light, doublet, takes_multigrid):
     doublet = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MaxSolverIterations": 77} | doublet
     dynamics = dynamics_of(text(["doublet", "light"], (4, 4, 4, 4), light=light, doublet=doublet))
     monomial = dynamics.monomials[0]

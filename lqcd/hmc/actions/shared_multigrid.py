@@ -12,8 +12,6 @@ from lqcd.tmlqcd.settings import Solver
 
 _REFRESH_COST = 30  # in iterations. A time would make the chain depend on the machine.
 
-MULTIGRID_TAKES_SHIFTS = False
-
 
 class SharedMultigrid:
     """The set-up ages as the field moves, and is refreshed once that has cost as much as a refresh does."""
@@ -41,7 +39,7 @@ class SharedMultigrid:
         """
         if isinstance(solver.options, Multigrid):
             return solver.options
-        if not (MULTIGRID_TAKES_SHIFTS and has_shifts and solver.multigrid_shifts and self._users):
+        if not (has_shifts and solver.multigrid_shifts and self._users):
             return None
         lightest, options = self.lightest
         is_served = lightest.couplings.field_couplings() == fermion.couplings.field_couplings()

@@ -47,11 +47,13 @@ class CoarseOperator(Operator):
     def adjoint(self) -> Operator:
         return _Adjoint(self, self)
 
-    def refresh(self) -> None:
+    def refresh(self, masses: Couplings | None = None) -> None:
+        """Follow the level's matrices, perhaps at other masses."""
+        self.masses = masses or self.masses
         for key in self._site_matrices:
             self._fill(*key)
         if "negated_mu" in vars(self):
-            self.negated_mu.refresh()
+            self.negated_mu.refresh(self.masses.negated_mu)
 
     def site_matrix(self, part: int, inverse: bool) -> QuantisedMatrix:
         """X or its inverse. Each is made when it is first needed."""

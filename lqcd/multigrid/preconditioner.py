@@ -1,0 +1,82 @@
+"""The cycle on the fine level, which is the preconditioner of a multigrid solve."""
+
+import os
+from dataclasses import replace
+
+from lqcd.multigrid.coarse_solver import CoarseSolver
+from lqcd.multigrid.hierarchy import Hierarchy
+from lqcd.multigrid.levels import Maps, masses_of
+from lqcd.multigrid.options import MultigridOptions
+from lqcd.wilson.operators import Schur
+from lqcd.wilson.stencil import Stencil
+from solvers.composing import approximate_inverse
+from solvers.multilevel.cycle import Cycle
+from solvers.multilevel.level import Level
+from solvers.polynomial import Richardson
+from solvers.spaces import Operator, Space, Vector
+
+
+class SharedParts:
+    """What the cycles for both signs of mu, and for all shifts of one operator, have in common."""
+
+    def __init__(self, hierarchy: Hierarchy, stencil: Stencil, options: MultigridOptions, depth: int) -> None:
+        S = Schur(stencil)
+        hierarchy.follow(S, depth)
+        self.stencil = stencil
+        self.coarse = CoarseSolver(hierarchy, depth, S.space, stencil.couplings, options)
+        self.smoothing_steps: tuple[complex, ...] = ()
+        if not options.smoother:
+            self.smoothing_steps = Richardson.like_gmres(
+                _smoothed(S, options), options.smoothing, "half"
+            ).steps
+
+
+def _smoothed(S: Schur, options: MultigridOptions) -> Schur:
+    """The operator that the smoother inverts."""
+    if not options.schwarz:
+        return S
+    return replace(S, stencil=Stencil(S.stencil.coefficients, S.stencil.couplings, S.space, is_isolated=True))
+
+
+class Preconditioner(Operator):
+    """It is one cycle. With `depth`, it uses only so many coarse levels."""
+
+    def __init__(
+        self, hierarchy: Hierarchy, S: Schur, options: MultigridOptions, depth: int | None = None
+    ) -> None:
+        self.hierarchy, self.fine = hierarchy, S
+        self._depth = depth or int(os.environ.get("DEPTH", len(hierarchy.levels)))
+        # The parts hold the stencil, so its id stays its own. A plug-in's options need not be hashable.
+        stencil = S.stencil.unshifted or S.stencil
+        key = id(stencil), repr(replace(options, tol=0.5, maxiter=1)), self._depth
+        self.parts = hierarchy.shared_parts.get(key) or SharedParts(hierarchy, stencil, options, self._depth)
+        hierarchy.shared_parts[key] = self.parts
+        smoother: Operator
+        if options.smoother:
+            smoother = approximate_inverse(options.smoother, _smoothed(S, options))
+        else:
+            steps = [step.conjugate() if S.has_negated_mu else step for step in self.parts.smoothing_steps]
+            smoother = Richardson(_smoothed(S, options).at("half"), tuple(steps), "half")
+        maps = Maps(hierarchy.fine_transfer, hierarchy.levels[0].gathering)
+        self.cycle = Cycle(Level(S, maps.restrict, maps.prolong), self.parts.coarse.inverse, smoother)
+
+    @property
+    def space(self) -> Space:
+        return self.fine.space
+
+    @property
+    def is_fixed(self) -> bool:
+        return False
+
+    def __matmul__(self, r: Vector, /) -> Vector:
+        with self.hierarchy.lock:
+            self.follow()
+            return self.cycle @ r
+
+    def refresh(self) -> None:
+        self.cycle.smoother.refresh()
+
+    def follow(self) -> None:
+        """Bring the coarse levels to this operator's field and masses, from those that they served last."""
+        self.hierarchy.follow(self.fine, self._depth)
+        self.parts.coarse.follow(masses_of(self.fine))

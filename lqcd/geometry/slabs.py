@@ -40,10 +40,10 @@ class Buffers:
         return self._bytes[name][:size].view(dtype).reshape(shape)
 
 
-def slabs_of(shape: Sequence[int]) -> Iterator[Slab]:
+def slabs_of(shape: Sequence[int], scale: int = 1) -> Iterator[Slab]:
     """The slabs depend on the extents [t, z, y, x] alone, so the number of threads changes no sum."""
     lt, lz, ly, lx = shape
-    planes = max(1, SLAB_SITES // (ly * lx))
+    planes = max(1, scale * SLAB_SITES // (ly * lx))
     times = max(1, planes // lz)
     for t in range(0, lt, times):
         for z in range(0, lz, planes):

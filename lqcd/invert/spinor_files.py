@@ -10,7 +10,7 @@ import itertools
 import os
 import shutil
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ _INFO_BYTES = 400
 """The text about a solve is padded with spaces to this length."""
 _INFO_RECORDS = ("inverter-info", "source-info")
 _HELPERS = 4
-"""The threads that fetch spinors from the device and wait for the disk."""
+"""The threads that fetch spinors from the device, write them and wait for the disk."""
 
 
 class Text(NamedTuple):
@@ -143,10 +143,14 @@ def write_results(results: list[Result], lattice: Lattice) -> None:
     with ThreadPoolExecutor(_HELPERS) as helpers:
         fetching = [(slot, helpers.submit(_fetched, spinors), info) for slot, spinors, info in results]
         results.clear()  # so that the device's memory is free as soon as it has been read
-        syncing = []
-        for slot, spinors, info in fetching:
+
+        def write(slot: Slot, spinors: Future[Array], info: str) -> tuple[Slot, Future[None]]:
             _write_entry(slot, spinors.result(), info, lattice)
-            syncing.append((slot, helpers.submit(_sync, slot.file)))
+            return slot, helpers.submit(_sync, slot.file)
+
+        # Several ranks must write the entries in one order, since each takes messages between them.
+        apply: Any = helpers.map if lattice.world.size == 1 else map
+        syncing = list(apply(write, *zip(*fetching, strict=True))) if fetching else []
         for slot, synced in syncing:
             synced.result()
             lattice.world.barrier()

@@ -1,5 +1,6 @@
 """Writing and checking a rank's block of a field. In a file, each site has one record of real numbers."""
 
+import math
 import platform
 from collections import Counter
 from collections.abc import Callable
@@ -10,8 +11,9 @@ import psutil
 from numpy.typing import NDArray
 
 from lqcd.errors import InputError
+from lqcd.fields.domain import GAUGE_SITE_BYTES
 from lqcd.geometry.lattice import Lattice, show
-from lqcd.geometry.slabs import Buffers, Slab, over_slabs
+from lqcd.geometry.slabs import Buffers, Slab, in_threads, slabs_of
 from lqcd.io.checksums import Checksum
 from lqcd.io.sites import Sites, write_sites
 
@@ -81,4 +83,6 @@ def _over_records(
             np.multiply(values, factor, out=records)
         return use(sites, records)
 
-    return over_slabs(work, lattice.shape, lattice.world)
+    # A slab gets about as many bytes as one of links, since each costs time in Python whatever its size.
+    scale = max(1, GAUGE_SITE_BYTES // (2 * math.prod(field.shape[4:]) * real.itemsize))
+    return in_threads(work, list(slabs_of(lattice.shape, scale)), lattice.world)

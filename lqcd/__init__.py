@@ -4,7 +4,7 @@
     dirac = lqcd.Dirac(gauge, kappa=0.1385, csw=1.74, mu=0.004)
     x = lqcd.solve(dirac, lqcd.noise(dirac), tol=1e-10).x
 
-The names below are the whole public interface. The modules behind them may change.
+The names below and those of `lqcd.hmc` are the whole public interface. The modules behind them may change.
 """
 
 from lqcd._version import __version__

@@ -1,31 +1,30 @@
 """One trajectory: the heatbath, the molecular dynamics, the accept step and the reversibility check."""
 
+import itertools
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from lqcd.device.backend import Array
+from lqcd.errors import InputError
 from lqcd.fields.domain import domain_of
 from lqcd.fields.gauge import GaugeField
+from lqcd.fusion.traffic import count_bytes, metered
 from lqcd.gauge import links as streams
 from lqcd.gauge.links import GaugeAlgebra, LoopSums, Stream
-from lqcd.hmc.actions.correction import CorrectionMonomial
+from lqcd.hmc.actions import cost
+from lqcd.hmc.actions.fermion import Fermion
 from lqcd.hmc.actions.inverter import Inverter, SolveEntry
 from lqcd.hmc.actions.kick import Kick
-from lqcd.hmc.actions.monomials import (
-    DeterminantMonomial,
-    GaugeMonomial,
-    Monomial,
-    RatioMonomial,
-    SharedParts,
-)
+from lqcd.hmc.actions.monomials import GaugeMonomial, Monomial, Pseudofermion, SharedParts
 from lqcd.hmc.actions.operators import SharedOperators
-from lqcd.hmc.actions.rational import RationalMonomial
 from lqcd.hmc.clock import Clock
-from lqcd.hmc.integrators import schedule
-from lqcd.hmc.settings import MONITOR, REVERSIBILITY, Determinant, GaugeAction, MonomialSettings, Settings
+from lqcd.hmc.integrators import Integrator
+from lqcd.hmc.settings import MONITOR, REVERSIBILITY
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Reversal:
 
 @dataclass(frozen=True)
 class ForceNorms:
-    """The mean and the maximum over the links of sum_a F_a^2, for one monomial's force after the heatbath."""
+    """The mean and the maximum over the links of sum_a F_a^2, for a monomial's force on the first field."""
 
     monomial: str
     timescale: int
@@ -52,18 +51,27 @@ class ForceNorms:
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class TrajectoryReport:
     number: int
-    gauge: GaugeField
-    """The field that the accept step kept. `loops` are measured on it."""
     loops: LoopSums
+    """These are measured on the field that the accept step kept."""
     dh: float
     accepted: bool
     reversal: Reversal | None
     forces: list[ForceNorms]
     solves: list[SolveEntry]
     seconds: float
-    """The time from the heatbath to dH, without any reversibility check."""
+    """The time from the heatbath to dH, without any check of the forces or the reversibility."""
+    work_by_monomial: dict[str | None, float]
+    """The work of that span, in applications of one flavour's even-odd operator. None has the shared work."""
+
+    @property
+    def work(self) -> float:
+        return sum(self.work_by_monomial.values())
+
+    @property
+    def plaquette(self) -> float:
+        return self.loops.plaquette
 
     @property
     def weight(self) -> float:
@@ -74,47 +82,102 @@ class Trajectory:
         return sum(e["iterations"] for e in self.solves if e["monomial"] == monomial and e["phase"] in phases)
 
 
-class Dynamics:
-    """A trajectory depends on the settings, its number and its gauge field, and on nothing else."""
+@dataclass(frozen=True)
+class Trajectory(TrajectoryReport):
+    gauge: GaugeField
+    """The field that the accept step kept."""
 
-    def __init__(self, settings: Settings, fields: GaugeAlgebra) -> None:
-        self.settings, self.fields = settings, fields
+    def without_gauge(self) -> TrajectoryReport:
+        return TrajectoryReport(**{name: x for name, x in vars(self).items() if name != "gauge"})
+
+
+class Dynamics:
+    """A trajectory depends on these arguments, its number and its gauge field, and on nothing else.
+
+    The first `thermalisation` trajectories skip the accept step.
+    """
+
+    def __init__(
+        self,
+        monomials: Sequence[Monomial],
+        integrator: Integrator,
+        fields: GaugeAlgebra,
+        seed: int,
+        thermalisation: int = 0,
+    ) -> None:
+        self.monomials, self.integrator, self.fields = _named(monomials), integrator, fields
+        self.seed, self.thermalisation = seed, thermalisation
         self.clock = Clock(fields.backend)
         self.inverter = Inverter(self.clock)
         domain = partial(domain_of, fields.lattice, fields.backend, fields.wanted_transport)
-        parts = SharedParts(fields, self.inverter, SharedOperators(domain, self.clock))
-        self.monomials = [_build(monomial, parts) for monomial in settings.monomials]
+        self._parts = SharedParts(fields, self.inverter, SharedOperators(domain, self.clock))
+        self._bytes: Counter[str | None] = Counter()
+        self.adopt_monomials()
+        self._fermions = [each.fermion for each in self.monomials if isinstance(each, Pseudofermion)]
+        for monomial in self.monomials:
+            if isinstance(monomial, Pseudofermion):
+                self.inverter.multigrid.add_user(monomial.fermion, list(monomial.solvers.values()))
 
-    def trajectory(self, gauge: GaugeField, number: int, reverse: bool = False) -> Trajectory:
-        """With `reverse` it also checks the reversibility. Raises RunFailed."""
-        settings, fields = self.settings, self.fields
+    def trajectory(
+        self, gauge: GaugeField, number: int, reverse: bool = False, forces: bool = False
+    ) -> Trajectory:
+        """Checking the reversibility or measuring the forces changes no bit of it. Raises RunFailed."""
+        fields = self.fields
+        self.adopt_monomials()
+        self._bytes.clear()
         solves, began = self.inverter.begin_trajectory(), time.perf_counter()
-        momenta = fields.momenta(Stream(settings.seed, number, streams.MOMENTA))
+        momenta = fields.momenta(Stream(self.seed, number, streams.MOMENTA))
         start = [fields.dot(momenta, momenta) / 2]
         for stream, monomial in enumerate(self.monomials, streams.FIRST_MONOMIAL):
-            with self.clock.timing("heatbath and action", monomial.settings.name):
-                start.append(monomial.heatbath(gauge, Stream(settings.seed, number, stream)))
-        forces = list(self._force_norms(gauge)) if settings.integrator.monitors_forces else []
-        proposal = self._evolve(gauge, momenta, settings.integrator.tau)
+            with self._doing("heatbath and action", monomial):
+                start.append(float(monomial.heatbath(gauge, Stream(self.seed, number, stream))))
+        unit = _unit_of_work(self._fermions, gauge)
+        proposal = self._evolve(gauge, momenta)
         dh = self._energy_change(start, proposal, momenta)
         seconds = time.perf_counter() - began
+        work = {name: moved / unit for name, moved in self._bytes.items()}
         reversal = self._reverse(gauge, start, proposal, momenta) if reverse else None
-        chance = Stream(settings.seed, number, streams.ACCEPTANCE).uniform()
-        is_thermalising = number < settings.thermalisation_sweeps
-        accepted = math.isfinite(dh) and (is_thermalising or dh <= 0 or chance < math.exp(-dh))
+        del momenta
+        norms = [self._force_norms(each, gauge) for each in self.monomials if forces and each.has_force]
+        chance = Stream(self.seed, number, streams.ACCEPTANCE).uniform()
+        accepted = math.isfinite(dh) and (number < self.thermalisation or dh <= 0 or chance < math.exp(-dh))
         kept = proposal if accepted else gauge
-        loops = fields.loops(kept.links, settings.has_rectangles)
-        return Trajectory(number, kept, loops, dh, accepted, reversal, forces, solves, seconds)
+        has_rectangles = any(isinstance(each, GaugeMonomial) and each.c1 for each in self.monomials)
+        loops = fields.loops(kept.links, has_rectangles)
+        return Trajectory(number, loops, dh, accepted, reversal, norms, solves, seconds, work, kept)
 
-    def _evolve(self, gauge: GaugeField, momenta: Array, length: float) -> GaugeField:
+    def force(self, monomial: Monomial, gauge: GaugeField) -> Array:
+        """Minus the gradient of a monomial's action, as an array [t, z, y, x, mu, 8]."""
+        force = self.fields.zero_momenta()
+        with self.inverter.counting_as(MONITOR):
+            self._kick(gauge, force, {monomial.timescale: 1.0}, only=monomial)
+        return force
+
+    def drifted(self, gauge: GaugeField, momenta: Array, step: float) -> GaugeField:
+        with self._doing("link update"):
+            count_bytes(self.fields.sites * cost.DRIFT)
+            return self.fields.gauge(self.fields.drifted(gauge.links, momenta, step))
+
+    def adopt_monomials(self) -> None:
+        """A monomial keeps nothing between trajectories, so it can serve several chains in turn."""
+        for monomial in self.monomials:
+            monomial.parts = self._parts
+
+    @contextmanager
+    def _doing(self, activity: str, monomial: Monomial | None = None) -> Iterator[None]:
+        name = monomial.name if monomial else None
+        with self.clock.timing(activity, name), metered() as meter:
+            yield
+        self._bytes[name] += meter.bytes
+
+    def _evolve(self, gauge: GaugeField, momenta: Array, backwards: bool = False) -> GaugeField:
         """Integrate the equations of motion and return the new links. The momenta change in place."""
-        for stage in schedule(self.settings.integrator.timescales, length):
+        for stage in self.integrator.stages(backwards):
             self._kick(gauge, momenta, stage.kicks)
-            if stage.gradient_kick:
-                timescale, step, displacement = stage.gradient_kick
-                self._kick(self._displaced(gauge, timescale, displacement), momenta, {timescale: step})
+            for timescale, step, distance in stage.displaced_kicks:
+                self._kick(self._displaced(gauge, timescale, distance), momenta, {timescale: step})
             if stage.drift:
-                gauge = self._drifted(gauge, momenta, stage.drift)
+                gauge = self.drifted(gauge, momenta, stage.drift)
         return gauge
 
     def _kick(
@@ -123,40 +186,32 @@ class Dynamics:
         """Add each monomial's force to the momenta, with the step that `steps` gives for its timescale."""
         kick = Kick(self.fields, gauge, momenta)
         for monomial in [only] if only else self.monomials:
-            if step := steps.get(monomial.settings.timescale):
-                activity = "fermion forces" if monomial.settings.solvers else "gauge force"
-                with self.clock.timing(activity, monomial.settings.name):
-                    monomial.force(kick, step)
-        with self.clock.timing("clover force"):
+            if monomial.has_force and (step := steps.get(monomial.timescale)):
+                kick.step = step
+                with self._doing(
+                    "fermion forces" if isinstance(monomial, Pseudofermion) else "gauge force", monomial
+                ):
+                    monomial.force(kick)
+        with self._doing("clover force"):
             kick.finish()
-
-    def _drifted(self, gauge: GaugeField, momenta: Array, step: float) -> GaugeField:
-        with self.clock.timing("link update"):
-            return self.fields.gauge(self.fields.drifted(gauge.links, momenta, step))
 
     def _displaced(self, gauge: GaugeField, timescale: int, distance: float) -> GaugeField:
         """The links, moved along the force of one timescale."""
         force = self.fields.zero_momenta()
         self._kick(gauge, force, {timescale: 1.0})
-        return self._drifted(gauge, force, distance)
+        return self.drifted(gauge, force, distance)
 
-    def _force_norms(self, gauge: GaugeField) -> Iterator[ForceNorms]:
-        fields, world = self.fields, self.fields.lattice.world
-        for monomial in self.monomials:
-            if isinstance(monomial, CorrectionMonomial):
-                continue
-            timescale, force = monomial.settings.timescale, fields.zero_momenta()
-            with self.inverter.counting_as(MONITOR):
-                self._kick(gauge, force, {timescale: 1.0}, only=monomial)
-            average = fields.dot(force, force) / (4 * fields.lattice.volume)
-            largest = max(world.gather(float((force * force).sum(axis=-1).max())))
-            yield ForceNorms(monomial.settings.name, timescale, average, largest)
+    def _force_norms(self, monomial: Monomial, gauge: GaugeField) -> ForceNorms:
+        fields, force = self.fields, self.force(monomial, gauge)
+        average = fields.dot(force, force) / (4 * fields.lattice.volume)
+        largest = max(fields.lattice.world.gather(float((force * force).sum(axis=-1).max())))
+        return ForceNorms(monomial.name, monomial.timescale, average, largest)
 
     def _reverse(self, gauge: GaugeField, start: list[float], end: GaugeField, momenta: Array) -> Reversal:
         fields, links, began = self.fields, 4 * self.fields.lattice.volume, time.perf_counter()
         self.inverter.forget()  # a trajectory from the end point would have no set-up and no history
         with self.inverter.counting_as(REVERSIBILITY):
-            returned = self._evolve(end, momenta, -self.settings.integrator.tau)
+            returned = self._evolve(end, momenta, backwards=True)
             dh = self._energy_change(start, returned, momenta)
         seconds = time.perf_counter() - began
         difference = returned.links - gauge.links
@@ -172,15 +227,28 @@ class Dynamics:
     def _energy_change(self, start: list[float], gauge: GaugeField, momenta: Array) -> float:
         end = [self.fields.dot(momenta, momenta) / 2]
         for monomial in self.monomials:
-            with self.clock.timing("heatbath and action", monomial.settings.name):
-                end.append(monomial.action(gauge))
+            with self._doing("heatbath and action", monomial):
+                end.append(float(monomial.action(gauge)))
         return sum(now - before for now, before in zip(end, start, strict=True))
 
 
-def _build(settings: MonomialSettings, parts: SharedParts) -> Monomial:
-    action = settings.action
-    if isinstance(action, GaugeAction):
-        return GaugeMonomial(settings, parts, action)
-    if isinstance(action, Determinant):
-        return (RatioMonomial if action.denominator else DeterminantMonomial)(settings, parts, action)
-    return (RationalMonomial if action.factors else CorrectionMonomial)(settings, parts, action)
+def _named(monomials: Sequence[Monomial]) -> list[Monomial]:
+    """Give each a name of its own, since the log and the guesses go by name."""
+    if not isinstance(monomials, Sequence) or not all(isinstance(each, Monomial) for each in monomials):
+        raise InputError(f"an action is a list of monomials, not {monomials!r}")
+    if len(set(map(id, monomials))) < len(monomials):
+        raise InputError("a monomial is listed twice, but has just one pseudofermion: make two alike")
+    taken: set[str] = set()
+    for monomial in monomials:
+        name = monomial.name or type(monomial).__name__.removesuffix("Monomial").lower() or "monomial"
+        candidates = itertools.chain([name], (f"{name}#{k}" for k in itertools.count(2)))
+        monomial.name = next(each for each in candidates if each not in taken)
+        taken.add(monomial.name)
+    return list(monomials)
+
+
+def _unit_of_work(fermions: Sequence[Fermion], gauge: GaugeField) -> int:
+    """The bytes of one application of the first operator that has the fewest flavours."""
+    if not fermions:
+        return gauge.lattice.local_volume * cost.WILSON_APPLICATION
+    return min(fermions, key=lambda each: each.couplings.flavours).operator(gauge).application_bytes

@@ -4,7 +4,7 @@ Its operators and solves are rehearsed, with the sharing of the real run. The re
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,14 +15,14 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.gauge.links import GaugeAlgebra
 from lqcd.geometry.lattice import Lattice
 from lqcd.hmc.actions.fermion import Fermion
+from lqcd.hmc.actions.monomials import Monomial, PlannedSolve
 from lqcd.hmc.actions.operators import SharedOperators, couplings_of
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid, set_up
 from lqcd.hmc.clock import Clock
-from lqcd.hmc.settings import HEATBATH, GaugeAction, MonomialSettings, Rational, Settings
 from lqcd.solving.even_odd import Binding, first_operator
 from lqcd.solving.memory import abridged
 from lqcd.solving.preparing import METHODS
-from lqcd.tmlqcd.settings import Quarks, Solver
+from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.room import rehearse_coefficients, require_memory
 from solvers.request import Request
 
@@ -47,26 +47,22 @@ class TrajectoryMemory:
         return sum(vars(self).values())
 
 
-@dataclass(frozen=True)
-class _Solve:
-    quarks: Quarks
-    solver: Solver
-    shifts: int
+def require_room(monomials: Sequence[Monomial], fields: GaugeAlgebra, reverses: bool) -> None:
+    needed = trajectory_memory(monomials, fields.lattice, fields.backend.name, reverses)
+    require_memory(needed.total, fields.lattice, fields.backend)
 
 
-def require_room(settings: Settings, fields: GaugeAlgebra) -> None:
-    require_memory(trajectory_memory(settings, fields.backend.name).total, settings.lattice, fields.backend)
-
-
-def trajectory_memory(settings: Settings, backend: str) -> TrajectoryMemory:
+def trajectory_memory(
+    monomials: Sequence[Monomial], lattice: Lattice, backend: str, reverses: bool = False
+) -> TrajectoryMemory:
     """`backend` is gpu or cpu. It need not be at hand."""
-    lattice, sites = settings.lattice, settings.lattice.local_volume
-    by_monomial = [solves for each in settings.monomials if (solves := list(_solves_of(each)))]
+    sites = lattice.local_volume
+    by_monomial = [solves for each in monomials if (solves := each.planned_solves())]
     vectors = [sites * _ODD_SPINOR_SITE_BYTES * (1 + solves[0].quarks.doublet) for solves in by_monomial]
     kept = [1 + max(solve.solver.history for solve in solves) for solves in by_monomial]
     held, passing = _rehearse([each for solves in by_monomial for each in solves], lattice, backend)
     # The links are those of the start, of now and of one step on. The way back also keeps those of the end.
-    links = 3 + bool(settings.reversibility_interval)
+    links = 3 + reverses
     with_margins = math.prod(n + 2 * m for n, m in zip(lattice.local_dims, lattice.margins(2), strict=True))
     copies = with_margins * (2 * GAUGE_SITE_BYTES + _INSERTION_SITE_BYTES) * bool(lattice.split_directions)
     return TrajectoryMemory(
@@ -77,17 +73,7 @@ def trajectory_memory(settings: Settings, backend: str) -> TrajectoryMemory:
     )
 
 
-def _solves_of(monomial: MonomialSettings) -> Iterator[_Solve]:
-    if isinstance(action := monomial.action, GaugeAction):
-        return
-    for phase, solver in monomial.solvers.items():
-        if isinstance(action, Rational):
-            yield _Solve(action.quarks, solver, len(action.factors or range(action.degree)))
-        else:
-            yield _Solve((action.denominator if phase == HEATBATH else None) or action.quarks, solver, 0)
-
-
-def _rehearse(solves: list[_Solve], lattice: Lattice, backend: str) -> tuple[int, int]:
+def _rehearse(solves: list[PlannedSolve], lattice: Lattice, backend: str) -> tuple[int, int]:
     """The bytes that stay after all these solves, and the most that one of them adds for a while."""
     if not solves:
         return 0, 0

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lqcd.geometry.lattice import Lattice
+from lqcd.hmc.integrators import Integrator
 from lqcd.tmlqcd.settings import Measurement, Quarks, Solver
 
 # Each solve belongs to a phase. The chain needs the first three, and only checks need the other two.
@@ -59,21 +60,6 @@ class MonomialSettings:
 
 
 @dataclass(frozen=True)
-class Timescale:
-    type: str
-    steps: int
-    lambda_: float | None
-    """The free parameter of the 2MN types, and None for the others."""
-
-
-@dataclass(frozen=True)
-class Integrator:
-    tau: float
-    timescales: tuple[Timescale, ...]
-    monitors_forces: bool
-
-
-@dataclass(frozen=True)
 class Settings:
     input_path: Path
     lattice: Lattice
@@ -94,6 +80,7 @@ class Settings:
     """Each interval counts trajectories, and 0 means never."""
     monomials: tuple[MonomialSettings, ...]
     integrator: Integrator
+    monitors_forces: bool
     measurements: tuple[Measurement, ...]
     physics: dict[str, Any] = field(repr=False)
     """All that defines the chain and so cannot change along it, by the input's keys in lower case."""
@@ -109,7 +96,3 @@ class Settings:
         """The names of the fermion monomials, in the order of their columns in output.data."""
         ordered = sorted(self.monomials, key=lambda monomial: monomial.timescale)
         return [monomial.name for monomial in ordered if monomial.solvers]
-
-    @property
-    def has_rectangles(self) -> bool:
-        return any(isinstance(each.action, GaugeAction) and each.action.c1 != 0 for each in self.monomials)

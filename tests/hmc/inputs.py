@@ -16,7 +16,7 @@ from lqcd.geometry.lattice import Lattice
 from lqcd.geometry.world import ALONE
 from lqcd.hmc.chain.markov import Listener, open_chain
 from lqcd.hmc.chain.migration import migrate_input
-from lqcd.hmc.dynamics import Dynamics
+from lqcd.hmc.input import building
 from lqcd.hmc.input.reader import read_settings
 from lqcd.tmlqcd.syntax import read_input
 
@@ -94,7 +94,7 @@ def fields_of(dims, backend="cpu", world=ALONE, grid=None):
 
 def dynamics_of(content, backend="cpu", **ranks):
     settings = settings_of(content)
-    return Dynamics(settings, fields_of(settings.lattice.dims, backend, **ranks))
+    return building.dynamics_of(settings, fields_of(settings.lattice.dims, backend, **ranks))
 
 
 def block(kind, name, **keys):

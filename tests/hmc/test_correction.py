@@ -22,7 +22,7 @@ def change_of_action(name, backend, precision, **keys):
     shape = monomial.fermion.operator(end).shape
 
     def power_of_s(gauge, exponent):
-        reference = reference_of(monomial.rational.quarks, fields.backend.to_host(gauge.links))
+        reference = reference_of(monomial.quarks, fields.backend.to_host(gauge.links))
         q = dense_q(reference, shape)
         y, vectors = np.linalg.eigh(q @ q.conj().T)
         s = np.sqrt(y) * monomial.approximation.norm * np.array([monomial.factors(value) for value in y])

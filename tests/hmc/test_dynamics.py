@@ -10,8 +10,7 @@ import lqcd
 from lqcd.device import kernels
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.input.reader import read_settings
-from lqcd.hmc.integrators import schedule
-from lqcd.hmc.settings import Timescale
+from lqcd.hmc.integrators import Integrator, Leapfrog, TwoMN, TwoMNPosition
 from lqcd.tmlqcd.syntax import read_input
 
 SMALL = (4, 2, 2, 4)
@@ -19,20 +18,20 @@ SMALL = (4, 2, 2, 4)
 
 def test_neighbouring_kicks_merge():
     settings = read_settings(read_input(support.ROOT / "runs/hmc/doublet.input"))
-    stages = list(schedule(settings.integrator.timescales, settings.integrator.tau))
+    stages = list(settings.integrator.stages())
     assert Counter(level for stage in stages for level in stage.kicks) == {0: 81, 1: 21}
     assert [sum(stage.kicks[level] for stage in stages) for level in (0, 1)] == pytest.approx([1, 1])
     assert sum(stage.drift for stage in stages) == pytest.approx(1)
 
 
 def test_a_2mn_step_drifts_by_leapfrog_steps():
-    stages = schedule([Timescale("LEAPFROG", 1, None), Timescale("2MN", 1, 0.125)], 2.0)
+    stages = Integrator([Leapfrog(1), TwoMN(1, 0.125)], 2.0).stages()
     moves = [(stage.kicks, stage.drift) for stage in stages]
     assert moves == [({1: 0.25, 0: 0.5}, 1.0), ({0: 1.0, 1: 1.5}, 1.0), ({0: 0.5, 1: 0.25}, 0.0)]
 
 
 def test_the_position_form_starts_with_a_drift_and_merges_those_that_meet():
-    moves = [(stage.kicks, stage.drift) for stage in schedule([Timescale("2MNPOSITION", 2, 0.125)], 2.0)]
+    moves = [(stage.kicks, stage.drift) for stage in Integrator([TwoMNPosition(2, 0.125)], 2.0).stages()]
     assert moves == [({}, 0.125), ({0: 0.5}, 0.75), ({0: 0.5}, 0.25), ({0: 0.5}, 0.75), ({0: 0.5}, 0.125)]
 
 
@@ -53,18 +52,16 @@ def test_dh_falls_as_the_fourth_power_of_the_step(backend, types, steps):
 
 def test_monitoring_gives_each_force_and_changes_no_bit(backend):
     names = ["wilson", "heavy", "strange", "strangecor"]
-    plain, watched = (
-        dynamics_of(text(names, integrator={"MonitorForces": word}), backend) for word in ("no", "yes")
-    )
+    watched = dynamics_of(text(names), backend)
     fields = watched.fields
     gauge = rough_gauge(fields)
-    one, other = (dynamics.trajectory(gauge, 0) for dynamics in (plain, watched))
+    one, other = (watched.trajectory(gauge, 0, forces=forces) for forces in (False, True))
     assert (one.dh, one.gauge.fingerprint, one.forces) == (other.dh, other.gauge.fingerprint, [])
     assert other.iterations("heavy", "derivative") == one.iterations("heavy", "derivative")
     assert [norms.monomial for norms in other.forces] == names[:3]
     for monomial, norms in zip(watched.monomials, other.forces, strict=False):
         kick = Kick(fields, gauge, force := fields.zero_momenta())
-        monomial.force(kick, 1.0)
+        monomial.force(kick)
         kick.finish()
         squares = (fields.backend.to_host(force) ** 2).sum(axis=-1)
         assert (norms.average, norms.largest) == pytest.approx((squares.mean(), squares.max()))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lqcd import InputError
 from lqcd.geometry.lattice import Lattice
 from lqcd.hmc.input.reader import read_settings
-from lqcd.hmc.settings import Integrator, Timescale
+from lqcd.hmc.integrators import Integrator, TwoMN
 from lqcd.multigrid.solver import Multigrid
 from lqcd.tmlqcd.syntax import read_input
 
@@ -28,7 +28,7 @@ def test_the_defaults_are_those_of_tmlqcd():
         "BeginIntegrator\nIntegrationSteps0 = 3\nEndIntegrator"
     )
     assert (settings.lattice.dims, settings.start, settings.trajectories) == ((4, 4, 4, 4), "cold", 1)
-    assert settings.integrator == Integrator(1, (Timescale("2MN", 3, 0.1938),), False)
+    assert settings.integrator == Integrator([TwoMN(3, 0.1938)], 1)
     assert settings_of(text(wilson={"Timescale": None})).physics["wilson.timescale"] == 1
     (monomial,) = settings.monomials
     quarks, force, acceptance = monomial.action.quarks, *monomial.solvers.values()

@@ -7,6 +7,7 @@ import support
 from hmc.inputs import FOUR_FLAVOURS, dynamics_of, rough_gauge, settings_of, text
 
 from lqcd.fusion import call, loop
+from lqcd.hmc.input.building import monomials_of
 from lqcd.hmc.memory import trajectory_memory
 
 SAME_CLOVER = {name: {"kappa": 0.125, "CSW": 1.3} for name in ("doublet", "clovercor")}
@@ -20,8 +21,13 @@ def four_flavours(dims, copies=1):
     return text(names, dims, {"ThermalisationSweeps": 9, "UseRelativePrecision": "yes"}, SHORT, **changes)
 
 
+def memory_of(content, backend="gpu"):
+    settings = settings_of(content)
+    return trajectory_memory(monomials_of(settings), settings.lattice, backend)
+
+
 def test_further_monomials_add_only_their_pseudofermions():
-    once, thrice = (trajectory_memory(settings_of(four_flavours((8,) * 4, n)), "gpu") for n in (1, 3))
+    once, thrice = (memory_of(four_flavours((8,) * 4, n)) for n in (1, 3))
     assert thrice.pseudofermions == 3 * once.pseudofermions == 3 * 6 * 96 * 8**4
     assert thrice.total - thrice.pseudofermions == once.total - once.pseudofermions
 
@@ -29,9 +35,7 @@ def test_further_monomials_add_only_their_pseudofermions():
 def test_the_production_input_leaves_room_for_multigrid_on_a_40_gb_card():
     content = (support.ROOT / "runs/hmc/production.input").read_text()
     content = content.replace("L = 24", "L = 32").replace("T = 48", "T = 64")
-    by_cg = settings_of(content.replace("Solver = mg", "Solver = cg"))
-    assert by_cg.lattice.volume == 32**3 * 64
-    assert trajectory_memory(by_cg, "gpu").total < 26e9
+    assert 20e9 < memory_of(content.replace("Solver = mg", "Solver = cg")).total < 26e9
 
 
 def test_the_prediction_is_the_peak_of_a_real_trajectory():
@@ -44,7 +48,7 @@ def test_the_prediction_is_the_peak_of_a_real_trajectory():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak == pytest.approx(trajectory_memory(dynamics.settings, "cpu").total, rel=0.1)
+    assert peak == pytest.approx(memory_of(four_flavours((8, 8, 8, 8)), "cpu").total, rel=0.1)
 
 
 def test_the_second_trajectory_traces_and_records_nothing(backend, monkeypatch):

@@ -10,7 +10,7 @@ from hmc.inputs import MONOMIALS, TWISTED, dynamics_of, rough_gauge, settings_of
 from lqcd.device import choose_backend
 from lqcd.gauge.links import GaugeAlgebra, Stream
 from lqcd.hmc.actions.kick import Kick
-from lqcd.hmc.dynamics import Dynamics
+from lqcd.hmc.input import building
 
 FERMIONS = [name for name, (kind, _) in MONOMIALS.items() if kind != "GAUGE"]
 WITH_FORCE = [name for name, (kind, _) in MONOMIALS.items() if not kind.endswith("COR")]
@@ -32,10 +32,7 @@ def test_the_force_is_the_gradient_of_the_action(backend, name):
     dynamics, monomial, gauge, _ = prepared(name, backend, (4, 2, 6, 4))
     fields = dynamics.fields
     direction = fields.momenta(Stream(2, 0, 1))
-    gradient = fields.backend.xp.zeros_like(direction)
-    kick = Kick(fields, gauge, gradient)
-    monomial.force(kick, -1.0)
-    kick.finish()
+    gradient = -dynamics.force(monomial, gauge)
 
     def difference(h):
         ahead, behind = (fields.gauge(fields.drifted(gauge.links, direction, s)) for s in (h, -h))
@@ -52,7 +49,7 @@ def test_a_force_is_the_same_through_halos(backend, name):
     settings, forces = settings_of(text([name], (4, 2, 6, 4), TWISTED)), []
     for looped in ((), (0, 1, 2, 3)):
         fields = GaugeAlgebra(replace(settings.lattice, looped=looped), choose_backend(backend))
-        (monomial,), gauge = Dynamics(settings, fields).monomials, rough_gauge(fields)
+        (monomial,), gauge = building.dynamics_of(settings, fields).monomials, rough_gauge(fields)
         space = monomial.fermion.operator(gauge).space
         kick = Kick(fields, gauge, force := fields.zero_momenta())
         kick.bilinear(1.0, monomial.fermion, space.noise(1), space.noise(2))
@@ -68,8 +65,8 @@ def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
     links, phi = map(
         dynamics.fields.backend.to_host, (gauge.links, monomial.fermion.unpacked(gauge, monomial.phi))
     )
-    action, kind = monomial.settings.action, MONOMIALS[name][0]
-    reference = reference_of(action.quarks, links)
+    kind = MONOMIALS[name][0]
+    reference = reference_of(monomial.quarks, links)
     q, shape, phi = dense_q(reference, phi.shape), phi.shape, phi[odd_entries(reference, phi.shape)]
     if "DET" not in kind:
         y, vectors = np.linalg.eigh(q @ q.conj().T)
@@ -77,7 +74,7 @@ def test_heatbath_and_action_are_those_of_the_stated_weight(backend, name):
         kernel = 1 / (np.sqrt(y) * monomial.approximation.norm * r) if kind.endswith("COR") else r
         expected = kernel @ abs(vectors.conj().T @ phi) ** 2
     else:
-        source = dense_q(reference_of(action.denominator, links), shape) @ phi if "RATIO" in kind else phi
+        source = dense_q(reference_of(monomial.denominator, links), shape) @ phi if "RATIO" in kind else phi
         expected = np.linalg.norm(np.linalg.solve(q, source)) ** 2
     if kind in ("CLOVERDET", "NDCLOVERRAT", "CLOVERRAT"):
         blocks = np.linalg.slogdet(reference.site_matrices(~reference.odd)).logabsdet.sum()
@@ -97,7 +94,7 @@ def test_one_flavour_is_approximated_on_the_range_of_q_squared():
 @pytest.mark.parametrize(("name", "scale"), [("doublet", 4.5), ("strange", 1)])
 def test_the_spectrum_is_found_from_within(backend, name, scale):
     dynamics, monomial, gauge, _ = prepared(name, backend, (2, 2, 2, 2))
-    reference = reference_of(monomial.rational.quarks, dynamics.fields.backend.to_host(gauge.links))
+    reference = reference_of(monomial.quarks, dynamics.fields.backend.to_host(gauge.links))
     most, *_, least = (
         scale
         * np.linalg.svd(dense_q(reference, monomial.fermion.operator(gauge).shape), compute_uv=False) ** 2

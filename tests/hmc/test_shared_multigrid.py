@@ -12,6 +12,7 @@ from hmc.inputs import (
     photographs,
     rough_gauge,
     run_chain,
+    settings_of,
     solves,
     text,
     write,
@@ -120,11 +121,11 @@ def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
 def test_rational_monomials_take_a_set_up_that_is_there_anyway(monkeypatch, light, doublet, takes_multigrid):
     monkeypatch.setattr(multigrid, "MULTIGRID_TAKES_SHIFTS", True)
     doublet = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MaxSolverIterations": 77} | doublet
-    dynamics = dynamics_of(text(["doublet", "light"], (4, 4, 4, 4), light=light, doublet=doublet))
+    dynamics = dynamics_of(content := text(["doublet", "light"], (4, 4, 4, 4), light=light, doublet=doublet))
     monomial = dynamics.monomials[0]
-    chosen = dynamics.inverter.multigrid.options_for(monomial.fermion, monomial.settings.solvers["acc"], True)
+    chosen = dynamics.inverter.multigrid.options_for(monomial.fermion, monomial.solvers["acc"], True)
     assert chosen == (Multigrid(maxiter=77) if takes_multigrid else None)
-    assert ("doublet.multigridshifts" in dynamics.settings.tuning) == ("MultigridShifts" in doublet)
+    assert ("doublet.multigridshifts" in settings_of(content).tuning) == ("MultigridShifts" in doublet)
 
 
 def test_a_failed_solve_is_tried_again_after_a_new_set_up(backend, set_ups, monkeypatch):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import support
-from hmc.inputs import dynamics_of, rough_gauge, text, write
+from hmc.inputs import dynamics_of, rough_gauge, settings_of, text, write
 
 
 def trajectory(backend, **light):
@@ -25,7 +25,7 @@ def test_any_solver_gives_the_trajectory_of_cg(backend, typed, method):
     assert other.dh == pytest.approx(by_cg.dh, abs=1e-9)
     assert other.iterations("heavy", "derivative") == by_cg.iterations("heavy", "derivative")
     assert other.iterations("light", "derivative") != by_cg.iterations("light", "derivative")
-    assert dynamics_of(text(light={"Solver": typed})).settings.tuning["light.solver"] == method
+    assert settings_of(text(light={"Solver": typed})).tuning["light.solver"] == method
 
 
 def test_the_experiment_shows_what_a_history_saves_and_costs(tmp_path):
@@ -41,8 +41,6 @@ def test_the_experiment_shows_what_a_history_saves_and_costs(tmp_path):
 
 
 def test_monitoring_the_forces_leaves_the_history_alone(backend):
-    def dh(word):
-        dynamics = dynamics_of(text(light={"CSGHistory": 2}, integrator={"MonitorForces": word}), backend)
-        return dynamics.trajectory(rough_gauge(dynamics.fields), 0).dh
-
-    assert dh("yes") == dh("no")
+    dynamics = dynamics_of(text(light={"CSGHistory": 2}), backend)
+    plain, watched = (dynamics.trajectory(rough_gauge(dynamics.fields), 0, forces=x) for x in (False, True))
+    assert (plain.dh, plain.work) == (watched.dh, watched.work)

@@ -22,6 +22,7 @@ from lqcd.hmc.actions.inverter import RunFailed
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.actions.rational import ZolotarevMonomial
 from lqcd.hmc.settings import ACCEPTANCE, HEATBATH
+from lqcd.tmlqcd.settings import Quarks
 from solvers.spaces import Vector
 
 _MOST_POWERS = 50
@@ -29,6 +30,14 @@ _LOOSEST = 0.01  # with a looser solve, its error could be taken for a series th
 
 
 class CorrectionMonomial(ZolotarevMonomial):
+    has_force = False
+    phases = (HEATBATH, ACCEPTANCE)
+
+    def __init__(
+        self, quarks: Quarks, spectrum: tuple[float, float], degree: int = 12, **options: Any
+    ) -> None:
+        super().__init__(quarks, spectrum, degree, None, **options)
+
     def pseudofermion_from_noise(self, gauge: GaugeField, noise: Vector) -> Vector:
         """The last term that matters to dH is not added to phi. Only its effect on the action is counted.
 
@@ -66,7 +75,7 @@ class CorrectionMonomial(ZolotarevMonomial):
                 return action
         raise powers.divergence()
 
-    def pseudofermion_force(self, kick: Kick, step: float) -> None:
+    def pseudofermion_force(self, kick: Kick) -> None:
         """There is none, since this monomial acts in the accept step alone."""
 
 
@@ -78,7 +87,7 @@ class _Powers:
 
     def __init__(self, monomial: CorrectionMonomial, phase: str, gauge: GaugeField, v: Vector) -> None:
         self._monomial, self._phase, self._gauge = monomial, phase, gauge
-        self._tol = monomial.parts.inverter.tolerance(monomial.settings, phase, v)
+        self._tol = monomial.parts.inverter.tolerance(monomial, phase, v)
         self._gain = monomial.approximation.gain
         self.allowance = self._gain * self._tol
         """The error that each step may add to the action, relative to |v|^2."""
@@ -116,7 +125,7 @@ class _Powers:
 
     def divergence(self) -> RunFailed:
         return RunFailed(
-            self._monomial.settings.name,
+            self._monomial.name,
             "its series does not converge, since the rational approximation is poor on this field; "
             "widen the range from StildeMin to StildeMax, or raise DegreeOfRational",
         )
@@ -139,5 +148,5 @@ class _Powers:
         monomial = self._monomial
         filtered = combined(monomial.factors.low_pass_residues(), solutions)
         image = monomial.apply_hermitian_root(self._gauge, filtered)
-        least = monomial.rational.stilde_min / (monomial.rational.quarks.stilde_max or 1.0)
+        least = monomial.spectrum[0] / (monomial.quarks.stilde_max or 1.0)
         return dot(image, image) < least * dot(filtered, filtered)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import solvers
 from lqcd.device.backend import Array
@@ -14,13 +14,13 @@ from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.actions.fermion import Fermion, dot
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid
 from lqcd.hmc.clock import SOLVER, Clock
-from lqcd.hmc.settings import DERIVATIVE, MONITOR, MonomialSettings
+from lqcd.hmc.settings import DERIVATIVE, MONITOR
 from lqcd.problems.describing import describe_history, describe_outcome
 from lqcd.solving.even_odd import Binding
 from lqcd.solving.packed import solve_packed
 from lqcd.solving.preparing import METHODS
 from lqcd.solving.solve import Solution
-from lqcd.tmlqcd.settings import Quarks, describe_failure, relative_tolerance
+from lqcd.tmlqcd.settings import Quarks, Solver, describe_failure, relative_tolerance
 from lqcd.wilson.dirac import WilsonOperator
 from lqcd.wilson.operators import Normal
 from solvers.projection import chronological_guess
@@ -51,6 +51,13 @@ class SolveFailed(RunFailed):
     source: Array
     shifts: Sequence[float] | None
     options: solvers.Solver
+
+
+class Client(Protocol):
+    """What the inverter knows of a monomial."""
+
+    name: str
+    solvers: dict[str, Solver]
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class Inverter:
         finally:
             self._counted_as = None
 
-    def tolerance(self, monomial: MonomialSettings, phase: str, source: Vector) -> float:
+    def tolerance(self, monomial: Client, phase: str, source: Vector) -> float:
         """The monomial's bound on the residual, as a relative and unsquared tolerance for this source."""
         solver = monomial.solvers[phase]
         norm = math.sqrt(dot(source, source))
@@ -108,7 +115,7 @@ class Inverter:
 
     def solve(
         self,
-        monomial: MonomialSettings,
+        monomial: Client,
         phase: str,
         fermion: Fermion,
         gauge: GaugeField,

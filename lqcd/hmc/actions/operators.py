@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from lqcd.fields.domain import Domain
 from lqcd.fields.gauge import GaugeField
 from lqcd.fusion.system import Workspace
+from lqcd.fusion.traffic import count_bytes
+from lqcd.hmc.actions import cost
 from lqcd.hmc.clock import Clock
 from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.coefficients import Coefficients
@@ -51,7 +53,9 @@ class SharedOperators:
         """It stays valid until any operator that shares its clover term is asked for on another field."""
         masses = self._masses.setdefault(tuple(couplings.field_couplings().values()), {})
         first = next((mass.coefficients for mass in masses.values()), None)
-        if first and first.field[0] != gauge.identity:
+        if not first or first.field[0] != gauge.identity:
+            clover = (cost.BUILDING_CLOVER + cost.INVERTING_CLOVER) * (couplings.csw != 0)
+            count_bytes(gauge.lattice.local_volume * (cost.PACKING_LINKS + clover))
             with self._clock.timing("operators"):
                 self._refill(list(masses.values()), gauge)
         if (key := replace(couplings, rho=0.0, scale=1.0)) not in masses:
@@ -65,7 +69,7 @@ class SharedOperators:
         return operators[couplings]
 
     def _refill(self, masses: list[_Mass], gauge: GaugeField) -> None:
-        links_stay = masses[0].coefficients.refill_links_and_clover(gauge)
+        links_stay = masses and masses[0].coefficients.refill_links_and_clover(gauge)
         for mass in masses:
             if not (mass.coefficients.refill_inverse(gauge) and links_stay):
                 mass.operators.clear()  # the new field needs another storage format

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lqcd.errors import InputError
 from lqcd.fields.gauge import GaugeField
 from lqcd.hmc.actions.fermion import Fermion
 from lqcd.multigrid.solver import Multigrid
@@ -26,7 +27,11 @@ class SharedMultigrid:
 
     def add_user(self, fermion: Fermion, solvers: Sequence[Solver]) -> None:
         """Take note of a monomial, if any of its solvers is multigrid."""
-        self._users += [(fermion, each.options) for each in solvers if isinstance(each.options, Multigrid)]
+        for options in (each.options for each in solvers if isinstance(each.options, Multigrid)):
+            self._users.append((fermion, options.unprepared()))
+            first = self._users[0][1]
+            if replace(self._users[-1][1], tol=first.tol, maxiter=first.maxiter) != first:
+                raise InputError("all monomials share one multigrid, so they must give it the same options")
 
     @property
     def lightest(self) -> tuple[Fermion, Multigrid]:
@@ -58,7 +63,7 @@ class SharedMultigrid:
         if self._prepared is None or new_setup:
             self.forget()
             self.refreshes += new_setup
-            self._prepared = set_up(lightest, gauge, replace(options, seed=int(new_setup)))
+            self._prepared = set_up(lightest, gauge, replace(options, seed=options.seed ^ new_setup))
         elif self._wasted >= _REFRESH_COST:
             self._prepared.refresh(lightest.operator(gauge))
             self.refreshes += 1

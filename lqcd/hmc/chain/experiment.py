@@ -11,17 +11,18 @@ from lqcd.geometry.world import ALONE
 from lqcd.hmc.actions.inverter import RunFailed
 from lqcd.hmc.chain.folder import DESCRIPTION, Folder
 from lqcd.hmc.chain.log_lines import LOGS, SOLVES, json_lines, log_lines
-from lqcd.hmc.chain.markov import Chain
+from lqcd.hmc.chain.markov import StoredChain
 from lqcd.hmc.chain.replay import REPLAY_FILES
 from lqcd.hmc.chain.tally import Tally
-from lqcd.hmc.dynamics import Dynamics, Trajectory
+from lqcd.hmc.dynamics import Trajectory
+from lqcd.hmc.input.building import dynamics_of
 from lqcd.hmc.input.variants import Variant
 from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY
 
 _AVERAGED = ("iterations", "refreshes", "solver_seconds", "seconds", "clock_seconds")
 
 
-def run_experiment(chain: Chain, variants: Sequence[Variant], samples: int = 1) -> list[dict[str, Any]]:
+def run_experiment(chain: StoredChain, variants: Sequence[Variant], samples: int = 1) -> list[dict[str, Any]]:
     """Run `samples` trajectories of each variant from the chain's field, forward and in reverse."""
     for variant in variants:
         for note in variant.notes:
@@ -53,18 +54,18 @@ def _clear_earlier_experiments(home: Folder, wanted: Sequence[Path]) -> None:
             file.parent.rmdir()
 
 
-def _run_variant(chain: Chain, variant: Variant, path: Path, samples: int) -> dict[str, Any]:
+def _run_variant(chain: StoredChain, variant: Variant, path: Path, samples: int) -> dict[str, Any]:
     settings, first = variant.settings, chain.next_trajectory
     folder = Folder(path, chain.fields.lattice.world)
     folder.path.mkdir(exist_ok=True)
     folder.describe(chain.description(settings))
-    dynamics, tally, done = Dynamics(settings, chain.fields), Tally(settings), []
+    dynamics, tally, done = dynamics_of(settings, chain.fields), Tally(settings), []
     dynamics.inverter.on_solve = chain.listener.solved
     result: dict[str, Any] = {"settings": variant.label, "folder": str(folder.path), "trajectory": first}
     for number in range(first, first + samples):
         start = time.perf_counter()
         try:
-            trajectory = dynamics.trajectory(chain.gauge, number, reverse=True)
+            trajectory = dynamics.trajectory(chain.gauge, number, True, settings.monitors_forces)
         except RunFailed as error:
             folder.append({SOLVES: json_lines(number, dynamics.inverter.entries)})
             nothing: dict[str, Any] = {"dh": None, "reversibility": None, "monomials": [], "totals": None}

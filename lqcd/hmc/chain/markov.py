@@ -25,6 +25,7 @@ from lqcd.hmc.chain.tally import Tally
 from lqcd.hmc.chain.writer import Writer, open_writer
 from lqcd.hmc.clock import Times
 from lqcd.hmc.dynamics import Dynamics, Trajectory
+from lqcd.hmc.input.building import dynamics_of, monomials_of
 from lqcd.hmc.memory import require_room
 from lqcd.hmc.settings import START_KEYS, Settings
 from lqcd.problems import provenance
@@ -50,7 +51,7 @@ def open_chain(
     backend: str = "auto",
     transport: str = "auto",
     force: bool = False,
-) -> Iterator["Chain"]:
+) -> Iterator["StoredChain"]:
     """Start the chain in a folder, or take it up where it stands. Collective, like all that a chain does.
 
     With `force` the chain may replace configurations and measurements that it did not write.
@@ -63,13 +64,13 @@ def open_chain(
             raise InputError(settings.objections[0])
         world.on_root(lambda: find_origin(settings, path))
     fields = GaugeAlgebra(settings.lattice, choose_backend(backend, world), transport)
-    require_room(settings, fields)
+    require_room(monomials_of(settings), fields, settings.reversibility_interval > 0)
     _ = fields.transport  # one that cannot work is refused here
     with folder.locked(), open_writer(settings, fields, path) as writer:
-        yield Chain(settings, fields, folder, writer, listener)
+        yield StoredChain(settings, fields, folder, writer, listener)
 
 
-class Chain:
+class StoredChain:
     def __init__(
         self, settings: Settings, fields: GaugeAlgebra, folder: Folder, writer: Writer, listener: Listener
     ) -> None:
@@ -106,7 +107,7 @@ class Chain:
 
         All of it is on disk when this returns. A write that fails raises its error, and ends the run.
         """
-        dynamics, tally, failure = Dynamics(self.settings, self.fields), Tally(self.settings), None
+        dynamics, tally, failure = dynamics_of(self.settings, self.fields), Tally(self.settings), None
         dynamics.inverter.on_solve = self._after_solve
         spectra = watch_spectra(dynamics, self.listener.warn)
         self.folder.rewind(
@@ -190,7 +191,8 @@ class Chain:
 
     def _advance(self, dynamics: Dynamics) -> Trajectory:
         settings, number, start = self.settings, self.next_trajectory, time.perf_counter()
-        trajectory = dynamics.trajectory(self.gauge, number, is_due(number, settings.reversibility_interval))
+        reverse = is_due(number, settings.reversibility_interval)
+        trajectory = dynamics.trajectory(self.gauge, number, reverse, settings.monitors_forces)
         texts = log_lines(
             trajectory, time.perf_counter() - start, settings, self._checkpoint.store_counter is not None
         )

@@ -31,8 +31,8 @@ class SpectrumWatch:
 
     def before_trajectory(self, gauge: GaugeField, number: int) -> None:
         """Look at the field if that is due. Raises RunFailed if the trajectory would have a wrong action."""
-        thermalisation = self._dynamics.settings.thermalisation_sweeps
-        is_due = any(number % each.rational.spectrum_interval == 0 for each in self._monomials)
+        thermalisation = self._dynamics.thermalisation
+        is_due = any(number % each.spectrum_interval == 0 for each in self._monomials)
         if is_due or self.extremes is None or (number == thermalisation and not self._is_corrected):
             ends = self.look(gauge, number)
             if number >= thermalisation:
@@ -40,11 +40,7 @@ class SpectrumWatch:
 
     def after_run(self, gauge: GaugeField, next_number: int) -> None:
         """A run must not end in success if its spectrum has strayed since the last look."""
-        if (
-            self.extremes
-            and not self._is_corrected
-            and next_number > self._dynamics.settings.thermalisation_sweeps
-        ):
+        if self.extremes and not self._is_corrected and next_number > self._dynamics.thermalisation:
             self._require_right_action(*self.look(gauge, next_number))
 
     def look(self, gauge: GaugeField, number: int) -> tuple[float, float]:
@@ -54,31 +50,31 @@ class SpectrumWatch:
         earlier = self.extremes
         self.extremes = (min(least, earlier[0]), max(most, earlier[1])) if earlier else (least, most)
         if self.extremes != earlier and not self._covers(least, most):
-            name = self._first.settings.name
+            name = self._first.name
             self._warn(f"trajectory {number}: the spectrum of {name} {self._leaving(least, most)}")
         return least, most
 
     def summary(self) -> dict[str, Any]:
         assert self.extremes is not None
-        (least, most), rational = self.extremes, self._first.rational
+        (least, most), (stilde_min, stilde_max) = self.extremes, self._first.spectrum
         return {
-            "monomial": self._first.settings.name,
+            "monomial": self._first.name,
             "least": least,
             "most": most,
-            "stilde_min": rational.stilde_min,
-            "stilde_max": rational.stilde_max,
+            "stilde_min": stilde_min,
+            "stilde_max": stilde_max,
             "covered": self._covers(least, most),
         }
 
     def _covers(self, least: float, most: float, slack: float = 1.0) -> bool:
-        rational = self._first.rational
-        return rational.stilde_min / slack <= least and most <= rational.stilde_max * slack
+        stilde_min, stilde_max = self._first.spectrum
+        return stilde_min / slack <= least and most <= stilde_max * slack
 
     def _leaving(self, least: float, most: float) -> str:
-        rational = self._first.rational
+        stilde_min, stilde_max = self._first.spectrum
         return (
             f"runs from {least:.4g} to {most:.4g}, which leaves the range from "
-            f"StildeMin = {rational.stilde_min:g} to StildeMax = {rational.stilde_max:g}"
+            f"StildeMin = {stilde_min:g} to StildeMax = {stilde_max:g}"
         )
 
     def _require_right_action(self, least: float, most: float) -> None:
@@ -87,7 +83,7 @@ class SpectrumWatch:
         is_accurate = error <= max(_LARGE_ERROR, _ERROR_GROWTH * monomial.approximation.error)
         if not (self._is_corrected or (is_accurate and self._covers(least, most, _FAR_FACTOR))):
             raise RunFailed(
-                monomial.settings.name,
+                monomial.name,
                 f"its spectrum {self._leaving(least, most)} by far, and no correction monomial makes up "
                 "for that. Widen the range or add the correction, or raise ThermalisationSweeps if the "
                 "field is not thermalised yet. A chain that has trajectories must then go on from its "
@@ -99,5 +95,5 @@ def watch_spectra(dynamics: Dynamics, warn: Callable[[str], None]) -> list[Spect
     groups: dict[object, list[ZolotarevMonomial]] = defaultdict(list)
     for monomial in dynamics.monomials:
         if isinstance(monomial, ZolotarevMonomial):
-            groups[monomial.rational.approximation_key].append(monomial)
+            groups[monomial.quarks, monomial.spectrum, monomial.degree].append(monomial)
     return [SpectrumWatch(monomials, dynamics, warn) for monomials in groups.values()]

@@ -1,7 +1,15 @@
 """The keys of an input file's integrator block."""
 
-from lqcd.hmc.integrators import DRIFT, TYPES, moves_of_a_step
-from lqcd.hmc.settings import Integrator, Timescale
+from lqcd.hmc.integrators import (
+    MINIMUM_NORM_LAMBDA,
+    OMF4,
+    Integrator,
+    Leapfrog,
+    Timescale,
+    TwoMN,
+    TwoMNFG,
+    TwoMNPosition,
+)
 from lqcd.tmlqcd.sections import Section
 
 MAX_TIMESCALES = 10
@@ -12,7 +20,13 @@ _TIMESCALE_KEYS = tuple(
 )
 INTEGRATOR_KEYS = ("Tau", "NumberOfTimescales", *_TIMESCALE_KEYS)
 
-_LAMBDA = 0.1938
+TYPES: dict[str, type[Timescale]] = {
+    "LEAPFROG": Leapfrog,
+    "2MN": TwoMN,
+    "2MNFG": TwoMNFG,
+    "2MNPOSITION": TwoMNPosition,
+    "OMF4": OMF4,
+}
 
 
 def read_integrator(section: Section) -> Integrator:
@@ -21,18 +35,17 @@ def read_integrator(section: Section) -> Integrator:
     timescales, drifts = [], 1
     for n, kind in enumerate(_types(section, count)):
         steps = section.integer(f"IntegrationSteps{n}", None, 1)
-        timescales.append(Timescale(kind, steps, _lambda(section, f"Lambda{n}", kind)))
-        drifts *= steps * sum(move == DRIFT for move, _ in moves_of_a_step(timescales[-1]))
+        parameters = [_lambda(section, f"Lambda{n}", kind)] if kind.startswith("2MN") else []
+        timescales.append(TYPES[kind](steps, *parameters))
+        drifts *= steps * timescales[-1].drifts
         if drifts > MAX_DRIFTS:
             raise section.error(f"IntegrationSteps{n}", f"makes over {MAX_DRIFTS} link updates a trajectory")
     section.leave_unused(*(key for key in _TIMESCALE_KEYS if key.lower() not in section.values))
-    monitors_forces = section.flag("MonitorForces", False)
-    del section.values["monitorforces"]  # it does not affect the chain
-    return Integrator(tau, tuple(timescales), monitors_forces)
+    return Integrator(timescales, tau)
 
 
 def _types(section: Section, count: int) -> list[str]:
-    types = [section.word(f"Type{n}", TYPES, "2MN") for n in range(count)]
+    types = [section.word(f"Type{n}", tuple(TYPES), "2MN") for n in range(count)]
     if types[-1] != "2MNPOSITION":
         return types
     for n, kind in enumerate(types):
@@ -42,12 +55,13 @@ def _types(section: Section, count: int) -> list[str]:
     return types[-1:] * count
 
 
-def _lambda(section: Section, key: str, kind: str) -> float | None:
+def _lambda(section: Section, key: str, kind: str) -> float:
     if kind != "2MNFG":
-        return section.number(key, _LAMBDA) if kind.startswith("2MN") else None
+        return section.number(key, MINIMUM_NORM_LAMBDA)
     value = section.number(key, 1 / 6)
     if not section.has(key):
-        section.note(key, f"makes it 1/6, which 2MNFG needs for fourth order; tmLQCD would take {_LAMBDA}")
+        remark = f"makes it 1/6, which 2MNFG needs for fourth order; tmLQCD would take {MINIMUM_NORM_LAMBDA}"
+        section.note(key, remark)
     elif abs(value - 1 / 6) > 1e-4:
         section.note(key, "leaves 2MNFG of second order, here as in tmLQCD: only 1/6 gives fourth order")
     return value

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from lqcd.hmc.actions.rational import SPECTRUM_INTERVAL
 from lqcd.hmc.actions.zolotarev import RATIOS
 from lqcd.hmc.settings import Action, Determinant, GaugeAction, MonomialSettings, Rational
 from lqcd.tmlqcd.operator_keys import read_quarks, read_twisted_mass
@@ -27,7 +28,6 @@ MAX_MONOMIALS = 100
 
 _C1 = {"Wilson": 0.0, "tlsym": -1 / 12, "Iwasaki": -0.331, "DBW2": -1.4088, "user": None}
 _ROUNDED_C1 = 1e-4  # how far a typed coefficient such as -0.0833 may be from that of its Type
-_SPECTRUM_INTERVAL = 10
 _TMLQCD_CMAX = 11
 
 
@@ -128,7 +128,7 @@ def _rational(section: Section, kind: str, quarks: Quarks) -> Rational:
                 "2KappaMu", f"would have no effect, since {kind} has no twisted mass: remove it"
             )
     degree = section.integer("DegreeOfRational", 12, 1, MAX_SHIFTS)
-    interval = section.integer("ComputeEVFreq", 0, 0) or _SPECTRUM_INTERVAL
+    interval = section.integer("ComputeEVFreq", 0, 0) or SPECTRUM_INTERVAL
     del section.values["computeevfreq"]  # it does not affect the chain
     if kind.endswith("COR"):
         section.require("AddTrLog", False, f"give it to a monomial of type {kind.removesuffix('COR')}")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from lqcd.hmc.actions.monomials import MOST_HISTORY
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational
 from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.defaults import ACCEPTANCE_PRECISION, FORCE_PRECISION
@@ -10,7 +11,6 @@ from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Solver
 from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
 
-_MOST_HISTORY = 100
 _FORCE_KEY = "ForcePrecision", FORCE_PRECISION
 _ACCEPTANCE_KEY = "AcceptancePrecision", ACCEPTANCE_PRECISION
 
@@ -35,7 +35,7 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
         solvers = {phase: replace(each, multigrid_shifts=allowed) for phase, each in solvers.items()}
     else:
         effective.add("CSGHistory")
-        history = section.integer("CSGHistory", 0, 0, _MOST_HISTORY)
+        history = section.integer("CSGHistory", 0, 0, MOST_HISTORY)
         solvers[DERIVATIVE] = replace(solvers[DERIVATIVE], history=history)
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
     return solvers

@@ -45,6 +45,7 @@ def read_settings(
         raise InputError(f"{file.path} has no BeginIntegrator block")
     integrator = read_integrator(section := sections.take(sections.blocks("integrator"), "the integrator"))
     physics |= _prefixed("integrator", section.values)
+    monitors_forces = section.flag("MonitorForces", False)  # read last, since it does not affect the chain
 
     if not (names := monomial_names(file)):
         raise InputError(f"{file.path} has no monomials: an HMC needs at least BeginMonomial GAUGE")
@@ -79,6 +80,7 @@ def read_settings(
         monomials=tuple(monomials),
         integrator=integrator,
         measurements=tuple(read_measurements(sections, thetas, defaults).values()),
+        monitors_forces=monitors_forces,
         physics=physics,
         tuning=tuning,
         notes=tuple(unused_keys.account_for_all_keys(sections)),

@@ -20,7 +20,7 @@ from lqcd.hmc.actions.operators import SharedOperators, couplings_of
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid, set_up
 from lqcd.hmc.clock import Clock
 from lqcd.solving.even_odd import Binding, first_operator
-from lqcd.solving.memory import abridged
+from lqcd.solving.memory import abridged, rehearsed_shifts
 from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.settings import Quarks
 from lqcd.wilson.room import rehearse_coefficients, require_memory
@@ -103,7 +103,7 @@ def _rehearse(solves: list[PlannedSolve], lattice: Lattice, backend: str) -> tup
             bindings[key] = Binding(stencil, solver if solver is multigrid else abridged(solver.fitted(A), A))
         if (key, solve.shifts) not in rehearsed:
             rehearsed.add((key, solve.shifts))
-            request = Request.checked(METHODS, bindings[key].solver, [0.0] * solve.shifts or None, {})
+            request = Request.checked(METHODS, bindings[key].solver, rehearsed_shifts(solve.shifts), {})
             sources = [stencil.space.empty() for _ in range(2)]  # the source, and its scaled copy
             bindings[key].solve("qpqm", request, sources[:1], None, None, attempts=1)
             del sources

@@ -62,9 +62,14 @@ class Job:
 
     def footprint(self) -> Footprint:
         solver = replace(self.request.solver.unprepared(), tol=Solver.tol, maxiter=Solver.maxiter)
-        shifts = self.request.shifts and (0.0,) * len(self.request.shifts)
+        shifts = rehearsed_shifts(len(self.request.shifts or ()))
         job = replace(self, request=Request(solver, shifts, (solver.tol,) * len(shifts or [0])))
         return Context().run(_rehearse, job)  # in an empty context, no meter counts its kernels as work
+
+
+def rehearsed_shifts(count: int) -> tuple[float, ...] | None:
+    """Those that take the most memory. Multigrid gets the first, and leaves all the others to CG."""
+    return (0.0, *[1e6] * (count - 1)) if count else None
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,6 @@ from lqcd.fusion.traffic import count_bytes, metered
 from lqcd.gauge import links as streams
 from lqcd.gauge.links import GaugeAlgebra, LoopSums, Stream
 from lqcd.hmc.actions import cost
-from lqcd.hmc.actions.fermion import Fermion
 from lqcd.hmc.actions.inverter import Inverter, SolveEntry
 from lqcd.hmc.actions.kick import Kick
 from lqcd.hmc.actions.monomials import GaugeMonomial, Monomial, Pseudofermion, SharedParts
@@ -131,7 +130,7 @@ class Dynamics:
         for stream, monomial in enumerate(self.monomials, streams.FIRST_MONOMIAL):
             with self._doing("heatbath and action", monomial):
                 start.append(float(monomial.heatbath(gauge, Stream(self.seed, number, stream))))
-        unit = _unit_of_work(self._fermions, gauge)
+        unit = self.unit_of_work(gauge)
         proposal = self._evolve(gauge, momenta)
         dh = self._energy_change(start, proposal, momenta)
         seconds = time.perf_counter() - began
@@ -157,6 +156,12 @@ class Dynamics:
         with self._doing("link update"):
             count_bytes(self.fields.sites * cost.DRIFT)
             return self.fields.gauge(self.fields.drifted(gauge.links, momenta, step))
+
+    def unit_of_work(self, gauge: GaugeField) -> int:
+        """The bytes of one application of the first operator that has the fewest flavours."""
+        if not self._fermions:
+            return gauge.lattice.local_volume * cost.WILSON_APPLICATION
+        return min(self._fermions, key=lambda each: each.couplings.flavours).operator(gauge).application_bytes
 
     def adopt_monomials(self) -> None:
         """A monomial keeps nothing between trajectories, so it can serve several chains in turn."""
@@ -245,10 +250,3 @@ def _named(monomials: Sequence[Monomial]) -> list[Monomial]:
         monomial.name = next(each for each in candidates if each not in taken)
         taken.add(monomial.name)
     return list(monomials)
-
-
-def _unit_of_work(fermions: Sequence[Fermion], gauge: GaugeField) -> int:
-    """The bytes of one application of the first operator that has the fewest flavours."""
-    if not fermions:
-        return gauge.lattice.local_volume * cost.WILSON_APPLICATION
-    return min(fermions, key=lambda each: each.couplings.flavours).operator(gauge).application_bytes

@@ -45,6 +45,10 @@ class Section:
     def has(self, key: str) -> bool:
         return key.lower() in self._entries
 
+    def keys_from(self, prefix: str) -> list[str]:
+        """The lower-case keys that begin like this."""
+        return [key for key in self._entries if key.startswith(prefix)]
+
     def line_of(self, key: str) -> int:
         """The line of the key, or that of the block if the key is left out."""
         return self._entries[key.lower()].line if self.has(key) else self.line

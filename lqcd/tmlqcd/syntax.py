@@ -1,7 +1,8 @@
 """The syntax of tmLQCD input files. What the keys mean is left to the caller."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lqcd.errors import InputError
@@ -13,9 +14,10 @@ _LARGEST_BYTES = 2**20
 _LONGEST_MESSAGE = 1000  # messages quote the file, whose lines may be of any length
 _BEGIN = re.compile(r"begin(\w+)(?:\s+(\w+))?", re.IGNORECASE)
 _END = re.compile(r"end(\w+)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"(\w+)\s*=([^=]*)")
+_ASSIGNMENT = re.compile(r"([\w.]+)\s*=([^=]*)")
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
 _REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([ed][-+]?\d+)?")
+_SPELLINGS = {"externalinverter": "ExternalInverter", "ddalphaamg": "DDalphaAMG"}
 _KEYS_THAT_KEEP_CASE = ("name", "file", "path")
 
 
@@ -45,6 +47,9 @@ class Block:
         """The `Name`, or else the type, or else the kind. It need not be unique."""
         return self.entries["name"].text if "name" in self.entries else self.type or self.kind
 
+    def with_keys(self, values: Mapping[str, object]) -> "Block":
+        return replace(self, entries=with_keys(self.entries, values))
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -64,6 +69,10 @@ def read_input(path: Path) -> InputFile:
         text = file.read(_LARGEST_BYTES + 1)
     if len(text) > _LARGEST_BYTES:
         raise InputError(f"{path} is not a tmLQCD input file: it is larger than 1 MiB")
+    return parse_input(text, path)
+
+
+def parse_input(text: str, path: Path) -> InputFile:
     result = InputFile(Path(path), {}, [])
     block = None
     for number, typed in enumerate(text.split("\n"), 1):
@@ -92,6 +101,25 @@ def read_input(path: Path) -> InputFile:
     if not result.globals and not result.blocks:
         raise InputError(f"{path} is not a tmLQCD input file: it has no settings")
     return result
+
+
+def with_keys(entries: Mapping[str, Entry], values: Mapping[str, object]) -> dict[str, Entry]:
+    """The entries in the order of their lines, with these values. A new key comes last."""
+    changed = dict(sorted(entries.items(), key=lambda item: item[1].line))
+    for key, value in values.items():
+        line = entries[key.lower()].line if key.lower() in entries else _LARGEST_BYTES
+        changed[key.lower()] = Entry(key, str(value), parse_value(key, str(value)), line)
+    return changed
+
+
+def input_text(file: InputFile) -> str:
+    """The text of a file, with its entries in their present order and without its comments."""
+    lines = [f"{entry.key} = {entry.text}" for entry in file.globals.values()]
+    for block in file.blocks:
+        kind = _SPELLINGS.get(block.kind, block.kind.capitalize())
+        inside = (f"  {entry.key} = {entry.text}" for entry in block.entries.values())
+        lines += ["", f"Begin{kind} {block.type or ''}".rstrip(), *inside, f"End{kind}"]
+    return "\n".join(lines) + "\n"
 
 
 def parse_value(key: str, text: str) -> Value:

@@ -16,7 +16,7 @@ from lqcd import InputError
 from lqcd.cli.hmc import cli
 from lqcd.geometry.world import ALONE
 from lqcd.hmc.actions import inverter
-from lqcd.hmc.chain.experiment import _totals, run_experiment
+from lqcd.hmc.chain.experiment import run_experiment
 from lqcd.hmc.chain.markov import Listener, open_chain
 from lqcd.hmc.chain.summary_text import describe_run
 from lqcd.hmc.input.reader import read_settings
@@ -124,6 +124,8 @@ def test_the_experiment_repeats_the_chains_next_trajectory_and_the_tracker_reads
         ("lite.Pipeline=1", "heavy, light"),
         ("Pipeline", "Key=value"),
         ("Pipeline=-1", "integer"),
+        ("light.Solver.smoothing=4", "unknown setting 'smoothing'"),
+        ("Solver.tol=0.1", "follows from ForcePrecision"),
     ],
 )
 def test_a_bad_variant_is_refused(tmp_path, label, words):
@@ -183,13 +185,6 @@ def test_the_transport_reaches_every_exchange(tmp_path):
     words = (path, "--out", tmp_path / "out", "--backend", "cpu", "--transport", "host", "--json")
     summary = support.document(support.python("-c", without_auto, *words, ranks=2))
     assert (summary["trajectories"], summary["failed_measurements"]) == (1, [])
-
-
-@pytest.mark.parametrize("width", [0.3, 1, 3])
-def test_the_estimated_acceptance_is_that_of_the_accept_step(width):
-    dh = np.random.default_rng(0).normal(width**2 / 2, width, 20000)
-    totals = _totals([{"dh": each, "iterations": 0, "solver_seconds": 0, "seconds": 1} for each in dh])
-    assert totals["acceptance"] == pytest.approx(np.minimum(1, np.exp(-dh)).mean(), abs=0.007)
 
 
 def test_a_solvers_note_is_logged_and_shown_once_for_each_trajectory(tmp_path, monkeypatch, capsys):

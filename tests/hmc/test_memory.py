@@ -1,6 +1,8 @@
 """What a trajectory holds in memory, and what it does not do twice."""
 
+import gc
 import tracemalloc
+import weakref
 
 import pytest
 import support
@@ -57,3 +59,16 @@ def test_the_second_trajectory_traces_and_records_nothing(backend, monkeypatch):
     for built in (loop.Loop, call.CompiledCall):
         monkeypatch.setattr(built, "__init__", lambda *_: pytest.fail("something was built again"))
     assert len(dynamics.trajectory(gauge, 1).solves) > 10
+
+
+def test_the_memory_of_one_setting_is_free_before_the_next_is_tried():
+    dynamics = dynamics_of(four_flavours((2, 2, 2, 2)))
+    gauge = dynamics.trajectory(rough_gauge(dynamics.fields), 0).gauge
+    operator = dynamics.monomials[1].fermion.operator(gauge)
+    held = [weakref.ref(each) for each in (operator.coefficients, operator.space.shared_workspace)]
+    gc.disable()
+    try:
+        del dynamics, operator
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """The Dirac operators of one HMC, which share their memory and follow the gauge field along a trajectory."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
@@ -47,6 +48,8 @@ class SharedOperators:
     def __init__(self, domain: Callable[[], Domain], clock: Clock) -> None:
         """The domain is asked for late, since an HMC without quarks needs none."""
         self._domain, self._clock, self._workspace = domain, clock, Workspace()
+        # The loops and the operators' spaces hold each other, so reference counts would not free them.
+        weakref.finalize(self, self._workspace.forget_loops).atexit = False
         self._masses: dict[object, dict[Couplings, _Mass]] = {}
 
     def operator(self, couplings: Couplings, gauge: GaugeField) -> WilsonOperator:

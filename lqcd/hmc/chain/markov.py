@@ -38,6 +38,9 @@ class Listener:
 
     def warn(self, message: str) -> None: ...
 
+    def trying(self, label: str) -> None:
+        """The trajectories that follow are of an experiment, and do not belong to the chain."""
+
     def solved(self, entry: SolveEntry) -> None: ...
 
     def finished(self, trajectory: Trajectory, times: Times) -> None: ...

@@ -13,12 +13,10 @@ from lqcd.hmc.settings import CHAIN_PHASES
 _TOTALS = (
     ("iterations", "iterations", ".0f"),
     ("refreshes", "refreshes", ".3g"),
-    ("solver_seconds", "solver s", ".2f"),
     ("seconds", "seconds", ".2f"),
-    ("clock_seconds", "clock s", ".2f"),
+    ("work", "work", ".0f"),
     ("rms_dh", "rms dH", ".2g"),
     ("acceptance", "acceptance", ".0%"),
-    ("seconds_per_accepted", "s per accepted", ".3g"),
 )
 
 
@@ -38,6 +36,8 @@ def describe_run(summary: Mapping[str, Any]) -> str:
         lines += ["", *_monomial_table(summary)]
     if summary.get("experiment"):
         lines += ["", *_experiment_table(summary["experiment"]), "", *_totals_table(summary["experiment"])]
+    if summary.get("tuning"):
+        lines += ["", *_tuning_lines(summary["tuning"])]
     return "\n".join(lines)
 
 
@@ -54,19 +54,27 @@ def _monomial_table(summary: Mapping[str, Any]) -> list[str]:
 
 
 def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
-    rows = [["settings", "monomial", "iterations", "ratio", "solver s", "dH", "dH back", "links back"]]
+    titles = ["settings", "monomial", "iterations", "ratio", "work", "mean F^2", "max F^2", "dH"]
+    rows = [titles + ["dH back", "links back"] * any(variant["reversibility"] for variant in variants)]
     first = {each["name"]: _forward(each) for each in variants[0]["monomials"]}
     for variant in variants:
         label = variant["settings"]
         if variant["failure"]:
             rows.append([label, variant["failure"]["monomial"], "FAILED"])
             continue
-        back = variant["reversibility"]
-        once = [f"{variant['dh']:.9f}", f"{back['dh']:.1e}", f"{back['links']:.1e}"]
-        for each in variant["monomials"]:
-            ratio = f"{_forward(each) / first[each['name']]:.2f}" if first.get(each["name"]) else ""
-            seconds = f"{each['solver_seconds']:.2f}"
-            rows.append([label, each["name"], str(_forward(each)), ratio, seconds, *once])
+        once = [
+            f"{variant['dh']:.9f}",
+            *(f"{each:.1e}" for each in (variant["reversibility"] or {}).values()),
+        ]
+        solving = {each["name"]: each for each in variant["monomials"]}
+        for name in variant["forces"] | solving:
+            cost, size = ["", "", ""], ["", ""]
+            if each := solving.get(name):
+                ratio = f"{_forward(each) / first[name]:.2f}" if first.get(name) else ""
+                cost = [str(_forward(each)), ratio, f"{each['work']:.0f}"]
+            if force := variant["forces"].get(name):
+                size = [f"{force['average']:.3g}", f"{force['largest']:.3g}"]
+            rows.append([label, name, *cost, *size, *once])
             label, once = "", []
     samples = max(variant["totals"]["samples"] if variant["totals"] else 1 for variant in variants)
     more = f" and {samples - 1} more samples" if samples > 1 else ""
@@ -76,16 +84,33 @@ def _experiment_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
 def _totals_table(variants: Sequence[Mapping[str, Any]]) -> list[str]:
     refreshed = any(variant["totals"] and variant["totals"]["refreshes"] for variant in variants)
     columns = [column for column in _TOTALS if refreshed or column[0] != "refreshes"]
-    rows = [["settings", *(title for _, title, _ in columns), "ratio"]]
-    first = (variants[0]["totals"] or {}).get("seconds_per_accepted")
-    for variant in variants:
+    rows = [["settings", *(title for _, title, _ in columns), "work per accepted", "ratio"]]
+    for variant in sorted(
+        variants, key=lambda each: (each["totals"] or {}).get("work_per_accepted", math.inf)
+    ):
         if totals := variant["totals"]:
-            ratio = f"{totals['seconds_per_accepted'] / first:.3g}" if first and math.isfinite(first) else ""
             cells = (f"{totals[key]:{spec}}" for key, _, spec in columns)
-            rows.append([variant["settings"], *cells, ratio])
+            prices = _with_error(totals, "work_per_accepted", ".0f"), _with_error(totals, "ratio", ".3f")
+            rows.append([variant["settings"], *cells, *prices])
         else:
             rows.append([variant["settings"], "FAILED"])
-    return ["totals for one trajectory:", *_aligned(rows, 1)]
+    return ["totals for one trajectory, the cheapest setting first:", *_aligned(rows, 1)]
+
+
+def _with_error(totals: Mapping[str, Any], key: str, spec: str) -> str:
+    figures = (totals[key], totals[f"{key}_error"])
+    return " +- ".join(f"{x:{spec if x < 1e12 else '.1e'}}" for x in figures if x is not None)
+
+
+def _tuning_lines(tuning: Mapping[str, Any]) -> list[str]:
+    rows = [["tuned monomial", "2KappaMu", "rho", "timescale", "its steps"]]
+    for each in tuning["monomials"]:
+        masses = ("" if each[key] is None else f"{each[key]:g}" for key in ("two_kappa_mu", "rho"))
+        rows.append([each["name"], *masses, str(each["timescale"]), str(tuning["steps"][each["timescale"]])])
+    outcome = (
+        "these settings" if tuning["improved"] else "the input's own settings, since these are no cheaper"
+    )
+    return [*_aligned(rows, 1), "", f"{tuning['input']} has {outcome}"]
 
 
 def _forward(monomial: Mapping[str, Any]) -> int:

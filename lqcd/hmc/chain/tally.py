@@ -1,4 +1,4 @@
-"""Adding up trajectories: the acceptance, and each monomial's iterations and time."""
+"""Adding up trajectories: the acceptance, and each monomial's iterations, work and time."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -15,6 +15,7 @@ class Tally:
         self.trajectories = self.accepted = 0
         self._iterations: dict[str, Counter[str]] = {each.name: Counter() for each in settings.monomials}
         self._solver_seconds: dict[str, float] = defaultdict(float)
+        self._work: dict[str | None, float] = defaultdict(float)
         self._by_monomial: dict[str | None, float] = defaultdict(float)
         self._by_activity: dict[str, float] = defaultdict(float)
 
@@ -25,6 +26,8 @@ class Tally:
             self._iterations[entry["monomial"]][entry["phase"]] += entry["iterations"]
             if entry["phase"] in CHAIN_PHASES:
                 self._solver_seconds[entry["monomial"]] += entry["seconds"]
+        for name, work in trajectory.work_by_monomial.items():
+            self._work[name] += work
         for (monomial, activity), seconds in times.items():
             self._by_monomial[monomial] += seconds
             self._by_activity[activity] += seconds
@@ -35,6 +38,7 @@ class Tally:
             {
                 "name": name,
                 "iterations": {phase: iterations[phase] for phase in PHASES},
+                "work": self._work[name],
                 "solver_seconds": self._solver_seconds[name],
                 "seconds": self._by_monomial[name],
                 "share": self._by_monomial[name] / total if total else 0.0,
@@ -45,6 +49,7 @@ class Tally:
             "trajectories_run": self.trajectories,
             "acceptance": self.accepted / self.trajectories if self.trajectories else None,
             "seconds": total,
+            "work": sum(self._work.values()),
             "seconds_by_activity": dict(sorted(self._by_activity.items(), key=lambda item: -item[1])),
             "monomials": monomials,
         }

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from lqcd.errors import InputError
 from lqcd.hmc.actions.monomials import MOST_HISTORY
 from lqcd.hmc.settings import ACCEPTANCE, DERIVATIVE, HEATBATH, Determinant, Rational
 from lqcd.solving.preparing import METHODS
@@ -11,6 +12,7 @@ from lqcd.tmlqcd.sections import Section
 from lqcd.tmlqcd.settings import Solver
 from lqcd.tmlqcd.solver_keys import SOLVER_KEYS, Defaults, SolveKeys
 
+_OPTION_PREFIX = "solver."  # such a key sets one of the solver's own options, as `lqcd-solve --set` does
 _FORCE_KEY = "ForcePrecision", FORCE_PRECISION
 _ACCEPTANCE_KEY = "AcceptancePrecision", ACCEPTANCE_PRECISION
 
@@ -38,7 +40,29 @@ def read_solvers(section: Section, action: Determinant | Rational, defaults: Def
         history = section.integer("CSGHistory", 0, 0, MOST_HISTORY)
         solvers[DERIVATIVE] = replace(solvers[DERIVATIVE], history=history)
     section.leave_unused(*(key for key in SOLVER_KEYS if key not in effective))
-    return solvers
+    return _with_own_options(section, solvers)
+
+
+def _with_own_options(section: Section, solvers: dict[str, Solver]) -> dict[str, Solver]:
+    """They apply to each phase that has the monomial's method, which a heatbath need not have."""
+    if not (keys := section.keys_from(_OPTION_PREFIX)):
+        return solvers
+    given, method = (
+        {key.removeprefix(_OPTION_PREFIX): section.text(key, "") for key in keys},
+        solvers[ACCEPTANCE],
+    )
+    if "tol" in given:
+        raise section.error(
+            f"{_OPTION_PREFIX}tol", "follows from ForcePrecision and AcceptancePrecision: set those"
+        )
+    try:
+        return solvers | {
+            phase: replace(solver, options=METHODS.build(solver.options, given))
+            for phase, solver in solvers.items()
+            if type(solver.options) is type(method.options)
+        }
+    except InputError as error:
+        raise section.error(keys[-1], f"cannot be used: {error}") from None
 
 
 def describe_solvers(solvers: dict[str, Solver]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """An input file with some keys changed from the command line."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,9 @@ from lqcd.errors import InputError
 from lqcd.hmc.input.integrator_keys import INTEGRATOR_KEYS
 from lqcd.hmc.input.monomial_keys import monomial_names
 from lqcd.hmc.input.reader import read_settings
-from lqcd.hmc.settings import Determinant, Settings
+from lqcd.hmc.settings import ACCEPTANCE, Determinant, Settings
+from lqcd.multigrid.solver import Multigrid
+from lqcd.solving.preparing import METHODS
 from lqcd.tmlqcd.sections import OVERRIDE_LINE, nearest_key
 from lqcd.tmlqcd.settings import Quarks
 from lqcd.tmlqcd.solver_keys import SOLVER_KEYS
@@ -16,6 +19,7 @@ from lqcd.tmlqcd.syntax import Entry, InputFile, parse_value
 
 AS_GIVEN = "as in the input"
 
+_OPTION = re.compile(r"\s*(?:(?P<owner>[^=]*?)\.)??(?P<key>solver\.[\w.]+)\s*=", re.IGNORECASE)
 _KEYS_OF_ONE_MONOMIAL = ("Timescale", "rho", "rho2", "2KappaMu", "2KappaMu2", "Cmin", "Cmax")
 
 
@@ -32,25 +36,45 @@ def read_variants(file: InputFile, settings: Settings, labels: Sequence[str]) ->
     variants = [Variant(AS_GIVEN, settings)]
     for label in labels:
         try:
-            changed = file
-            for assignment in label.split(","):
-                changed = _assigned(changed, assignment)
-            varied = read_settings(changed, settings.seed, lambda _: settings.lattice)
+            changed, assignments = file, re.split(r",(?=[^,]*=)", label)  # an option's value may be a list
+            # A solver's options come last, since they need to know the solver.
+            for assignment in sorted(assignments, key=lambda each: bool(_OPTION.match(each))):
+                changed = _assigned(changed, assignment, settings)
+            varied = _read_like(settings, changed)
         except InputError as error:
             raise InputError(f"--try {label}: {error}") from None
         variants.append(Variant(label, varied, tuple(_notes(settings, varied))))
     return variants
 
 
-def _assigned(file: InputFile, assignment: str) -> InputFile:
+def _read_like(settings: Settings, file: InputFile) -> Settings:
+    return read_settings(file, settings.seed, lambda _: settings.lattice)
+
+
+def _assigned(file: InputFile, assignment: str, settings: Settings) -> InputFile:
     target, _, text = (part.strip() for part in assignment.partition("="))
     owner, _, key = target.rpartition(".")
     if not text:
         raise InputError("expected Key=value or monomial.Key=value, with commas between several")
-    chosen = _lines_of_blocks(file, owner.lower(), key)
+    if option := _OPTION.match(assignment):
+        owner, key = option["owner"] or "", option["key"]
+        chosen = _lines_with_option(file, _read_like(settings, file), owner.lower(), key)
+    else:
+        chosen = _lines_of_blocks(file, owner.lower(), key)
     entry = {key.lower(): Entry(key, text, parse_value(key, text), OVERRIDE_LINE)}
     blocks = [replace(old, entries=old.entries | entry) if old.line in chosen else old for old in file.blocks]
     return replace(file, blocks=blocks)
+
+
+def _lines_with_option(file: InputFile, settings: Settings, owner: str, key: str) -> list[int]:
+    """The named monomial, or else all whose solvers have the option. Those with multigrid share theirs."""
+    blocks = zip(monomial_names(file), settings.monomials, strict=True)
+    methods = {line: each.solvers[ACCEPTANCE].options for line, each in blocks if each.solvers}
+    named, option = _lines_of_blocks(file, owner, "Solver"), key.lower().split(".")[1]
+    chosen = [line for line in named if option in METHODS.options_of(methods[line])] or named
+    if any(isinstance(methods[line], Multigrid) for line in chosen):
+        chosen += [line for line, method in methods.items() if isinstance(method, Multigrid)]
+    return chosen
 
 
 def _lines_of_blocks(file: InputFile, owner: str, key: str) -> list[int]:
@@ -70,8 +94,8 @@ def _lines_of_blocks(file: InputFile, owner: str, key: str) -> list[int]:
         meant = nearest_key(key, (*SOLVER_KEYS, *_KEYS_OF_ONE_MONOMIAL, *INTEGRATOR_KEYS), 0.8)
         hint = f"; did you mean {meant}?" if meant else "."
         raise InputError(
-            f"{key} cannot be varied{hint} These can: {usual} and their HB_ forms; a monomial's "
-            f"{', '.join(_KEYS_OF_ONE_MONOMIAL)}; "
+            f"{key} cannot be varied{hint} These can: {usual} and their HB_ forms; Solver.OPTION; "
+            f"a monomial's {', '.join(_KEYS_OF_ONE_MONOMIAL)}; "
             "Tau, NumberOfTimescales, TypeN, IntegrationStepsN and LambdaN"
         )
     elif not owner:

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from lqcd.tmlqcd.syntax import Block, Entry, InputFile
+from lqcd.tmlqcd.syntax import Block, Entry, InputFile, input_text
 from lqcd.track.read.tmlqcd_settings import TYPED_KINDS, flatten, named_blocks, prefix
 from lqcd.track.search.culprits import KeyGroup
-
-_SPELLINGS = {"externalinverter": "ExternalInverter", "ddalphaamg": "DDalphaAMG"}
 
 
 class InputMixer:
@@ -32,19 +30,12 @@ class InputMixer:
     def text(self, units: Collection[KeyGroup]) -> str:
         """The text of the old file, with these settings taken from the new one."""
         taken = {name for unit in units for name in unit}
-        lines = _lines(_mixed(self.old.globals, self.new.globals, "", taken), "")
-        for name in self._order():
-            if block := self._block(
-                self.old_blocks.get(name), self.new_blocks.get(name), prefix(name), taken
-            ):
-                kind = _SPELLINGS.get(block.kind, block.kind.capitalize())
-                lines += [
-                    "",
-                    f"Begin{kind} {block.type or ''}".rstrip(),
-                    *_lines(block.entries, "  "),
-                    f"End{kind}",
-                ]
-        return "\n".join(lines) + "\n"
+        blocks = (
+            self._block(self.old_blocks.get(name), self.new_blocks.get(name), prefix(name), taken)
+            for name in self._order()
+        )
+        mixed = _mixed(self.old.globals, self.new.globals, "", taken)
+        return input_text(InputFile(self.old.path, mixed, [block for block in blocks if block]))
 
     def _order(self) -> list[tuple[str, int]]:
         """Blocks keep the old file's order. A new block follows the one before it in the new file."""
@@ -81,7 +72,3 @@ def _mixed(
 def _in_order(entries: Mapping[str, Entry]) -> list[str]:
     """The keys in the order of their lines, since in tmLQCD a later key may undo an earlier one."""
     return sorted(entries, key=lambda key: entries[key].line)
-
-
-def _lines(entries: Mapping[str, Entry], indent: str) -> list[str]:
-    return [f"{indent}{entry.key} = {entry.text}" for entry in entries.values()]

@@ -1,0 +1,1 @@
+"""`lqcd-hmc --tune`: proposing Hasenbusch masses, timescales and steps from measured forces and costs."""

@@ -19,8 +19,8 @@ from lqcd.measure.user_fields import as_array, as_stack, module_of
 
 _BRICK = (2, 4, 4)
 """The extents z, y, x of the 32 sites that a GPU's warp takes. A compact shape has few outside neighbours."""
-_WORK_BYTES = 2**30
-"""Each of the two work arrays holds as many time slices as fit into this, and at least one."""
+_WORK_BYTES = 2**31
+"""The work arrays hold as many time slices as fit into this, and at least one."""
 _SPINOR, _LINK = 12, 9  # complex numbers
 
 
@@ -93,7 +93,7 @@ class _Slices:
     def smear(self, links: Array, stack: Array, alpha: float, steps: int) -> Array:
         """`links` and the contiguous `stack` have the same time slices."""
         fields, (count, times) = self._fields, stack.shape[:2]
-        at_once = min(times, max(1, _WORK_BYTES // (16 * _SPINOR * self._slots * count)))
+        at_once = min(times, max(1, _WORK_BYTES // (16 * self._slots * (2 * count * _SPINOR + 3 * _LINK))))
         result = fields.empty(stack.shape, np.complex128)
         work = [fields.empty((at_once, count, self._slots, _SPINOR), np.complex128) for _ in range(2)]
         link_work = fields.empty((at_once, 3, self._slots, _LINK), np.complex128)

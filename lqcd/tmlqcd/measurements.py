@@ -93,10 +93,12 @@ def stored_measurement(path: Path, number: int) -> str | None:
 
 def store_measurement(path: Path, text: str) -> None:
     """Replace the file. A Polyakov loop is added to its file, or replaces the row with its number."""
-    if not path.name.startswith(POLYAKOV_STEM) or not path.exists():
+    if not path.name.startswith(POLYAKOV_STEM):
         write_text(path, text)
         return
-    rows = path.read_text(encoding="utf-8", errors="replace").splitlines(keepends=True)
+    rows = (
+        path.read_text(encoding="utf-8", errors="replace").splitlines(keepends=True) if path.exists() else []
+    )
     others = [row.rstrip("\n") + "\n" for row in rows if row.split()[:1] != text.split()[:1]]
     if others != rows:
         write_text(path, "".join([*others, text]))

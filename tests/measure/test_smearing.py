@@ -80,7 +80,7 @@ def test_the_covariant_shift_is_numpys(backend, mu, sign):
 
 
 @pytest.mark.parametrize("steps", [0, 1, 6])
-@pytest.mark.parametrize("work_bytes", [2**30, 130_000], ids=["all slices at once", "two at a time"])
+@pytest.mark.parametrize("work_bytes", [2**30, 400_000], ids=["all slices at once", "two at a time"])
 def test_gaussian_smearing_is_numpys_and_covariant(backend, steps, work_bytes, monkeypatch):
     monkeypatch.setattr(smearing, "_WORK_BYTES", work_bytes)
     options = {"alpha": 0.8, "steps": steps, "backend": backend}

@@ -1,4 +1,4 @@
-"""Any method as a part of another: around a given preconditioner, and on an operator that is not Hermitian."""
+"""Any method as a part of another: around a given preconditioner, or on a non-Hermitian operator."""
 
 from dataclasses import dataclass
 

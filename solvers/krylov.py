@@ -43,7 +43,7 @@ class Krylov(Solver):
     preconditioner: Solver | None = None
 
     slowest_rate: ClassVar[float | None] = None
-    """A solve ends as stagnated if, over a few iterations, each cuts the residual by less than this factor."""
+    """A solve ends as stagnated if its last few iterations each cut the residual by less than this."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -82,6 +82,12 @@ class Richardson(Operator):
         return x
 
 
+def chebyshev_steps(low: float, degree: int) -> tuple[float, ...]:
+    """The steps that damp eigenvalues from `low` to 1 best. They make none between 0 and `low` grow."""
+    cosines = np.cos(np.pi * (np.arange(degree) + 0.5) / degree)
+    return tuple(1 / root.real for root in _leja_ordered(((1 + low + (1 - low) * cosines) / 2).tolist()))
+
+
 def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[complex]:
     """Those that are finite and not zero, or else just 1, so that there always is a polynomial."""
     from scipy.linalg import eigvals

@@ -82,6 +82,7 @@ class Gpu(Backend):
     compresses_links = True
     stages_batches = True
     team = TILE
+    _has_recorded = False
 
     def __init__(self, world: World, device: int, debug: bool = False) -> None:
         super().__init__(debug)
@@ -142,7 +143,8 @@ class Gpu(Backend):
         cupy.get_default_memory_pool().free_all_blocks()
 
     def release_stacks(self) -> None:
-        if not runtime.is_hip:
+        """Not once there are graphs: those do not make the stacks grow again, and would fault."""
+        if not (runtime.is_hip or Gpu._has_recorded):
             runtime.deviceSetLimit(runtime.cudaLimitStackSize, self._stack_bytes)
 
     def synchronise(self) -> None:
@@ -153,6 +155,7 @@ class Gpu(Backend):
 
     def record(self, tasks: Sequence[Task]) -> Task | None:
         prepare(tasks)
+        Gpu._has_recorded = True
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             self.is_recording = True

@@ -68,7 +68,7 @@ class CompiledCall:
         prepare(self.tasks)
 
     def with_own_temporaries(self) -> tuple[Address, Address, Buffer]:
-        """For a function of one vector that gives one: where those two are to lie, and the kind of the last."""
+        """For a function of one vector that gives one: the addresses of both, and the result's kind."""
         (source,), (result,) = self._given, self._results
         result = self._shared[result]
         for buffer in self._temporaries:

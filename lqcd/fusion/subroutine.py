@@ -49,7 +49,8 @@ class _Body:
         backend.copy(result, own_result)
 
     def _record(self) -> tuple[Task | None, Any, Any]:
-        space, tasks = self._space, self.tasks
+        space = self._space
+        tasks: Sequence[Task] = self.tasks
         with space.setting_up():
             source, result = (
                 space.empty(self._count, it).buffer for it in (self._storage, self.kind_of_result.storage)

@@ -1,34 +1,35 @@
 """The solver of level 1, which has a cycle on each level, whose coarse solver is that of the next level.
 
-Every solve here minimises its residual, so none can diverge. Polynomials serve only within those solves.
-The built-in ones take a fixed number of steps, so their sums stay on the device, and they run as one graph.
+None of the built-in solves can lengthen a residual. A polynomial of a level's own operator could, so those
+serve only within GCR. Each solve takes a fixed number of steps, so its sums stay on the device, and all the
+coarse levels run as one graph.
 """
 
-import itertools
 import math
-import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from lqcd.fusion.space import DeviceSpace
 from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.dense_inverse import DenseInverse
+from lqcd.multigrid.coarse.normal_polynomial import NormalPolynomial
 from lqcd.multigrid.coarse.operator import ODD_PART, CoarseOperator, CoarseSchur, ThroughOddSites
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.multigrid.levels import Maps
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.couplings import Couplings
-from solvers.algebra import dot, fused
+from solvers.algebra import fused
 from solvers.composing import approximate_inverse
 from solvers.gcr import GCR
 from solvers.krylov import Identity
 from solvers.multilevel.cycle import Cycle
 from solvers.multilevel.level import Level
 from solvers.polynomial import Richardson
-from solvers.spaces import Operator, Space, Vector
+from solvers.solver import Solver
+from solvers.spaces import Operator, Vector
 
 _SMOOTHING_STEP = 0.9 + 0j  # the eigenvalues of a coarse even-odd operator fill about a disc around 1
-_COARSEST_STEPS = 3
+FIRST_DEEP_LEVEL = 2
 
 
 class CoarseSolver:
@@ -44,7 +45,6 @@ class CoarseSolver:
     ) -> None:
         """It uses the first `depth` coarse levels, which must be those of the operator's field."""
         self._hierarchy, self._options, levels = hierarchy, options, hierarchy.levels[:depth]
-        self._last = min(depth, len(hierarchy.levels) - hierarchy.layout.is_deflated) - 1
         self._state = hierarchy.version, masses
         self.operators = [
             CoarseOperator(level, self._masses_on(level.number, masses), fine) for level in levels
@@ -62,50 +62,45 @@ class CoarseSolver:
             self._state = state
 
     def _masses_on(self, number: int, masses: Couplings) -> Couplings:
-        least = 2 * masses.kappa * float(os.environ.get(f"MU{number}", 0))
+        """Deeper levels have spurious low modes, which the fine operator lacks. A larger mu hides them."""
+        least = 2 * masses.kappa * self._options.coarsest_mu * (number > 1)
         return replace(masses, twist=math.copysign(max(abs(masses.twist), least), masses.twist))
 
     def _inverse(self, index: int) -> Operator:
         """That of a coarse level's operator on all sites. Index 0 is level 1."""
         M, options = self.operators[index], self._options
-        A, is_last, has_next = CoarseSchur(M), index == self._last, index + 1 < len(self.operators)
+        if index + 1 == len(self.operators):
+            return self._last_inverse(M)
+        solver = options.coarse_solver or GCR(steps=options.deep_cycles if index else options.coarse_cycles)
+        return self._by_odd_sites(M, solver, self._cycle(index))
+
+    def _last_inverse(self, M: CoarseOperator) -> Operator:
+        A, options = CoarseSchur(M), self._options
         if M.level.hops[ODD_PART] is None:  # a single site, which the inverse of its site term solves
             return ThroughOddSites(M, Identity(A))
-        if not has_next and options.stores_inverse(M.level.lattice, A.space.dimension):
+        if options.coarsest_solver:
+            return self._by_odd_sites(M, options.coarsest_solver, None)
+        if options.stores_inverse(M.level.lattice, A.space.dimension):
             return ThroughOddSites(M, DenseInverse(A))
-        if chosen := options.coarsest_solver if is_last else options.coarse_solver:
-            cycle = self._compiled(self._cycle(index)) if has_next else None
-            return ThroughOddSites(M, self._compiled(approximate_inverse(chosen, A, cycle)))
-        steps = (
-            int(os.environ.get("CSTEPS", _COARSEST_STEPS))
-            if is_last
-            else options.deep_cycles
-            if index
-            else options.coarse_cycles
+        deflated = options.deflated_modes(M.level.lattice, M.level.whole.size)
+        if deflated or M.level.number >= FIRST_DEEP_LEVEL:
+            return self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))
+        polynomial = Richardson.like_gmres(A, options.coarsest_degree, "single")
+        return self._by_odd_sites(M, GCR(steps=options.coarse_cycles), polynomial)
+
+    def _by_odd_sites(self, M: CoarseOperator, solver: Solver, preconditioner: Operator | None) -> Operator:
+        inverse = approximate_inverse(
+            solver, CoarseSchur(M), preconditioner and self._compiled(preconditioner)
         )
-        inner = (
-            self._cycle(index) if has_next else Richardson.like_gmres(A, options.coarsest_degree, "single")
-        )
-        inverse = self._compiled(GCR(steps=steps).bind(A, self._compiled(inner)))
-        if index == 0 and options.coarse_repeats > 1:
-            inverse = _Repeated(A, inverse, options.coarse_tol, options.coarse_repeats)
-        return ThroughOddSites(M, inverse)
+        return ThroughOddSites(M, self._compiled(inverse))
 
     def _cycle(self, index: int) -> Cycle:
         M, options = self.operators[index], self._options
         A = CoarseSchur(M)
         maps = Maps(self._hierarchy.transfers[index], self.operators[index + 1].level.gathering)
-        smoother: Operator
+        smoother: Operator = Richardson(A, (_SMOOTHING_STEP,) * options.coarse_smoothing, "single")
         if options.coarse_smoother:
             smoother = approximate_inverse(options.coarse_smoother, A)
-        elif index == self._last:
-            smoother = Richardson.like_gmres(A, int(os.environ.get("DDEG", 4)), "single")
-        elif os.environ.get("OMEGA") == "0":
-            smoother = Richardson.like_gmres(A, options.coarse_smoothing, "single")
-        else:
-            smoother = Richardson(
-                A, (complex(os.environ.get("OMEGA", _SMOOTHING_STEP)),) * options.coarse_smoothing, "single"
-            )
         level = Level(A, partial(_restrict_undivided, M, maps), maps.prolong)
         return Cycle(level, self._inverse(index + 1), smoother)
 
@@ -117,34 +112,3 @@ class CoarseSolver:
 def _restrict_undivided(M: CoarseOperator, maps: Maps, r: Vector) -> Vector:
     """The even-odd operator's rows are divided by the site term, and the next level's operator is not."""
     return maps.restrict(M.times_site_term(ODD_PART, r))
-
-
-@dataclass(frozen=True, eq=False)
-class _Repeated(Operator):
-    """It repeats a coarse solve within GCR until the residual has dropped by `tol`, at most so often.
-
-    The outer iterations depend on that accuracy, and the work that it takes differs much between fields.
-    """
-
-    A: Operator
-    solve: Operator
-    tol: float
-    most: int
-
-    @property
-    def space(self) -> Space:
-        return self.A.space
-
-    @property
-    def is_fixed(self) -> bool:
-        return False
-
-    def refresh(self) -> None:
-        self.solve.refresh()
-
-    def __matmul__(self, b: Vector, /) -> Vector:
-        aim = self.tol**2 * dot(b, b)
-        for x, rr in itertools.islice(GCR().iterate(self.A, b, self.solve), self.most):  # noqa: B007
-            if not (rr > aim).any():
-                break
-        return x() if callable(x) else x

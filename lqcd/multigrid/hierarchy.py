@@ -19,6 +19,7 @@ from lqcd.multigrid.transfer.aggregates import Aggregates
 from lqcd.multigrid.transfer.coarse import CoarseTransfer, UpperLevel
 from lqcd.multigrid.transfer.fine import FineLevel, FineTransfer
 from lqcd.wilson.operators import Schur
+from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Stencil
 
 VectorSearch = Callable[[CoarseLevel, int], Array]
@@ -71,6 +72,10 @@ class Hierarchy:
         self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
         """The parts that its preconditioners have in common, for as long as one of those lasts."""
         self.adopt([])
+
+    def require_served(self, S: Schur) -> None:
+        """Refuse an operator of another lattice, grid or backend."""
+        SpinorSpace(self.domain, S.space.flavours).require_same(S.space)
 
     def adopt(self, stacks: list[Any]) -> None:
         """Take new near-null vectors of the fine level: stacks on the odd sites, in half precision."""

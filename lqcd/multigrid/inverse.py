@@ -16,6 +16,8 @@ from solvers.result import Result
 from solvers.solver import Inverse, Progress
 from solvers.spaces import Scalar, Vector
 
+_ROUNDING = 1e-13  # CG could not improve on such a residual either
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Outer(GCR):
@@ -80,6 +82,3 @@ class MultigridInverse(Inverse):
         )
         note = "multigrid gained too little on this field at these couplings, so CG finished the solve"
         return replace(so_far.followed_by(finish), x=x, outcomes=outcomes, notes=(note,))
-
-
-_ROUNDING = 1e-13

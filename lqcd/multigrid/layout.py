@@ -13,10 +13,13 @@ from solvers import checks
 MOST_COARSENINGS = 8
 MOST_VECTORS = 256
 
-USUAL_VECTORS = (24, 40, 40)
-"""For each coarsening. The last number serves any further ones."""
+FIRST_VECTORS = 24
+DENSE_ROWS = 4096
+"""The default levels go on until the last one's inverse has at most so many rows, and can be stored."""
 
-_DENSE_ROWS = 2400  # the default levels go on until the last one's inverse can be stored
+_SECOND_VECTORS = 40
+_MORE_VECTORS = 8  # on each further level
+_USUAL_BLOCK = 3**4  # a coarse block of more sites needs more vectors
 _ODD_PENALTY = 0.5  # an odd extent rules out the even-odd reduction
 _POOLED_SHARE = 8  # ranks pool a level once each has only this fraction of what it may hold
 
@@ -31,8 +34,6 @@ class Layout:
     """Of the level that a coarsening leads to."""
     bits: int
     """Of P and of the coarse links."""
-    is_deflated: bool
-    """Whether the last coarsening is the deflation of the level before it."""
 
 
 def listed(values: Any) -> list[Any]:
@@ -89,8 +90,12 @@ def _with_room_for(block: Extents, level: Lattice) -> Lattice:
     return Lattice(level.dims, tuple(grid))
 
 
-def _usual_vectors(coarsening: int) -> int:
-    return USUAL_VECTORS[min(coarsening, len(USUAL_VECTORS) - 1)]
+def _usual_vectors(coarsening: int, block: Extents) -> int:
+    """A deeper or a larger block holds more low modes. With too few vectors, the iterations grow tenfold."""
+    if coarsening == 0:
+        return FIRST_VECTORS
+    count = _SECOND_VECTORS + _MORE_VECTORS * (coarsening - 1)
+    return min(MOST_VECTORS, 8 * round(count * max(1, math.prod(block) / _USUAL_BLOCK) ** 0.75 / 8))
 
 
 def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = None) -> tuple[Extents, ...]:
@@ -100,8 +105,8 @@ def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = Non
         sizes = zip(lattice.local_dims, lattice.grid, strict=True)
         blocks.append(tuple(_best_size(n, ranks, 2 if blocks else 4) for n, ranks in sizes))
         lattice = coarser(lattice, blocks[-1], gathered)
-        rows = 2 * _usual_vectors(len(blocks) - 1) * lattice.volume // (1 + has_parity(lattice))
-        if not coarsenings and (rows <= _DENSE_ROWS or lattice.local_volume == 1):
+        rows = 2 * _usual_vectors(len(blocks) - 1, blocks[-1]) * lattice.volume // (1 + has_parity(lattice))
+        if not coarsenings and (rows <= DENSE_ROWS or lattice.local_volume == 1):
             break
     return tuple(blocks)
 
@@ -120,25 +125,22 @@ def fit(
     vectors: str | None,
     bits: int,
     gathered: int,
-    deflation: int = 0,
     first_vectors: int | None = None,
 ) -> Layout:
     """It chooses what is None. It refuses what does not fit, and says what would.
 
-    Deflation is one more level, which has a single site. `first_vectors` replaces the first usual number.
+    `first_vectors` replaces the first usual number.
     """
     wanted = parse_vectors(vectors) if vectors else ()
     coarsenings = len(wanted) if len(wanted) > 1 else None
     blocks = parse_blocks(given_blocks) if given_blocks else choose_blocks(lattice, gathered, coarsenings)
     if not wanted:
-        wanted = (first_vectors or USUAL_VECTORS[0], *map(_usual_vectors, range(1, len(blocks))))
+        first, *others = itertools.starmap(_usual_vectors, enumerate(blocks))
+        wanted = (first_vectors or first, *others)
     elif len(set(wanted)) == 1:
         wanted = wanted[:1] * len(blocks)
     if len(wanted) != len(blocks):
         raise InputError(f"vectors must be one number, or one for each of the {len(blocks)} blocks")
-    if deflation:
-        last = tuple(max(1, n // math.prod(sizes)) for n, *sizes in zip(lattice.dims, *blocks, strict=True))
-        blocks, wanted = (*blocks, last), (*wanted, deflation)
     levels, counts = [lattice], [6]
     for block, count in zip(blocks, wanted, strict=True):
         if len(levels) > 1:
@@ -150,17 +152,8 @@ def fit(
                 f"{len(levels) - 1}; blocks={as_text(choose_blocks(lattice, gathered))} would"
             )
         room = counts[-1] * math.prod(block)
-        if vectors and count > room and len(counts) <= len(blocks) - (deflation > 0):
+        if vectors and count > room:
             raise InputError(f"a block of {show(block)} has room for {room} vectors, not for {count}")
         levels.append(coarser(levels[-1], block, gathered))
         counts.append(min(count, room))
-    return Layout(
-        tuple(blocks), tuple(counts[1:]), tuple(level.grid for level in levels[1:]), bits, deflation > 0
-    )
-
-
-def last_level(lattice: Lattice, shape: Layout) -> tuple[Lattice, int]:
-    """Its lattice, and the rows of its even-odd operator for one flavour."""
-    dims = tuple(n // math.prod(sizes) for n, *sizes in zip(lattice.dims, *shape.blocks, strict=True))
-    last = Lattice(dims, shape.grids[-1])
-    return last, 2 * shape.vectors[-1] * last.volume // (1 + has_parity(last))
+    return Layout(tuple(blocks), tuple(counts[1:]), tuple(level.grid for level in levels[1:]), bits)

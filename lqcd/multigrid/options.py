@@ -17,7 +17,6 @@ _RANGES = {
     "smoothing": (1, 200),
     "coarse_smoothing": (1, 32),
     "coarse_cycles": (1, 16),
-    "coarse_repeats": (1, 64),
     "deep_cycles": (1, 16),
     "dense": (0, 20_000),
     "coarsest_degree": (1, 200),
@@ -27,11 +26,14 @@ _RANGES = {
     "seed": (0, 2**64 - 1),
 }
 
+_MOST_DEFLATED, _USUALLY_DEFLATED = 2048, 384
+_USUALLY_DEFLATED_ROWS = 50_000  # a larger level has too many low modes for so few vectors
+
 _REPLACED_BY = {
     "smoother": {"smoothing"},
     "coarse_smoother": {"coarse_smoothing"},
-    "coarse_solver": {"coarse_cycles", "deep_cycles", "coarse_tol", "coarse_repeats"},
-    "coarsest_solver": {"dense", "coarsest_degree"},
+    "coarse_solver": {"coarse_cycles", "deep_cycles"},
+    "coarsest_solver": {"dense", "coarsest_degree", "deflation"},
 }
 _MOST_ITERATIONS = {"smoother": 20, "coarse_smoother": 20, "coarse_solver": 50, "coarsest_solver": 1000}
 """Of a part that was given no `maxiter`. A smoother would never reach its tolerance on the low modes."""
@@ -51,13 +53,11 @@ class MultigridOptions(Solver):
     blocks: str | None = None
     """Such as 4x4x4x4,2x2x2x2."""
     vectors: str | None = None
-    deflation: int | None = None
-    """So many low modes of each chirality deflate the last level."""
     smoother: Solver | None = None
     smoothing: int = 8
     """The degree of the polynomial that otherwise smooths on the fine level."""
     schwarz: bool = False
-    """Let the fine smoother ignore other ranks' sites. It then sends no message, and more iterations follow."""
+    """Let the fine smoother ignore other ranks' sites. It sends no message, but iterations increase."""
     coarse_smoother: Solver | None = None
     """For the levels between the first and the last, as is `coarse_solver`."""
     coarse_smoothing: int = 1
@@ -65,19 +65,17 @@ class MultigridOptions(Solver):
     """The next level's cycle preconditions it."""
     coarse_cycles: int = 6
     """The steps of the GCR that otherwise solves on level 1."""
-    coarse_tol: float = 0.4
-    """That solve is repeated until its residual has dropped by this factor."""
-    coarse_repeats: int = 4
-    """Or until it has run so often."""
     deep_cycles: int = 3
     """The steps of GCR on the levels below level 1."""
     coarsest_solver: Solver | None = None
-    dense: int = 2400
-    """Otherwise the last level's inverse is stored, if it has at most so many rows and each rank has it all."""
-    coarsest_degree: int = 24
-    """Of the polynomial that preconditions a few steps of GCR on a larger last level."""
-    coarsest_mu: float = 0.0025
-    """The least a mu on a last level that is solved by iteration, unless it is level 1."""
+    dense: int = layout.DENSE_ROWS
+    """Otherwise the last level's inverse is stored, if it has at most so many rows and is not split."""
+    deflation: int | None = None
+    """So many low modes deflate a last level without a stored inverse."""
+    coarsest_degree: int = 16
+    """Of the polynomial that solves for its other modes."""
+    coarsest_mu: float = 0.0045
+    """The least a mu on the levels below level 1."""
     gathered: int = 512
     """Ranks pool the sites of a small level, until each has up to so many."""
     bits: int = 8
@@ -100,7 +98,7 @@ class MultigridOptions(Solver):
         if self.vectors is not None:
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
         if self.deflation is not None:
-            self.settle(deflation=checks.integer("deflation", self.deflation, 0, layout.MOST_VECTORS))
+            self.settle(deflation=checks.integer("deflation", self.deflation, 0, _MOST_DEFLATED))
         for name, (least, most) in _RANGES.items():
             self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
         for name, most in _MOST_ITERATIONS.items():
@@ -116,7 +114,6 @@ class MultigridOptions(Solver):
         if self.bits not in (8, 16):
             raise InputError(f"bits must be 8 or 16, not {self.bits!r}")
         self.settle(
-            coarse_tol=checks.fraction("coarse_tol", self.coarse_tol),
             coarsest_mu=abs(checks.number("coarsest_mu", self.coarsest_mu, above=-10, below=10)),
             load=None if self.load is None else os.path.abspath(self.load),
         )
@@ -128,6 +125,17 @@ class MultigridOptions(Solver):
     def stores_inverse(self, lattice: Lattice, rows: int) -> bool:
         """Whether a last level is inverted exactly, if its even-odd operator has so many rows."""
         return rows <= self.dense and not (lattice.split_directions or self.coarsest_solver)
+
+    def deflated_modes(self, lattice: Lattice, rows: int) -> int:
+        """Of a last level without a stored inverse, which has so many rows on all its sites."""
+        if self.deflation is None:
+            is_small = rows <= _USUALLY_DEFLATED_ROWS and not lattice.split_directions
+            return min(_USUALLY_DEFLATED, rows // 8) if is_small else 0
+        if self.deflation and lattice.split_directions:
+            raise InputError(
+                f"deflation needs the whole last level on each rank: set gathered={lattice.volume}"
+            )
+        return min(self.deflation, rows)
 
     @property
     def needs_hermitian(self) -> bool:

@@ -1,6 +1,5 @@
 """The cycle on the fine level, which is the preconditioner of a multigrid solve."""
 
-import os
 from dataclasses import replace
 
 from lqcd.multigrid.coarse_solver import CoarseSolver
@@ -45,7 +44,7 @@ class Preconditioner(Operator):
         self, hierarchy: Hierarchy, S: Schur, options: MultigridOptions, depth: int | None = None
     ) -> None:
         self.hierarchy, self.fine = hierarchy, S
-        self._depth = depth or int(os.environ.get("DEPTH", len(hierarchy.levels)))
+        self._depth = depth or len(hierarchy.levels)
         # The parts hold the stencil, so its id stays its own. A plug-in's options need not be hashable.
         stencil = S.stencil.unshifted or S.stencil
         key = id(stencil), repr(replace(options, tol=0.5, maxiter=1)), self._depth

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -32,11 +31,15 @@ ACTIVITY = "near-null vectors"
 
 _FILTER_STRENGTH = 5.0  # the filter is about cosh(2 x this) at zero, as low modes are that rare in noise
 _STACK_BYTES = 700 << 20
-E_ = lambda k, d: type(d)(os.environ.get(k, d))
+_LEAST_MASS = 0.003  # the least twist of the cycle that improves the vectors, times 2 kappa
+_PROBING_CYCLES = 5
+_TOLERATED_LOSS = 1.15  # the squared residual after those cycles varies so much between equally good vectors
+_COARSE_TWIST = 0.0005  # of the inverse iteration on the coarse levels, times 2 kappa
+_COARSE_ITERATIONS, _COARSE_STEPS, _COARSE_DEGREE = 4, 3, 24
 
 
 def stack_sizes(space: SpinorSpace, count: int) -> list[int]:
-    """The vectors are worked on in stacks, which share the links. Smaller ones keep a large lattice in memory."""
+    """The vectors come in stacks, which share the links. Smaller stacks keep a large lattice in memory."""
     size = 4 * min(3, max(1, _STACK_BYTES // (4 * space.source_bytes("half"))))
     return [min(size, count - first) for first in range(0, count, size)]
 
@@ -50,9 +53,9 @@ def _own_operator(S: Schur, least_mass: float = 0.0) -> Schur:
     return replace(S, stencil=Stencil(S.stencil.coefficients, heavier))
 
 
-def _filtered(A: Operator, stacks: Iterable[Vector], degree: int, strength: float) -> Iterator[Vector]:
+def _filtered(A: Operator, stacks: Iterable[Vector], degree: int) -> Iterator[Vector]:
     high = 1.1 * largest_eigenvalue(A.at("single"), A.space.noise(0).at("single"), 0.003)
-    low = high * min(0.5, (strength / degree) ** 2)
+    low = high * min(0.5, (_FILTER_STRENGTH / degree) ** 2)
     return (chebyshev(A.at("half"), stack, low, high, degree) for stack in stacks)
 
 
@@ -64,7 +67,7 @@ def start_vectors(hierarchy: Hierarchy, S: Schur, seed: int, degree: int) -> Non
         space.stack([space.noise(next(seeds)).at("half") for _ in range(size)])
         for size in stack_sizes(space, count)
     )
-    hierarchy.adopt(_orthonormal(_filtered(Normal(S), noise, degree, E_("FSTR", _FILTER_STRENGTH))))
+    hierarchy.adopt(_orthonormal(_filtered(Normal(S), noise, degree)))
     space.release()
 
 
@@ -77,8 +80,8 @@ def improve_vectors(
     """
     if not rounds:
         return
-    S = _own_operator(S, E_("SRHO", 0.003))
-    plain = MultigridOptions(smoothing=8, dense=0, coarsest_degree=E_("SDEG", 16), coarse_repeats=1)
+    S = _own_operator(S, _LEAST_MASS)
+    plain = MultigridOptions(dense=0, deflation=0, coarse_cycles=3, coarsest_degree=16)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)
     best = _residual_after_cycles(cycle)
     for done in range(rounds):
@@ -86,9 +89,7 @@ def improve_vectors(
         old = hierarchy.stacks
         hierarchy.adopt(_orthonormal(cycle @ stack for stack in old))
         residual = _residual_after_cycles(cycle) if _are_finite(hierarchy.stacks) else math.inf
-        if E_("TALK", 0) and not S.space.backend.rehearsal:
-            print(f"({best:.0f}>{residual:.0f})", end="")
-        if not residual < best * E_("SLACK", 1.15):
+        if not residual < best * _TOLERATED_LOSS:
             hierarchy.adopt(old)
             break
         best = min(best, residual)
@@ -97,7 +98,7 @@ def improve_vectors(
 
 def _residual_after_cycles(cycle: Preconditioner) -> float:
     S = cycle.fine.at("single")
-    *_, (_, rr) = itertools.islice(GCR().iterate(S, S.space.noise(0).at("single"), cycle), E_("PROBE", 5))
+    *_, (_, rr) = itertools.islice(GCR().iterate(S, S.space.noise(0).at("single"), cycle), _PROBING_CYCLES)
     return float(rr[0])
 
 
@@ -121,11 +122,12 @@ def _orthonormal(stacks: Iterable[Vector]) -> list[Vector]:
 def coarse_vectors(domain: Domain, seed: int, level: CoarseLevel, count: int) -> Array:
     """Near-null vectors of a coarse level, by inverse iteration: [site, chirality, component, vector]."""
     owner = SpinorSpace(domain, 1)
-    M = CoarseOperator(level, Couplings(kappa=0.0, twist=E_("CMU", 0.002) * 0.28), owner)
+    M = CoarseOperator(level, Couplings(kappa=0.0, twist=_COARSE_TWIST), owner)
     A, transports = CoarseSchur(M), [level.whole.transport] if level.whole.transport else []
-    polynomial = Subroutine(Richardson.like_gmres(A, E_("CPOLY", 24), "single"), transports)
-    inverse, stack = GCR(steps=3).bind(A, polynomial), A.space.noise(seed, count)
-    for _ in range(E_("CINV", 4)):
+    polynomial = Subroutine(Richardson.like_gmres(A, _COARSE_DEGREE, "single"), transports)
+    inverse = GCR(steps=_COARSE_STEPS).bind(A, polynomial)
+    stack: Vector = A.space.noise(seed, count)
+    for _ in range(_COARSE_ITERATIONS):
         (stack,) = _orthonormal([inverse @ stack])
     stack = with_even_sites(M, stack)
     owner.release()

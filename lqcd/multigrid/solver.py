@@ -28,9 +28,6 @@ from solvers.multilevel.level import Levels
 from solvers.solver import Inverse, SetupProgress, silent
 from solvers.spaces import Operator
 
-_DEFLATION = 96
-_DEFLATED_SITES = 512  # a larger last level has too many low modes for those vectors, unless the user asks
-
 
 @dataclass(frozen=True, kw_only=True)
 class Multigrid(MultigridOptions):
@@ -39,23 +36,14 @@ class Multigrid(MultigridOptions):
     _hierarchy: Hierarchy | None = field(default=None, repr=False)
 
     def fitted(self, A: Operator) -> Self:
-        lattice = _unsquared(A).space.domain.lattice
-        shape = replace(self, deflation=0)._layout(lattice)
-        deflation = self.deflation
-        if deflation is None:
-            last, rows = layout.last_level(lattice, shape)
-            is_iterated = not (self.stores_inverse(last, rows) or self.coarsest_solver)
-            deflation = (
-                min(_DEFLATION, rows // 4) if is_iterated and 1 < last.volume <= _DEFLATED_SITES else 0
-            )
-        blocks, vectors = layout.as_text(shape.blocks), layout.as_text(shape.vectors)
-        return replace(self, blocks=blocks, vectors=vectors, deflation=deflation)
+        shape = self._layout(_unsquared(A).space.domain.lattice)
+        return replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
 
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
         S = _unsquared(A)
         domain = S.space.domain
         if (old := self._hierarchy) is not None:
-            SpinorSpace(old.domain, S.space.flavours).require_same(S.space)
+            old.require_served(S)
         resolved = self.fitted(A)
         shape = resolved._layout(domain.lattice)
         if old is not None and old.layout == shape:
@@ -94,8 +82,8 @@ class Multigrid(MultigridOptions):
 
     def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
         """Improve the vectors of a prepared solver on this operator's field, when it has moved far."""
-        S, hierarchy = operator.schur, self.prepared(operator.schur)._prepared_hierarchy()
-        self._prepared_hierarchy()
+        S, hierarchy = operator.schur, self._prepared_hierarchy()
+        hierarchy.require_served(S)
         with S.space.lock, hierarchy.lock:
             setup.improve_vectors(hierarchy, S, self, checks.integer("rounds", rounds, 0, 100), silent)
 
@@ -106,7 +94,7 @@ class Multigrid(MultigridOptions):
             stored.write_vectors(Path(path), hierarchy.stacks, str(self.blocks), str(self.vectors))
 
     def smaller(self) -> Iterator[dict[str, Any]]:
-        first = layout.parse_vectors(self.vectors or layout.USUAL_VECTORS)[0]
+        first = layout.parse_vectors(self.vectors or layout.FIRST_VECTORS)[0]
         yield {"restart": min(self.restart, 6)}
         for vectors, restart in ((16, 6), (12, 4), (8, 4)):
             yield {"vectors": min(first, vectors), "restart": min(self.restart, restart)}
@@ -117,9 +105,7 @@ class Multigrid(MultigridOptions):
         return self._hierarchy
 
     def _layout(self, lattice: Lattice) -> layout.Layout:
-        fit = partial(
-            layout.fit, lattice, bits=self.bits, gathered=self.gathered, deflation=self.deflation or 0
-        )
+        fit = partial(layout.fit, lattice, bits=self.bits, gathered=self.gathered)
         if self.load is None or self._hierarchy is not None:
             return fit(self.blocks, self.vectors)
         blocks, vectors = stored.read_layout(Path(self.load), lattice)

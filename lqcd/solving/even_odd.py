@@ -15,6 +15,7 @@ from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import dot, fused, ratio
 from solvers.krylov import residual_of
+from solvers.projection import chronological_guess
 from solvers.request import Request
 from solvers.result import History, Outcome, Report
 from solvers.solver import Inverse, Progress, SetupProgress, Solver, silent
@@ -81,7 +82,14 @@ class Binding:
         return [x], report
 
     def _solve_shifted(
-        self, solver: Solver, attempts: int, shift: float, tol: float, b: Vector, progress: Progress | None
+        self,
+        solver: Solver,
+        attempts: int,
+        shift: float,
+        tol: float,
+        b: Vector,
+        nearest: list[Vector],
+        progress: Progress | None,
     ) -> tuple[Vector, Report]:
         """Two solves for one shift, which becomes a site term of their operator."""
         if self._carrier is None:
@@ -89,7 +97,10 @@ class Binding:
         S = Schur(self._carrier.shifted(shift))
         steps = _TwoSolves(S, self._inverse(S), self._inverse(S.negated_mu))
         source, limits = self._carrier.embedded(b), replace(solver, tol=tol)
-        (x,), report = _solve_and_check(steps, limits, [source], None, progress, attempts)
+        guess = chronological_guess(Normal(S), source, map(self._carrier.embedded, nearest))
+        (x,), report = _solve_and_check(
+            steps, limits, [source], [guess] if guess else None, progress, attempts
+        )
         return self._carrier.extracted(x), report
 
 

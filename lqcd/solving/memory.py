@@ -101,7 +101,7 @@ def abridged(solver: AnySolver, A: Operator) -> AnySolver:
         changes["maxiter"] = 3
     elif isinstance(solver, Multigrid):
         changes |= {"filter": min(solver.filter, 3), "rounds": min(solver.rounds, 1)}
-        changes |= {"maxiter": solver.restart, "coarse_repeats": min(solver.coarse_repeats, 2)}
+        changes["maxiter"] = solver.restart
     elif isinstance(solver, DeflatedCG):
         basis = [
             A.at("single") @ A.space.zeros(1, "single") for _ in range(vectors_needed(A, solver.vectors))

@@ -1,11 +1,10 @@
-"""Several shifts by multigrid: it takes the small ones in turn, and multi-shift CG takes the rest at once.
+"""Several shifts by multigrid: multi-shift CG takes the large ones at once, and multigrid the rest in turn.
 
 For a doublet, Q Q^dagger + s^2 is (Q + i s tau_1) times its adjoint, so a shift is a site term, as rho is
 (Alexandrou, Bacchio and Finkenrath, Comput. Phys. Commun. 236, 51, 2019).
 """
 
 import math
-import os
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,9 +19,10 @@ from solvers.result import Outcome, Report
 from solvers.solver import Progress
 from solvers.spaces import Vector
 
-SolveOne = Callable[[float, float, Vector, Progress | None], tuple[Vector, Report]]
-"""It is given a shift, its tolerance, the source and the progress."""
+SolveOne = Callable[[float, float, Vector, list[Vector], Progress | None], tuple[Vector, Report]]
+"""It is given a shift, its tolerance, the source, the solutions of the nearest shifts, and the progress."""
 
+_GUESSED_FROM = 3
 _NORM_OF_S = 2.0  # roughly
 _COST_OF_A_SHIFT = 30.0
 """The two multigrid solves of one shift cost as much as CG does where |Q| / sqrt(shift) is this."""
@@ -44,7 +44,7 @@ def small_shifts(couplings: Couplings, shifts: Sequence[float]) -> list[int]:
     gap = couplings.scale * max(0.0, abs(couplings.twist + couplings.rho) - abs(couplings.epsilon))
     roots = [math.sqrt(shifts[k] + gap**2) for k in order]
     by_cg = [_NORM_OF_S * couplings.scale / root if root else math.inf for root in roots] + [0.0]
-    each = float(os.environ.get("COST", _COST_OF_A_SHIFT)) * (1 + _needs_second_flavour(couplings))
+    each = _COST_OF_A_SHIFT * (1 + _needs_second_flavour(couplings))
     return order[: min(range(len(by_cg)), key=lambda count: count * each + by_cg[count])]
 
 
@@ -53,7 +53,7 @@ def solve_divided(
 ) -> tuple[list[Vector], Report]:
     """The solutions and the outcomes are in the order of the shifts."""
     shifts, tolerances = request.shifts or (), request.tolerances
-    small = small_shifts(S.stencil.couplings, shifts)
+    small = small_shifts(S.stencil.couplings, shifts)[::-1]
     large = [k for k in range(len(shifts)) if k not in small]
     solutions: dict[int, Vector] = {}
     reports: list[Report] = []
@@ -62,18 +62,19 @@ def solve_divided(
         done = sum(report.iterations for report in reports)
         return progress and (lambda iterations, residual: progress(done + iterations, residual))
 
-    for k in small:
-        solutions[k], report = solve_one(shifts[k], tolerances[k], b, continued())
-        reports.append(report)
     if large:
         by_cg = CGInverse(CG(), Normal(S))
         found, report = by_cg.solve_shifted(
-            b, [shifts[k] for k in large], [tolerances[k] for k in large], continued()
+            b, [shifts[k] for k in large], [tolerances[k] for k in large], progress
         )
         solutions |= dict(zip(large, found, strict=True))
         reports.append(report)
+    for k in small:
+        nearest = [solutions[j] for j in sorted(solutions, key=shifts.__getitem__)[:_GUESSED_FROM]]
+        solutions[k], report = solve_one(shifts[k], tolerances[k], b, nearest, continued())
+        reports.append(report)
     outcomes: dict[int, Outcome] = dict(
-        zip(small + large, (each for it in reports for each in it.outcomes), strict=True)
+        zip(large + small, (each for it in reports for each in it.outcomes), strict=True)
     )
     history, done = reports[0].history, reports[0].iterations
     for report in reports[1:]:

@@ -43,7 +43,7 @@ class Couplings(FieldCouplings):
     epsilon: float = 0.0
     rho: float = 0.0
     flavour_rho: float = 0.0
-    """Like rho, but it has tau_1 in place of tau_3. It adds (scale times this)^2 to a doublet's Q Q^dagger."""
+    """Like rho, with tau_1 in place of tau_3. It adds (scale times this)^2 to a doublet's Q Q^dagger."""
     scale: float = 1.0
 
     @property

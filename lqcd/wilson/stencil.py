@@ -86,7 +86,7 @@ class Stencil:
         self.unshifted: Stencil | None = None
 
     def shifted(self, shift: float) -> "Stencil":
-        """The stencil whose Q Q^dagger is this one's plus a shift. One flavour must have no twist for that."""
+        """The stencil whose Q Q^dagger is this one's plus a shift. A single flavour must have no twist."""
         couplings = self.couplings
         if couplings.flavours == 2:
             couplings = replace(couplings, flavour_rho=math.sqrt(shift) / couplings.scale)

@@ -19,12 +19,16 @@ def adjoint(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2).conj()
 
 
+def between_gamma_5(matrices: Array) -> Array:
+    """Make each M into gamma_5 M gamma_5, in place. gamma_5 is -1 on the second half of the components."""
+    half = matrices.shape[-1] // 2
+    matrices[..., :half, half:] *= -1
+    matrices[..., half:, :half] *= -1
+    return matrices
+
+
 def gamma_5_adjoint(matrices: Array) -> Array:
-    """gamma_5 M^dagger gamma_5, where gamma_5 is -1 on the second half of the components."""
-    result, half = adjoint(matrices), matrices.shape[-1] // 2
-    result[..., :half, half:] *= -1
-    result[..., half:, :half] *= -1
-    return result
+    return between_gamma_5(adjoint(matrices))
 
 
 def inverted(xp: Any, matrices: Array) -> Array:
@@ -36,7 +40,7 @@ def inverted(xp: Any, matrices: Array) -> Array:
 
 
 def at_neighbours(values: BySite, sites: Sites, lattice: Lattice, mu: int, step: int) -> BySite:
-    """The values at the sites a step of +1 or -1 along mu, wherever those lie. Its first call is collective."""
+    """The values a step of +1 or -1 along mu, whichever rank has those. Its first call is collective."""
     xp, axis = sites.backend.xp, 3 - mu
     numbers = np.arange(lattice.local_volume).reshape(lattice.shape)
     neighbours = np.roll(numbers, -step, axis).ravel()

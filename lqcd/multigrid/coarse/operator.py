@@ -5,15 +5,16 @@ lattice has no parity.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from lqcd.fusion.space import DeviceSpace
 from lqcd.multigrid.coarse.level import CoarseLevel
 from lqcd.multigrid.coarse.matrices import inverted
 from lqcd.multigrid.coarse.product import product
-from lqcd.multigrid.coarse.quantised import SITE_BITS, QuantisedMatrix
+from lqcd.multigrid.coarse.quantised import QuantisedMatrix
 from lqcd.multigrid.coarse.space import CoarseSpace
+from lqcd.multigrid.coarse.whole import WholeOperator
 from lqcd.wilson.couplings import Couplings
 from solvers.algebra import fused, fused_if_fixed
 from solvers.spaces import Operator, Vector
@@ -22,13 +23,14 @@ EVEN_PART, ODD_PART = 0, -1
 
 
 class CoarseOperator(Operator):
-    """M on all sites. The methods other than `@` are for use within fused functions."""
+    """M on all sites. `times_site_term` and `solved_for` are for use within fused functions."""
 
     def __init__(self, level: CoarseLevel, masses: Couplings, fine: DeviceSpace) -> None:
         self.level, self.masses = level, masses
         self._space = CoarseSpace(level.whole, fine)
         self.parts = [CoarseSpace(sites, fine) for sites in level.parts]
         self._site_matrices: dict[tuple[int, bool], QuantisedMatrix] = {}
+        self._wholes: dict[bool, WholeOperator] = {}
 
     @property
     def space(self) -> CoarseSpace:
@@ -45,31 +47,39 @@ class CoarseOperator(Operator):
 
     @property
     def adjoint(self) -> Operator:
-        return _Adjoint(self, self)
+        return self._on_all_sites(is_adjoint=True)
+
+    def __matmul__(self, v: Vector, /) -> Vector:
+        return self._on_all_sites(is_adjoint=False) @ v
+
+    def _on_all_sites(self, is_adjoint: bool) -> WholeOperator:
+        if is_adjoint not in self._wholes:
+            self._wholes[is_adjoint] = WholeOperator(self.level, self.masses, self.space.fine, is_adjoint)
+        return self._wholes[is_adjoint]
 
     def refresh(self, masses: Couplings | None = None) -> None:
         """Follow the level's matrices, perhaps at other masses."""
         self.masses = masses or self.masses
         for key in self._site_matrices:
             self._fill(*key)
+        for whole in self._wholes.values():
+            whole.follow(self.masses)
         if "negated_mu" in vars(self):
             self.negated_mu.refresh(self.masses.negated_mu)
 
     def site_matrix(self, part: int, inverse: bool) -> QuantisedMatrix:
         """X or its inverse. Each is made when it is first needed."""
         if (key := (part % len(self.parts), inverse)) not in self._site_matrices:
-            sites, size = self.level.parts[part], self.masses.flavours * 2 * self.level.vectors
-            self._site_matrices[key] = QuantisedMatrix(
-                sites.backend, len(sites.members), size, size, SITE_BITS
+            self._site_matrices[key] = self.level.new_site_matrix(
+                self.level.parts[part], self.masses.flavours
             )
             self._fill(*key)
         return self._site_matrices[key]
 
     def _fill(self, part: int, inverse: bool) -> None:
-        matrix, sites = self._site_matrices[part, inverse], self.level.parts[part]
-        for some in sites.backend.in_parts(len(sites.members), 5 * 8 * matrix.rows**2):
-            X = self.level.site_term(sites.members[some], self.masses)
-            matrix.fill(some.start, inverted(sites.backend.xp, X) if inverse else X)
+        level = self.level
+        function = partial(inverted, level.backend.xp) if inverse else None
+        level.fill_site_matrix(self._site_matrices[part, inverse], level.parts[part], self.masses, function)
 
     def times_site_term(self, part: int, v: Vector) -> Vector:
         return product(self.parts[part], None, None, before=v, F=self.site_matrix(part, inverse=False))
@@ -79,16 +89,6 @@ class CoarseOperator(Operator):
         hop = None if others is None else self.level.hops[part]
         inverse = self.site_matrix(part, inverse=True)
         return product(self.parts[part], hop, hop and others, before=b, F=inverse, **weights)
-
-    @fused
-    def __matmul__(self, v: Any, /) -> Vector:
-        v.trace.applications[self.level.number] += 1
-        images = []
-        for part, (space, hop) in enumerate(zip(self.parts, self.level.hops, strict=True)):
-            image = self.times_site_term(part, v)
-            others = self.parts[-1 - part].assembled(v)
-            images.append(product(space, hop, others, weight=-1, plus=[(1, image)]) if hop else image)
-        return self.space.assembled(*images)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class CoarseSchur(Operator):
 
     @property
     def adjoint(self) -> Operator:
-        return _Adjoint(self, self.whole)
+        return _SchurAdjoint(self.whole)
 
     @fused
     def __matmul__(self, v: Vector, /) -> Vector:
@@ -125,19 +125,20 @@ class CoarseSchur(Operator):
 
 
 @dataclass(frozen=True)
-class _Adjoint(Operator):
-    adjoint: Operator = None  # type: ignore[assignment]
-    whole: CoarseOperator = None  # type: ignore[assignment]
+class _SchurAdjoint(Operator):
+    whole: CoarseOperator
 
     @property
-    def space(self) -> Any:
-        return self.adjoint.space
+    def space(self) -> CoarseSpace:
+        return self.whole.parts[ODD_PART]
+
+    @property
+    def adjoint(self) -> Operator:
+        return CoarseSchur(self.whole)
 
     @fused
     def __matmul__(self, v: Vector, /) -> Vector:
         negated, v = self.whole.negated_mu, self.space.gamma_5(v)
-        if self.adjoint is self.whole:
-            return self.space.gamma_5(negated @ v)
         image = CoarseSchur(negated) @ negated.solved_for(ODD_PART, None, v)
         return self.space.gamma_5(negated.times_site_term(ODD_PART, image))
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lqcd.device.backend import Array, Launch, Task
+import numpy as np
+
+from lqcd.device.backend import Array, Backend, Launch, Task
 from lqcd.fields.batch import Batch
 from lqcd.multigrid.coarse.halos import Neighbours
-from lqcd.multigrid.coarse.quantised import QuantisedMatrix
+from lqcd.multigrid.coarse.quantised import SITE_BITS, QuantisedMatrix
 from lqcd.multigrid.coarse.sites import Side
 from lqcd.multigrid.coarse.space import CoarseSpace
 from solvers.spaces import Vector
@@ -33,6 +35,12 @@ class BlockMatrix:
 
     def times(self, v: Vector, space: CoarseSpace) -> Vector:
         return product(space, self, v, weight=-1.0)
+
+
+def dense_matrix(backend: Backend, rows: int, length: int) -> BlockMatrix:
+    """One matrix that maps whole right-hand sides, as `CoarseSpace.as_rows` gives them."""
+    matrix = QuantisedMatrix(backend, 1, rows, length, SITE_BITS)
+    return BlockMatrix(matrix, backend.to_device(np.zeros((1, 1), np.int32)), mixes_flavours=True)
 
 
 def product(

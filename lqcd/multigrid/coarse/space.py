@@ -1,7 +1,7 @@
 """The vectors of a coarse level, as one fine operator uses them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,27 @@ class CoarseSpace(DeviceSpace):
         sites, columns = self.sites, vector.count * self.flavours
         numbers = vector.buffer.view(np.complex64).reshape(-1, sites.stride)
         return numbers[:columns, : sites.size].reshape(columns, -1, sites.components)
+
+    def is_used(self) -> Array:
+        """For each number in a row of `as_rows`, whether it is more than padding."""
+        stride = self.sites.stride
+        return self.backend.xp.asarray(np.arange(self.flavours * stride) % stride < self.sites.size)
+
+    def as_rows(self, stack: Any) -> Array:
+        """A view of a stack, with a row for each right-hand side. That has its flavours and their padding."""
+        return stack.buffer.view(np.complex64).reshape(-1, self.flavours * self.sites.stride)[: stack.count]
+
+    def from_rows(self, rows: Array) -> DeviceVector:
+        stack = self.zeros(len(rows), "single")
+        self.as_rows(stack)[...] = rows
+        return stack
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """The operators that are applied within this belong to a set-up, and not to the solve around it."""
+        counted = self.applications.copy()
+        yield
+        self.applications &= counted
 
     def assembled(self, *parts: Any, lower_sign: int = 1) -> Vector:
         """Within a fused function, the vector that has each of its sites from the part that has that site."""

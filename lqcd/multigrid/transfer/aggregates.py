@@ -26,9 +26,8 @@ class Aggregates:
         self.places = np.arange(self.volume, dtype=np.int32)
         corners = np.indices(self.lattice.shape).reshape(4, -1).T * block[::-1]
         offsets = np.indices(block[::-1]).reshape(4, -1).T
-        self.corners, self.offsets = (
-            np.ravel_multi_index(each.T, finer.shape).astype(np.int32) for each in (corners, offsets)
-        )
+        self.corners: Table = np.asarray(np.ravel_multi_index(corners.T, finer.shape), np.int32)
+        self.offsets: Table = np.asarray(np.ravel_multi_index(offsets.T, finer.shape), np.int32)
         """A site's number is that of its aggregate's corner plus the offset of its place."""
         self.corner_parities = ((corners.sum(axis=1) + sum(finer.origin)) % 2).astype(np.int32)
         self.offset_parities = (offsets.sum(axis=1) % 2).astype(np.int32)

@@ -253,7 +253,7 @@ def _solve(
     if save_setup is not None and isinstance(done.method, Multigrid):
         done.method.save(save_setup)
     notes, longest = list(done.record["notes"]), max(solution.longest for solution in done.solutions)
-    if problem.solver == "cg" and longest >= _MANY_CG_ITERATIONS and not (problem.doublet or problem.shifts):
+    if problem.solver == "cg" and longest >= _MANY_CG_ITERATIONS:
         notes.append(f"CG took {longest} iterations; --solver mg is likely to be faster")
     _print_notes(notes, world)
     if not done.record["converged"]:

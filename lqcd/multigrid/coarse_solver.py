@@ -15,10 +15,10 @@ from lqcd.multigrid.coarse.dense_inverse import DenseInverse
 from lqcd.multigrid.coarse.normal_polynomial import NormalPolynomial
 from lqcd.multigrid.coarse.operator import ODD_PART, CoarseOperator, CoarseSchur, ThroughOddSites
 from lqcd.multigrid.hierarchy import Hierarchy
-from lqcd.multigrid.levels import Maps
+from lqcd.multigrid.levels import Maps, maps_below
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.couplings import Couplings
-from solvers.algebra import fused
+from solvers.algebra import dot, fused
 from solvers.composing import approximate_inverse
 from solvers.gcr import GCR
 from solvers.krylov import Identity
@@ -29,7 +29,7 @@ from solvers.solver import Solver
 from solvers.spaces import Operator, Vector
 
 _SMOOTHING_STEP = 0.9 + 0j  # the eigenvalues of a coarse even-odd operator fill about a disc around 1
-FIRST_DEEP_LEVEL = 2
+_NORMAL_SMOOTHING = 4  # the degree in M^dagger M that stands in for one of those steps
 
 
 class CoarseSolver:
@@ -72,40 +72,57 @@ class CoarseSolver:
         if index + 1 == len(self.operators):
             return self._last_inverse(M)
         solver = options.coarse_solver or GCR(steps=options.deep_cycles if index else options.coarse_cycles)
-        return self._by_odd_sites(M, solver, self._cycle(index))
+        if _suits_even_odd(M):
+            return ThroughOddSites(M, self._iterated(solver, CoarseSchur(M), self._even_odd_cycle(index)))
+        return self._iterated(solver, M, self._whole_cycle(index))
 
     def _last_inverse(self, M: CoarseOperator) -> Operator:
         A, options = CoarseSchur(M), self._options
         if M.level.hops[ODD_PART] is None:  # a single site, which the inverse of its site term solves
             return ThroughOddSites(M, Identity(A))
         if options.coarsest_solver:
-            return self._by_odd_sites(M, options.coarsest_solver, None)
+            return ThroughOddSites(M, self._iterated(options.coarsest_solver, A, None))
         if options.stores_inverse(M.level.lattice, A.space.dimension):
             return ThroughOddSites(M, DenseInverse(A))
         deflated = options.deflated_modes(M.level.lattice, M.level.whole.size)
-        if deflated or M.level.number >= FIRST_DEEP_LEVEL:
+        if deflated or not _suits_even_odd(M):
             return self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))
         polynomial = Richardson.like_gmres(A, options.coarsest_degree, "single")
-        return self._by_odd_sites(M, GCR(steps=options.coarse_cycles), polynomial)
+        return ThroughOddSites(M, self._iterated(GCR(steps=options.coarse_cycles), A, polynomial))
 
-    def _by_odd_sites(self, M: CoarseOperator, solver: Solver, preconditioner: Operator | None) -> Operator:
-        inverse = approximate_inverse(
-            solver, CoarseSchur(M), preconditioner and self._compiled(preconditioner)
+    def _iterated(self, solver: Solver, A: Operator, preconditioner: Operator | None) -> Operator:
+        return self._compiled(
+            approximate_inverse(solver, A, preconditioner and self._compiled(preconditioner))
         )
-        return ThroughOddSites(M, self._compiled(inverse))
 
-    def _cycle(self, index: int) -> Cycle:
-        M, options = self.operators[index], self._options
-        A = CoarseSchur(M)
-        maps = Maps(self._hierarchy.transfers[index], self.operators[index + 1].level.gathering)
-        smoother: Operator = Richardson(A, (_SMOOTHING_STEP,) * options.coarse_smoothing, "single")
-        if options.coarse_smoother:
-            smoother = approximate_inverse(options.coarse_smoother, A)
+    def _even_odd_cycle(self, index: int) -> Cycle:
+        M, chosen = self.operators[index], self._options.coarse_smoother
+        A, maps = CoarseSchur(M), maps_below(self._hierarchy, index, M.level.parts[ODD_PART])
+        steps = (_SMOOTHING_STEP,) * self._options.coarse_smoothing
+        smoother = approximate_inverse(chosen, A) if chosen else Richardson(A, steps, "single")
         level = Level(A, partial(_restrict_undivided, M, maps), maps.prolong)
         return Cycle(level, self._inverse(index + 1), smoother)
 
+    def _whole_cycle(self, index: int) -> Cycle:
+        M, chosen = self.operators[index], self._options.coarse_smoother
+        maps = maps_below(self._hierarchy, index, M.level.whole)
+        degree = _NORMAL_SMOOTHING * self._options.coarse_smoothing
+        smoother = approximate_inverse(chosen, M) if chosen else NormalPolynomial(M, degree, deflated=0)
+        return Cycle(Level(M, maps.restrict, maps.prolong), self._inverse(index + 1), smoother)
+
     def _compiled(self, operator: Operator) -> Operator:
         return Subroutine(operator, self._transports) if operator.is_fixed else operator
+
+
+def _suits_even_odd(M: CoarseOperator) -> bool:
+    """Whether a step of its smoother shortens noise. It does not once the site terms are nearly singular.
+
+    That happens where a site stands for a large physical volume, as on level 3 or on a very coarse lattice.
+    """
+    A, noise = CoarseSchur(M), M.parts[ODD_PART].noise(0)
+    with A.space.uncounted():
+        rest = noise - _SMOOTHING_STEP * (A @ noise)
+    return bool(dot(noise - rest, noise + rest)[0] > 0)
 
 
 @fused

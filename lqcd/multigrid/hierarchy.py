@@ -13,6 +13,7 @@ from lqcd.device.forking import Lock
 from lqcd.fields.domain import Domain
 from lqcd.fields.sites import Sites
 from lqcd.multigrid.coarse.level import CoarseLevel, Terms
+from lqcd.multigrid.coarse.sites import CoarseSites
 from lqcd.multigrid.layout import Layout
 from lqcd.multigrid.transfer import galerkin
 from lqcd.multigrid.transfer.aggregates import Aggregates
@@ -55,13 +56,12 @@ class Hierarchy:
             finer = self.levels[-1].whole
         self.fine_transfer = FineTransfer(domain, self.aggregates[0], self.levels[0].own, layout.bits)
         steps = list(zip(self.levels, self.aggregates[1:], self.levels[1:], strict=False))
-        self.transfers = [CoarseTransfer(level.parts[-1], each, below.own) for level, each, below in steps]
-        """From each level's odd sites to the next level."""
+        self._transfers: list[dict[CoarseSites, CoarseTransfer]] = [{} for _ in steps]
         self.prolongators = [
             backend.empty((each.count, 2, below.vectors, level.vectors, each.volume), np.complex64)
             for level, each, below in steps
         ]
-        """The same P on all sites, in pieces."""
+        """P from each coarse level to the next, in pieces."""
         self._inherited = [
             backend.empty(level.terms.odd_projector.shape, np.complex64) for level in self.levels
         ]
@@ -71,6 +71,7 @@ class Hierarchy:
         self.last_served: Schur | None = None
         self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
         """The parts that its preconditioners have in common, for as long as one of those lasts."""
+        self._built = 0
         self.adopt([])
 
     def require_served(self, S: Schur) -> None:
@@ -95,6 +96,13 @@ class Hierarchy:
                 self._build_first(one_flavour(S), is_temporary=S.space.flavours > 1)
             self._built += 1
 
+    def transfer(self, index: int, sites: CoarseSites) -> CoarseTransfer:
+        """Between those sites of a coarse level and the next level, which must have been built."""
+        if sites not in (known := self._transfers[index]):
+            known[sites] = CoarseTransfer(sites, self.aggregates[index + 1], self.levels[index + 1].own)
+            known[sites].fill(self.prolongators[index])
+        return known[sites]
+
     def _build_first(self, S: Schur, is_temporary: bool) -> None:
         self._project(0, FineLevel(S, self.aggregates[0], self.stacks), self.fine_transfer.fill)
         if is_temporary:
@@ -109,7 +117,8 @@ class Hierarchy:
                 self._own_vectors[index] = self._search(level, count - inherit)
             vectors.append(self._own_vectors[index])
         self._project(index + 1, UpperLevel(level, self.aggregates[index + 1], vectors), partial(_store, P))
-        self.transfers[index].fill(P)
+        for transfer in self._transfers[index].values():
+            transfer.fill(P)
 
     def _project(self, index: int, finer: galerkin.FinerLevel, keep: Callable[[slice, Array], None]) -> None:
         level, inherited = self.levels[index], self._inherited[index]

@@ -1,11 +1,11 @@
 """A hierarchy's levels at the masses of one operator, with the maps between them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from lqcd.geometry.lattice import Lattice, show
 from lqcd.multigrid.coarse.gathering import Gathering
 from lqcd.multigrid.coarse.operator import CoarseOperator
+from lqcd.multigrid.coarse.sites import CoarseSites
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.multigrid.transfer.coarse import CoarseTransfer
 from lqcd.multigrid.transfer.fine import FineTransfer
@@ -33,6 +33,15 @@ class Maps:
         return self.transfer.prolong(self.gathering.own_part(x) if self.gathering else x)
 
 
+def fine_maps(hierarchy: Hierarchy) -> Maps:
+    return Maps(hierarchy.fine_transfer, hierarchy.levels[0].gathering)
+
+
+def maps_below(hierarchy: Hierarchy, index: int, sites: CoarseSites) -> Maps:
+    """From those sites of a coarse level to the next. Index 0 is level 1."""
+    return Maps(hierarchy.transfer(index, sites), hierarchy.levels[index + 1].gathering)
+
+
 def masses_of(S: Schur) -> Couplings:
     return S.stencil.couplings.negated_mu if S.has_negated_mu else S.stencil.couplings
 
@@ -41,26 +50,17 @@ def public_levels(hierarchy: Hierarchy, S: Schur) -> Levels:
     """Level 0 has the even-odd operator, and each coarse level has its operator on all sites."""
     hierarchy.follow(S)
     coarse = hierarchy.levels
-    transfers: list[Any] = [hierarchy.fine_transfer]
-    for index, P in enumerate(hierarchy.prolongators):
-        transfers.append(
-            CoarseTransfer(coarse[index].whole, hierarchy.aggregates[index + 1], coarse[index + 1].own)
-        )
-        transfers[-1].fill(P)
-    operators = [S, *(CoarseOperator(level, masses_of(S), S.space) for level in coarse)]
-    texts = [
-        _described(hierarchy.domain.lattice, 12),
-        *(_described(it.lattice, 2 * it.vectors) for it in coarse),
+    all_maps = [
+        fine_maps(hierarchy),
+        *(maps_below(hierarchy, k, it.whole) for k, it in enumerate(coarse[:-1])),
     ]
+    operators = [S, *(CoarseOperator(level, masses_of(S), S.space) for level in coarse)]
+    texts = [_described(hierarchy.domain.lattice, 12)]
+    texts += [_described(level.lattice, 2 * level.vectors) for level in coarse]
     levels = []
-    for operator, text, transfer, below, block in zip(
-        operators, texts, transfers, coarse, hierarchy.layout.blocks, strict=False
-    ):
-        maps, text = (
-            Maps(transfer, below.gathering),
-            f"{text}; {below.vectors} vectors on blocks of {show(block)}",
-        )
-        levels.append(Level(operator, maps.restrict, maps.prolong, text))
+    for k, (maps, block) in enumerate(zip(all_maps, hierarchy.layout.blocks, strict=True)):
+        text = f"{texts[k]}; {coarse[k].vectors} vectors on blocks of {show(block)}"
+        levels.append(Level(operators[k], maps.restrict, maps.prolong, text))
     return Levels([*levels, Level(operators[-1], description=texts[-1])])
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lqcd.multigrid.coarse_solver import CoarseSolver
 from lqcd.multigrid.hierarchy import Hierarchy
-from lqcd.multigrid.levels import Maps, masses_of
+from lqcd.multigrid.levels import fine_maps, masses_of
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.stencil import Stencil
@@ -56,7 +56,7 @@ class Preconditioner(Operator):
         else:
             steps = [step.conjugate() if S.has_negated_mu else step for step in self.parts.smoothing_steps]
             smoother = Richardson(_smoothed(S, options).at("half"), tuple(steps), "half")
-        maps = Maps(hierarchy.fine_transfer, hierarchy.levels[0].gathering)
+        maps = fine_maps(hierarchy)
         self.cycle = Cycle(Level(S, maps.restrict, maps.prolong), self.parts.coarse.inverse, smoother)
 
     @property

@@ -81,7 +81,7 @@ def improve_vectors(
     if not rounds:
         return
     S = _own_operator(S, _LEAST_MASS)
-    plain = MultigridOptions(dense=0, deflation=0, coarse_cycles=3, coarsest_degree=16)
+    plain = MultigridOptions(dense=options.dense, coarse_cycles=3, coarsest_degree=16)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)
     best = _residual_after_cycles(cycle)
     for done in range(rounds):

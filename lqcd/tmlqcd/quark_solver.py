@@ -77,8 +77,6 @@ class QuarkSolver:
     def solve(self, quarks: Quarks, solver: Solver, sources: Array, tol: float) -> Solved:
         """To the relative residual `tol`. A solve that fails is returned too."""
         own = solver.options
-        if quarks.doublet and isinstance(own, Multigrid):
-            own = solvers.CG(maxiter=own.maxiter)
         if (first := self._faster_than(own, quarks)) is not None:
             try:
                 solved = self._attempt(quarks, first, sources, tol)
@@ -96,10 +94,7 @@ class QuarkSolver:
         is_deliberate = isinstance(own, Multigrid) or METHODS.plugin_files(own)
         if not self._fastest or is_deliberate or quarks in self._beyond_fastest:
             return None
-        if not quarks.doublet:
-            return Multigrid(maxiter=min(own.maxiter, _MOST_CYCLES))
-        mixed = solvers.CG(maxiter=own.maxiter)
-        return None if mixed == own else mixed
+        return Multigrid(maxiter=min(own.maxiter, _MOST_CYCLES))
 
     def _attempt(self, quarks: Quarks, method: solvers.Solver, sources: Array, tol: float) -> Solved:
         operator = self.operator(quarks)

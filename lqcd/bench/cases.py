@@ -11,7 +11,7 @@ DOUBLET = COMMON | {"mubar": 0.087911, "epsbar": 0.086224}
 SHIFTS = (1e-5, 1e-4, 1e-3, 1e-2)
 EASY_SHIFTS = (1.0, 3.0, 10.0, 100.0)
 PHYSICAL = {"kappa": 0.135196, "csw": 1.769, "mu": 0.001}
-QUDA_MULTIGRID = {"name": "QUDA", "iterations": 40, "seconds": 0.82}
+HEAVIER_MU = 0.004
 
 QUDA = "QUDA develop 9521952ca on an H100 80GB HBM3, at its best setting, in a separate run"
 
@@ -38,6 +38,28 @@ class Case:
         return f"{self.problem} {8 * self.tile}^3x{16 * self.tile}" + (
             f", {self.variant}" if self.variant else ""
         )
+
+
+@dataclass(frozen=True)
+class PhysicalCase:
+    """A quenched field of L^3 x 2L sites that is not tiled, and a quark near its critical kappa."""
+
+    name: str
+    extent: int
+    beta: float
+    sweeps: int
+    couplings: Mapping[str, Any]
+    quda: Mapping[str, Any] | None = None
+    is_thorough: bool = False
+    """Whether 12 sources and halos are timed too."""
+
+
+PHYSICAL_CASES = (
+    PhysicalCase("smooth", 32, 6.0, 500, PHYSICAL, {"name": "QUDA", "iterations": 40, "seconds": 0.82}, True),
+    PhysicalCase("rough", 32, 5.7, 150, {"kappa": 0.14037, "csw": 1.74, "mu": 0.0007}),
+    PhysicalCase("large", 48, 6.0, 150, PHYSICAL | {"mu": 0.0007}),
+)
+BUILT_IN_CASE = PhysicalCase("built-in", 8, 5.8, 0, COMMON | {"mu": 0.001}, is_thorough=True)
 
 
 def _light(tile: int, variant: str = "", settings: Mapping[str, Any] | None = None, **others: Any) -> Case:

@@ -1,12 +1,13 @@
 """lqcd-bench"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 from tabulate import tabulate
 
-from lqcd.bench.cases import COMMON, HEADLINE, SWEEP, Case, variants
+from lqcd.bench.cases import BUILT_IN_CASE, HEADLINE, PHYSICAL_CASES, SWEEP, Case, variants
 from lqcd.bench.measure import describe_run, run_cases
 from lqcd.bench.physical import thermalised, time_multigrid
 from lqcd.bench.results import compare_runs, plot_run, read_run
@@ -59,9 +60,12 @@ _COLUMNS = {  # the key of a result, and its heading and format
 @click.option(
     "--physical",
     is_flag=True,
-    help="Time multigrid instead: on a GPU, on a thermalised 32^3x64 field that it makes.",
+    help="Time multigrid instead: on a GPU, on the smooth, the rough and the large field, which it makes.",
 )
 @click.option("--gauge", type=Path, metavar="FILE", help="With --physical, another field at beta = 6.0.")
+@click.option(
+    "--seed", type=click.IntRange(0), help="With --physical, of the fields that it makes.  [default: 1]"
+)
 @click.option("--only", metavar="TEXT", help="Run only the problems whose name contains this.")
 @click.option("--save", type=Path, metavar="FILE", help="Save the results as JSON.")
 @click.option("--plot", type=Path, metavar="FILE", help="Draw the results as .png, .svg or .pdf.")
@@ -90,6 +94,7 @@ def _measure(
     varied: bool,
     physical: bool,
     gauge: Path | None,
+    seed: int | None,
     only: str | None,
     save: Path | None,
     plot: Path | None,
@@ -98,13 +103,15 @@ def _measure(
     outputs = [Output("--save", save, _SAVED_RUN), plot_output(plot)]
     check_outputs(outputs, [gauge, BUILT_IN_GAUGE], force)
     chosen = choose_backend(backend or "auto")
-    if gauge is not None and not physical:
-        raise InputError("--gauge applies only to --physical")
-    if physical and (sweep or varied or only):
-        raise InputError(
-            "--sweep, --variants and --only choose among the problems of CG, and --physical has none"
-        )
-    run = describe_run(_multigrid(chosen, gauge) if physical else _cg(chosen, sweep, varied, only), chosen)
+    if physical:
+        if sweep or varied:
+            raise InputError("--sweep and --variants add problems of CG, and --physical has none")
+        results = _multigrid(chosen, gauge, seed, only)
+    elif gauge is not None or seed is not None:
+        raise InputError("--gauge and --seed apply only to --physical")
+    else:
+        results = _cg(chosen, sweep, varied, only)
+    run = describe_run(results, chosen)
     emit(run, as_json, _describe)
     if save is not None:
         write_text(save, strict_json(run))
@@ -140,14 +147,22 @@ def _cg(chosen: Backend, sweep: bool, varied: bool, only: str | None) -> list[di
         return run_cases(list(cases.values()), chosen, starting)
 
 
-def _multigrid(chosen: Backend, gauge: Path | None) -> list[dict[str, Any]]:
-    if gauge is not None:
-        return list(time_multigrid(load_gauge(gauge), chosen))
-    if chosen.name == "cpu":
-        return list(time_multigrid(load_gauge(BUILT_IN_GAUGE), chosen, COMMON | {"mu": 0.001}))
-    with progress_bar(total=500, desc="sweeps") as bar:
-        field = thermalised(32, 1, chosen, bar.update)
-    return list(time_multigrid(field, chosen))
+def _multigrid(
+    chosen: Backend, gauge: Path | None, seed: int | None, only: str | None
+) -> list[dict[str, Any]]:
+    if gauge is not None or chosen.name == "cpu":
+        if only or seed is not None:
+            raise InputError("--only and --seed apply to the fields that --physical makes on a GPU")
+        case = BUILT_IN_CASE if gauge is None else replace(PHYSICAL_CASES[0], name="given", quda=None)
+        return list(time_multigrid(case, load_gauge(gauge or BUILT_IN_GAUGE), chosen))
+    if not (cases := [case for case in PHYSICAL_CASES if (only or "") in case.name]):
+        raise InputError(f"no field's name contains {only!r}; they are smooth, rough and large")
+    results: list[dict[str, Any]] = []
+    for case in cases:
+        with progress_bar(total=case.sweeps, desc=f"sweeps of the {case.name} field") as bar:
+            field = thermalised(case, 1 if seed is None else seed, chosen, bar.update)
+        results += time_multigrid(case, field, chosen)
+    return results
 
 
 def _describe(run: dict[str, Any]) -> str:
@@ -161,7 +176,8 @@ def _describe(run: dict[str, Any]) -> str:
             name = f"- level {number}, {show(level['lattice'])}"
             rows.append(level | {"name": name, "iterations": level["applications"]})
         if "setup_seconds" in result:
-            rows.append({"name": "- set-up", "seconds": result["setup_seconds"]})
+            memory = f", {size:.1f} GB on the device" if (size := result["device_gigabytes"]) else ""
+            rows.append({"name": f"- set-up{memory}", "seconds": result["setup_seconds"]})
             rows.append({"name": "- new coarse operators", "seconds": result["refresh_seconds"]})
     headers, formats = zip(*_COLUMNS.values(), strict=True)
     table = tabulate([[*map(row.get, _COLUMNS)] for row in rows], headers, "plain", floatfmt=formats)

@@ -72,7 +72,7 @@ def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> I
     if case.is_thorough:
         yield timed(", 12 sources", operator, np.stack([noise(operator, seed) for seed in range(12)]), 2)
     operator.space.release()
-    yield timed(", dense=0", operator, source, solver=replace(solver, dense=0))
+    yield timed(", dense=0", operator, source, solver=replace(solver, dense=0))  # type: ignore[call-arg]
     operator = operator.with_mu(HEAVIER_MU)
     yield timed(f", mu {HEAVIER_MU}", operator, source)
     if case.is_thorough and backend.name == "gpu":

@@ -203,7 +203,8 @@ class Dynamics:
     def _displaced(self, gauge: GaugeField, timescale: int, distance: float) -> GaugeField:
         """The links, moved along the force of one timescale."""
         force = self.fields.zero_momenta()
-        self._kick(gauge, force, {timescale: 1.0})
+        with self.inverter.keeping_solutions():
+            self._kick(gauge, force, {timescale: 1.0})
         return self.drifted(gauge, force, distance)
 
     def _force_norms(self, monomial: Monomial, gauge: GaugeField) -> ForceNorms:

@@ -4,6 +4,7 @@ Its operators and solves are rehearsed, with the sharing of the real run. The re
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -60,6 +61,11 @@ def trajectory_memory(
     by_monomial = [solves for each in monomials if (solves := each.planned_solves())]
     vectors = [sites * _ODD_SPINOR_SITE_BYTES * (1 + solves[0].quarks.doublet) for solves in by_monomial]
     kept = [1 + max(solve.solver.history for solve in solves) for solves in by_monomial]
+    nearby: Counter[int] = Counter()  # what a force gradient keeps of one timescale, in single precision
+    for monomial in (each for each in monomials if each.has_force):
+        for solve in monomial.planned_solves()[:1]:
+            size = sites * _ODD_SPINOR_SITE_BYTES * (1 + solve.quarks.doublet) // 2
+            nearby[monomial.timescale] += max(1, solve.shifts) * size
     held, passing = _rehearse([each for solves in by_monomial for each in solves], lattice, backend)
     # The links are those of the start, of now and of one step on. The way back also keeps those of the end.
     links = 3 + reverses
@@ -67,7 +73,8 @@ def trajectory_memory(
     copies = with_margins * (2 * GAUGE_SITE_BYTES + _INSERTION_SITE_BYTES) * bool(lattice.split_directions)
     return TrajectoryMemory(
         links_and_momenta=sites * (links * GAUGE_SITE_BYTES + _MOMENTUM_SITE_BYTES + _INSERTION_SITE_BYTES),
-        pseudofermions=sum(count * size for count, size in zip(kept, vectors, strict=True)),
+        pseudofermions=sum(count * size for count, size in zip(kept, vectors, strict=True))
+        + max(nearby.values(), default=0),
         operators_and_solvers=held,
         passing=max(passing, copies, _VECTORS_OF_A_FORCE * max(vectors, default=0)),
     )

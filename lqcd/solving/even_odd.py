@@ -14,6 +14,7 @@ from lqcd.solving.shifts import ShiftCarrier, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import dot, fused, ratio
+from solvers.cg.solver import CG, CGInverse
 from solvers.krylov import residual_of
 from solvers.projection import chronological_guess
 from solvers.request import Request
@@ -74,12 +75,28 @@ class Binding:
         if request.shifts is not None:
             if guess is not None:
                 raise InputError("a guess does not apply to shifts")
-            solve_one = partial(self._solve_shifted, request.solver, attempts)
-            solutions, report = solve_divided(self._S, request, b[0], solve_one, progress)
+            solutions, report = self.solve_shifts(request, b[0], (), progress, attempts)
             return [[x] for x in solutions], report
         steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
         x, report = _solve_and_check(steps, request.solver, b, guess, progress, attempts)
         return [x], report
+
+    def solve_shifts(
+        self,
+        request: Request,
+        b: Vector,
+        guesses: Sequence[Vector],
+        progress: Progress | None,
+        attempts: int = 3,
+    ) -> tuple[list[Vector], Report]:
+        """The system qpqm, from a guess for each of the request's shifts or for none."""
+        assert request.shifts is not None
+        self.inverses("qpqm")
+        if isinstance(request.solver, CG):
+            by_cg = CGInverse(request.solver, Normal(self._S))
+            return by_cg.solve_shifted(b, request.shifts, request.tolerances, progress, guesses)
+        solve_one = partial(self._solve_shifted, request.solver, attempts)
+        return solve_divided(self._S, request, b, guesses, solve_one, progress)
 
     def _solve_shifted(
         self,

@@ -1,6 +1,7 @@
 """Solving for a vector that is packed on the device and stays there, as in an HMC."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,11 +17,15 @@ from solvers.spaces import Vector
 
 
 def solve_packed(
-    operator: WilsonOperator, binding: Binding, request: Request, source: Vector, guess: Vector | None = None
+    operator: WilsonOperator,
+    binding: Binding,
+    request: Request,
+    source: Vector,
+    guesses: Sequence[Vector] = (),
 ) -> Solution:
     """Solve the system qpqm for one source. It reports a failure, and does not raise it.
 
-    The solution's `x` is a list with a vector for each shift, or with just one.
+    The solution's `x` is a list with a vector for each shift, or with just one. So are any guesses.
     """
     space = operator.space
     with space.lock:
@@ -29,10 +34,16 @@ def solve_packed(
         space.backend.synchronise()
         planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
         factor = scale_factors([source])
-        scaled_guess = None if guess is None else [factor * guess]
+        b, scaled = factor * source, [factor * guess for guess in guesses]
         with metered() as meter:
-            solutions, report = binding.solve("qpqm", request, [factor * source], scaled_guess, None)
-        for (x,) in solutions:  # in place, since a copy of every shift's solution would add to the peak
+            if request.shifts and guesses:
+                solutions, report = binding.solve_shifts(request, b, scaled, None)
+            else:
+                found, report = binding.solve(
+                    "qpqm", request, [b], [x.at("double") for x in scaled] or None, None
+                )
+                solutions = [x for (x,) in found]
+        for x in solutions:  # in place, since a copy of every shift's solution would add to the peak
             numbers = x.buffer.view(np.float64)  # type: ignore[attr-defined]
             with np.errstate(all="ignore"):  # the padding holds anything
                 numbers *= float(ratio(1.0, factor)[0])
@@ -40,7 +51,7 @@ def solve_packed(
         compiled, applied = space.setup_seconds - compiled, space.applications - applied
     return Solution(
         **Report.summary(report),
-        x=[x for (x,) in solutions],
+        x=solutions,
         seconds=time.perf_counter() - planned - compiled,
         setup_seconds=planned - start + compiled,
         applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),

@@ -20,11 +20,11 @@ from solvers.solver import Progress
 from solvers.spaces import Vector
 
 SolveOne = Callable[[float, float, Vector, list[Vector], Progress | None], tuple[Vector, Report]]
-"""It is given a shift, its tolerance, the source, the solutions of the nearest shifts, and the progress."""
+"""It is given a shift, its tolerance, the source, vectors to make its guess from, and the progress."""
 
 _GUESSED_FROM = 3
 _NORM_OF_S = 2.0  # roughly
-_COST_OF_A_SHIFT = 30.0
+_COST_OF_A_SHIFT = 60.0
 """The two multigrid solves of one shift cost as much as CG does where |Q| / sqrt(shift) is this."""
 
 
@@ -49,9 +49,14 @@ def small_shifts(couplings: Couplings, shifts: Sequence[float]) -> list[int]:
 
 
 def solve_divided(
-    S: Schur, request: Request, b: Vector, solve_one: SolveOne, progress: Progress | None
+    S: Schur,
+    request: Request,
+    b: Vector,
+    guesses: Sequence[Vector],
+    solve_one: SolveOne,
+    progress: Progress | None,
 ) -> tuple[list[Vector], Report]:
-    """The solutions and the outcomes are in the order of the shifts."""
+    """The guesses, if there are any, the solutions and the outcomes are in the order of the shifts."""
     shifts, tolerances = request.shifts or (), request.tolerances
     small = small_shifts(S.stencil.couplings, shifts)[::-1]
     large = [k for k in range(len(shifts)) if k not in small]
@@ -63,14 +68,18 @@ def solve_divided(
         return progress and (lambda iterations, residual: progress(done + iterations, residual))
 
     if large:
-        by_cg = CGInverse(CG(), Normal(S))
-        found, report = by_cg.solve_shifted(
-            b, [shifts[k] for k in large], [tolerances[k] for k in large], progress
+        found, report = CGInverse(CG(), Normal(S)).solve_shifted(
+            b,
+            [shifts[k] for k in large],
+            [tolerances[k] for k in large],
+            progress,
+            [guesses[k] for k in large if guesses],
         )
         solutions |= dict(zip(large, found, strict=True))
         reports.append(report)
     for k in small:
         nearest = [solutions[j] for j in sorted(solutions, key=shifts.__getitem__)[:_GUESSED_FROM]]
+        nearest = [guesses[k].at("double")] if guesses else nearest
         solutions[k], report = solve_one(shifts[k], tolerances[k], b, nearest, continued())
         reports.append(report)
     outcomes: dict[int, Outcome] = dict(

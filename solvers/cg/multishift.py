@@ -115,10 +115,10 @@ def run_multishift(
     if end["status"] == Status.BREAKDOWN:
         _blame(shifts[0])
 
-    refinement = _Refinement(system, history, int(end["iterations"]), progress)
+    refinement = Refinement(history, int(end["iterations"]), progress)
     outcomes = []
     for k, (shift, tol) in enumerate(zip(shifts, tolerances, strict=True)):
-        refined = refinement.refine(options, k, shift, tol)
+        refined = refinement.refine(system, options, k, shift, tol)
         outcomes.append(
             replace(
                 refined, iterations=int(end[f"iterations_{k}"]), precisions=(storage, *refined.precisions)
@@ -128,13 +128,14 @@ def run_multishift(
 
 
 @dataclass
-class _Refinement:
-    system: System
+class Refinement:
+    """Takes the shifts in turn to their tolerances, and adds up their histories and iterations."""
+
     history: History
     total: int
     progress: Progress | None
 
-    def refine(self, options: CGOptions, k: int, shift: float, tol: float) -> Outcome:
+    def refine(self, system: System, options: CGOptions, k: int, shift: float, tol: float) -> Outcome:
         """CG starts from the true residual, so a shift that is good already takes no iteration."""
         ladder = list(PRECISIONS)[: list(PRECISIONS).index(options.precision) + 1]
         ladder = ladder if abs(shift) < _LARGEST_SINGLE_SHIFT else ["double"]
@@ -146,7 +147,7 @@ class _Refinement:
                 else options.delta
             )
             rung = replace(options, precision=precision, delta=delta, maxiter=options.maxiter - spent)
-            report = run_cg(self.system, rung, [tol], self.progress and self._tell, shift, k)
+            report = run_cg(system, rung, [tol], self.progress and self._tell, shift, k)
             if report.iterations:
                 used.append(precision)
                 self.history.extend(report.history, self.total)

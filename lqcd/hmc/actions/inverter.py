@@ -68,7 +68,7 @@ class _Problem:
     gauge: GaugeField
     source: Vector
     shifts: Sequence[float] | None
-    guess: Vector | None
+    guesses: Sequence[Vector]
 
 
 class Inverter:
@@ -79,6 +79,8 @@ class Inverter:
         self._counted_as: str | None = None
         self.multigrid = SharedMultigrid()
         self._earlier: dict[str, deque[Vector]] = {}
+        self._nearby: dict[object, list[Vector]] = {}
+        self._keeps_nearby = False
         # The solvers of each operator are in a list, since a plug-in's options need not be hashable.
         self._bindings: weakref.WeakKeyDictionary[WilsonOperator, list[tuple[solvers.Solver, Binding]]] = (
             weakref.WeakKeyDictionary()
@@ -93,7 +95,7 @@ class Inverter:
     def forget(self) -> None:
         """Drop the set-ups and the earlier solutions, so that what follows does not depend on them."""
         self.multigrid.forget()
-        self._earlier = {}
+        self._earlier, self._nearby = {}, {}
         self._forget_bindings()
 
     @contextmanager
@@ -104,6 +106,18 @@ class Inverter:
             yield
         finally:
             self._counted_as = None
+
+    @contextmanager
+    def keeping_solutions(self) -> Iterator[None]:
+        """The solutions found within this are the guesses when the same solves come next, on a nearby field.
+
+        Unlike a history, they depend only on the present links, so the integrator stays reversible.
+        """
+        self._nearby, self._keeps_nearby = {}, True
+        try:
+            yield
+        finally:
+            self._keeps_nearby = False
 
     def tolerance(self, monomial: Client, phase: str, source: Vector) -> float:
         """The monomial's bound on the residual, as a relative and unsquared tolerance for this source."""
@@ -127,11 +141,13 @@ class Inverter:
         solver, refreshes = monomial.solvers[phase], self.multigrid.refreshes
         options = replace(solver.options, tol=tol or self.tolerance(monomial, phase, source))
         operator, earlier = fermion.operator(gauge), deque[Vector](maxlen=0)
+        kind = monomial.name, fermion.quarks, *(shifts or ())
         if solver.history and self._counted_as != MONITOR:
             earlier = self._earlier.setdefault(monomial.name, deque(maxlen=solver.history))
         with self._clock.timing("solver set-up"):
             guess = chronological_guess(Normal(operator.schur), source, earlier)
-            problem = _Problem(fermion, gauge, source, shifts, guess)
+            nearby = [] if self._keeps_nearby else self._nearby.pop(kind, [])
+            problem = _Problem(fermion, gauge, source, shifts, [guess] if guess else nearby)
             if multigrid := self.multigrid.options_for(fermion, solver, shifts is not None):
                 solution = self._by_multigrid(problem, options.tol, multigrid.maxiter, phase + monomial.name)
                 if not solution.converged and multigrid is not solver.options:
@@ -151,6 +167,8 @@ class Inverter:
             spinor = fermion.unpacked(gauge, source)
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, spinor, shifts, options)
         earlier.appendleft(solution.x[0])
+        if self._keeps_nearby and not solver.history:
+            self._nearby[kind] = [x.at("single") for x in solution.x]
         return solution.x
 
     def _by_multigrid(self, problem: _Problem, tol: float, maxiter: int, kind: str) -> Solution:
@@ -167,8 +185,8 @@ class Inverter:
             return _in_turn(first, attempt(new_setup=True))
         if first.iterations and problem.shifts is None:  # with shifts, the iterations are mostly CG's
             source = rest = problem.source
-            if problem.guess is not None:
-                rest = source - problem.fermion.apply_q_q_dagger(problem.gauge, problem.guess)
+            for guess in problem.guesses:
+                rest = source - problem.fermion.apply_q_q_dagger(problem.gauge, guess.at("double"))
             start = math.sqrt(dot(rest, rest) / dot(source, source))
             self.multigrid.count_solve(kind, first.iterations, first.true_residual / start)
         return first
@@ -182,7 +200,7 @@ class Inverter:
             with operator.space.lock:
                 binding = Binding(operator.schur.stencil, unlimited)
             bindings.append((unlimited, binding))
-        return solve_packed(operator, binding, request, problem.source, problem.guess)
+        return solve_packed(operator, binding, request, problem.source, problem.guesses)
 
     def _forget_bindings(self) -> None:
         """An operator's compiled code holds on to a solver's set-up, so that code goes too. CG has none."""

@@ -83,7 +83,7 @@ class CoarseSolver:
         if options.coarsest_solver:
             return ThroughOddSites(M, self._iterated(options.coarsest_solver, A, None))
         if options.stores_inverse(M.level.lattice, A.space.dimension):
-            return ThroughOddSites(M, DenseInverse(A))
+            return DenseInverse(M)
         deflated = options.deflated_modes(M.level.lattice, M.level.whole.size)
         if deflated or not _suits_even_odd(M):
             return self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))

@@ -36,7 +36,8 @@ def thermalised(
     case: PhysicalCase, seed: int, backend: Backend, sweep_done: Callable[[], object]
 ) -> GaugeField:
     lattice = Lattice((case.extent, case.extent, case.extent, 2 * case.extent))
-    return generate(lattice, backend, beta=case.beta, sweeps=case.sweeps, seed=seed, progress=sweep_done)
+    field = generate(lattice, backend, beta=case.beta, sweeps=case.sweeps, seed=seed, progress=sweep_done)
+    return GaugeField.adopt(backend.to_host(field.links), lattice)  # on the host, as if it came from a file
 
 
 def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> Iterator[Row]:

@@ -9,7 +9,11 @@ import support
 from hmc.inputs import FOUR_FLAVOURS, dynamics_of, rough_gauge, settings_of, text
 
 from lqcd.fusion import call, loop
+from lqcd.hmc.chain.experiment import run_experiment
+from lqcd.hmc.chain.markov import Listener, open_chain
+from lqcd.hmc.dynamics import Dynamics
 from lqcd.hmc.input.building import monomials_of
+from lqcd.hmc.input.variants import Variant
 from lqcd.hmc.memory import trajectory_memory
 
 SAME_CLOVER = {name: {"kappa": 0.125, "CSW": 1.3} for name in ("doublet", "clovercor")}
@@ -61,14 +65,22 @@ def test_the_second_trajectory_traces_and_records_nothing(backend, monkeypatch):
     assert len(dynamics.trajectory(gauge, 1).solves) > 10
 
 
-def test_the_memory_of_one_setting_is_free_before_the_next_is_tried():
-    dynamics = dynamics_of(four_flavours((2, 2, 2, 2)))
-    gauge = dynamics.trajectory(rough_gauge(dynamics.fields), 0).gauge
-    operator = dynamics.monomials[1].fermion.operator(gauge)
-    held = [weakref.ref(each) for each in (operator.coefficients, operator.space.shared_workspace)]
+def test_the_memory_of_one_setting_is_free_before_the_next_is_tried(tmp_path, monkeypatch):
+    held, alive, trajectory = [], [], Dynamics.trajectory
+
+    def watched(dynamics, *arguments):
+        alive.append([each() for each in held])
+        done = trajectory(dynamics, *arguments)
+        operator = dynamics.monomials[1].fermion.operator(done.gauge)
+        held.extend(weakref.ref(each) for each in (operator.coefficients, operator.space.shared_workspace))
+        return done
+
+    monkeypatch.setattr(Dynamics, "trajectory", watched)
+    settings = settings_of(four_flavours((2, 2, 2, 2)))
     gc.disable()
     try:
-        del dynamics, operator
-        assert [each() for each in held] == [None, None]
+        with open_chain(settings, tmp_path, Listener(), backend="cpu") as chain:
+            run_experiment(chain, [Variant(name, settings) for name in ("one", "next")], reverse=False)
     finally:
         gc.enable()
+    assert alive == [[], [None, None]]

@@ -1,5 +1,6 @@
 """The chain's next trajectory, on the same field and with the same random numbers, under several settings."""
 
+import gc
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,11 +16,11 @@ from lqcd.hmc.chain.markov import StoredChain
 from lqcd.hmc.chain.pricing import Sample, totals
 from lqcd.hmc.chain.replay import REPLAY_FILES
 from lqcd.hmc.chain.tally import Tally
-from lqcd.hmc.dynamics import ForceNorms, Trajectory
+from lqcd.hmc.dynamics import Dynamics, ForceNorms, Trajectory
 from lqcd.hmc.input.building import dynamics_of, monomials_of
 from lqcd.hmc.input.variants import Variant
 from lqcd.hmc.memory import require_room
-from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY
+from lqcd.hmc.settings import CHAIN_PHASES, REVERSIBILITY, Settings
 
 
 def run_experiment(
@@ -33,6 +34,14 @@ def run_experiment(
     paths = clear_earlier_experiments(chain, len(variants))
     runs = [_run_variant(chain, *each, samples, reverse) for each in zip(variants, paths, strict=True)]
     return [result | {"totals": totals(done, runs[0][1]) if done else None} for result, done in runs]
+
+
+def trial_dynamics(chain: StoredChain, settings: Settings) -> Dynamics:
+    """The dynamics of other settings, in the memory that those before them have left."""
+    gc.collect()  # the traces of compiled kernels refer to themselves, and hold the earlier operators
+    dynamics = dynamics_of(settings, chain.fields)
+    dynamics.inverter.on_solve = chain.listener.solved
+    return dynamics
 
 
 def clear_earlier_experiments(chain: StoredChain, variants: int) -> list[Path]:
@@ -72,8 +81,7 @@ def _run_variant(
     chain.listener.trying(variant.label)
     folder.path.mkdir(exist_ok=True)
     folder.describe(chain.description(settings))
-    dynamics, tally, done = dynamics_of(settings, chain.fields), Tally(settings), list[Sample]()
-    dynamics.inverter.on_solve = chain.listener.solved
+    dynamics, tally, done = trial_dynamics(chain, settings), Tally(settings), list[Sample]()
     result: dict[str, Any] = {"settings": variant.label, "folder": str(folder.path), "trajectory": first}
     forces: dict[str, dict[str, float]] = {}
     for number in range(first, first + samples):

@@ -9,10 +9,9 @@ from typing import Any
 
 from lqcd.files import write_text
 from lqcd.hmc.actions.inverter import RunFailed
-from lqcd.hmc.chain.experiment import clear_earlier_experiments, run_experiment
+from lqcd.hmc.chain.experiment import clear_earlier_experiments, run_experiment, trial_dynamics
 from lqcd.hmc.chain.markov import StoredChain
 from lqcd.hmc.chain.pricing import acceptance, variance_of_dh
-from lqcd.hmc.input.building import dynamics_of
 from lqcd.hmc.input.integrator_keys import INTEGRATOR_KEYS
 from lqcd.hmc.input.reader import read_settings
 from lqcd.hmc.input.variants import AS_GIVEN, Variant
@@ -105,9 +104,7 @@ class _Tuner:
     def _trial(self, proposal: Proposal, offset: int, samples: int) -> tuple[float, float]:
         """The work and the variance of dH. Its random numbers are not those of the final experiment."""
         chain = self._chain
-        dynamics = dynamics_of(self.settings_of(proposal), chain.fields)
-        dynamics.inverter.on_solve = chain.listener.solved
-        done = []
+        dynamics, done = trial_dynamics(chain, self.settings_of(proposal)), []
         for number in range(first := chain.next_trajectory + offset, first + samples):
             try:
                 trajectory = dynamics.trajectory(chain.gauge, number)

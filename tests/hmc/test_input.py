@@ -129,7 +129,7 @@ def test_default_blocks_follow_the_extents_of_a_rank():
 
 def test_the_physical_input_solves_its_light_end_by_multigrid():
     settings = read_settings(read_input(support.ROOT / "runs/hmc/physical.input"))
-    methods = {key: name for key, name in settings.tuning.items() if key.endswith("solver")}
+    methods = {key: name for key, name in settings.tuning.items() if key.endswith((".solver", ".hb_solver"))}
     assert methods == {"light.solver": "mg", "light.hb_solver": "cg", "lightest.solver": "mg"}
     assert settings.notes == ()
 

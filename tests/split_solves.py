@@ -32,6 +32,7 @@ EVERYTHING = {
     "x_tmclover mg": (LIGHT, MULTIGRID),
     "x_tmclover mg-split": (LIGHT, MULTIGRID | {"gathered": 0, "schwarz": True}),
     "x_QpQm_rho mg": (WITH_RHO, MULTIGRID | {"system": "qpqm", "gathered": 8}),
+    "x_multishift_nd mg": (DOUBLET, MULTIGRID | {"system": "qpqm", "shifts": SHIFTS}),
 }
 
 

@@ -49,6 +49,8 @@ class Field:
 class MethodPlans:
     layout: StateLayout
     storage: str
+    solution_storage: str
+    """Of b and x. It is double, unless the space has no such vectors."""
     step: Plan
     update: Plan
     ring: str | None
@@ -63,7 +65,8 @@ def plan_method(
     method: Method, A: Operator, storage: str, count: int = 1, shifted: bool = False
 ) -> MethodPlans:
     layout = StateLayout(method.scalars, 3 * method.shift_count or 1)
-    storages = {"b": "double", "x": "double"} | dict.fromkeys(method.vectors, storage)
+    storage, best = A.space.stored_as(storage), A.space.stored_as("double")
+    storages = {"b": best, "x": best} | dict.fromkeys(method.vectors, storage)
     step, update = (Assignments(A.space, count, storages, layout, defers) for defers in (True, False))
 
     def operator(done: Assignments, at: str) -> Operator:
@@ -75,7 +78,7 @@ def plan_method(
     ring, offset = step.ring()
     if ring and any(access.buffer.name == "x" for sweep in plans[0].sweeps for access in sweep.fields):
         raise TraceError("a step may only add to x, once: its value is not known until the next update")
-    return MethodPlans(layout, storage, plans[0], plans[1], ring, offset)
+    return MethodPlans(layout, storage, best, plans[0], plans[1], ring, offset)
 
 
 class Loop:
@@ -137,7 +140,7 @@ class Loop:
         storage, solution_steps = self._plans.storage, sum(steps)
         solution_steps += sum(int(ends[0][f"iterations_{k}"]) for k in range(1, self._shifts))
         depth, working = RING_DEPTH[storage], site_bytes(storage)
-        each_solution = 2 * site_bytes("double") + 2 * working * bool(self._shifts)
+        each_solution = 2 * site_bytes(self._plans.solution_storage) + 2 * working * bool(self._shifts)
         each_site = sum(steps) * (depth + 2) * working + solution_steps * each_solution
         return moved + each_site * self._batch.flavours * self._domain.padded // depth
 
@@ -213,7 +216,8 @@ class Loop:
                 "accumulate",
                 accumulated,
                 domain.sites,
-                constants=constants | {"SHIFTS": shifts > 0},
+                constants=constants
+                | {"SHIFTS": shifts > 0, "Solution": STORAGE_TYPES[plans.solution_storage]},
                 groups=groups,
                 resident_blocks=4,
             ),

@@ -112,7 +112,8 @@ class _System:
 
     def solutions(self) -> list[Vector]:
         buffers = (self.all_solutions.slot(k) for k in range(self.shifts or 1))
-        return self._workspace.lend([self.space.wrap(each, self.batch.sources, "double") for each in buffers])
+        storage = self.space.stored_as("double")
+        return self._workspace.lend([self.space.wrap(each, self.batch.sources, storage) for each in buffers])
 
     def new_loop(self, method: Method, storage: str) -> Loop:
         plans = plan_method(method, self.A, storage, self.batch.sources, self.shifts > 0)
@@ -129,4 +130,4 @@ class _System:
         return Loop(method, plans, self.space.sites, self.batch, fields)
 
     def _shape(self, storage: str, slots: int) -> tuple[int, int]:
-        return slots, self.batch.systems * self.space.source_bytes(storage)
+        return slots, self.batch.systems * self.space.source_bytes(self.space.stored_as(storage))

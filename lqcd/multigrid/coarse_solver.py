@@ -21,7 +21,6 @@ from lqcd.wilson.couplings import Couplings
 from solvers.algebra import dot, fused
 from solvers.composing import approximate_inverse
 from solvers.gcr import GCR
-from solvers.krylov import Identity
 from solvers.multilevel.cycle import Cycle
 from solvers.multilevel.level import Level
 from solvers.polynomial import Richardson
@@ -78,17 +77,20 @@ class CoarseSolver:
 
     def _last_inverse(self, M: CoarseOperator) -> Operator:
         A, options = CoarseSchur(M), self._options
-        if M.level.hops[ODD_PART] is None:  # a single site, which the inverse of its site term solves
-            return ThroughOddSites(M, Identity(A))
+        if M.level.hops[ODD_PART] is None:  # a single site, on which there is nothing to iterate
+            return DenseInverse(M)
         if options.coarsest_solver:
             return ThroughOddSites(M, self._iterated(options.coarsest_solver, A, None))
         if options.stores_inverse(M.level.lattice, A.space.dimension):
             return DenseInverse(M)
+        gcr = GCR(steps=options.coarse_cycles)
         deflated = options.deflated_modes(M.level.lattice, M.level.whole.size)
         if deflated or not _suits_even_odd(M):
-            return self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))
+            of_the_square = self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))
+            # A deeper level has the GCR of the level above it to make up for the modes that this misses.
+            return of_the_square if deflated or M.level.number > 1 else self._iterated(gcr, M, of_the_square)
         polynomial = Richardson.like_gmres(A, options.coarsest_degree, "single")
-        return ThroughOddSites(M, self._iterated(GCR(steps=options.coarse_cycles), A, polynomial))
+        return ThroughOddSites(M, self._iterated(gcr, A, polynomial))
 
     def _iterated(self, solver: Solver, A: Operator, preconditioner: Operator | None) -> Operator:
         return self._compiled(
@@ -117,8 +119,11 @@ class CoarseSolver:
 def _suits_even_odd(M: CoarseOperator) -> bool:
     """Whether a step of its smoother shortens noise. It does not once the site terms are nearly singular.
 
-    That happens where a site stands for a large physical volume, as on level 3 or on a very coarse lattice.
+    That happens where a site stands for a large physical volume, as on a very coarse lattice. From level 3 on
+    it happens to a few modes, which noise does not reveal.
     """
+    if M.level.number >= 3:
+        return False
     A, noise = CoarseSchur(M), M.parts[ODD_PART].noise(0)
     with A.space.uncounted():
         rest = noise - _SMOOTHING_STEP * (A @ noise)

@@ -1,22 +1,30 @@
-"""The coarse operators against P^dagger M P, formed with the NumPy operator."""
+"""The public levels against P^dagger M P, formed with the NumPy operator."""
 
 import numpy as np
 import pytest
-from tmlqcd import LIGHT, distance, operator, reference
+from tmlqcd import DOUBLET, LIGHT, distance, operator, reference
 
 import lqcd
-from lqcd.multigrid import galerkin
+from lqcd.multigrid.transfer import galerkin
+from lqcd.multigrid.transfer.fine import FineLevel
+from solvers import dot, inner
 
 COUPLINGS = LIGHT | {"theta_x": 0.4}
+SHAPES = pytest.mark.parametrize(
+    "blocks", ["2x3x2x5,2x1x2x2", "4x2x4x2,1x3x1x1"], ids=["even extents and 1", "odd extents"]
+)
 
 
 def prolongators(hierarchy, dirac):
-    """Each level's P as a function of [site, component], from the pieces that the hierarchy keeps."""
-    backend = hierarchy.domain.backend
-    fine = hierarchy.transfer.cut(dirac.schur, hierarchy.vectors)
-    galerkin.orthonormalise(backend.xp, fine)
-    for pieces, level in zip([fine, *hierarchy.prolongators], hierarchy.levels, strict=True):
-        yield backend.to_host(pieces)[:, :, : level.vectors].astype(complex), level.aggregates.members
+    """Each level's P in pieces, [aggregate, chirality, vector, component, place], with its aggregates."""
+    backend, pieces = hierarchy.domain.backend, []
+    finer = FineLevel(dirac.schur, hierarchy.aggregates[0], hierarchy.stacks)
+    level = hierarchy.levels[0]
+    images = backend.empty(level.terms.odd_projector.shape, np.complex64)
+    galerkin.project(finer, level.terms, images, lambda _, P: pieces.append(backend.to_host(P).copy()))
+    all_pieces = [np.concatenate(pieces), *map(backend.to_host, hierarchy.prolongators)]
+    for P, aggregates in zip(all_pieces, hierarchy.aggregates, strict=True):
+        yield P.astype(complex), aggregates.corners[:, None] + aggregates.offsets
 
 
 def prolong(P, x):
@@ -33,26 +41,20 @@ def restrict(P, r):
     return np.einsum("acvkp,apck->acv", pieces.conj(), by_place).reshape(len(pieces), -1)
 
 
-def apply_coarse(level, x):
-    to_host = level.domain.backend.to_host
-    image = np.einsum("sij,sj->si", to_host(level.site_term(COUPLINGS["two_kappa_mu"], 0.0)), x)
-    for halo in level.halos:
-        neighbours = np.roll(x.reshape(*level.lattice.shape, -1), 1 if halo % 2 else -1, 3 - halo // 2)
-        image += np.einsum("sij,sj->si", to_host(level.links[:, :, halo]), neighbours.reshape(x.shape))
-    return image
+def relative_difference(a, b):
+    return float(np.sqrt(dot(a - b, a - b) / dot(b, b))[0])
 
 
-@pytest.mark.parametrize(
-    "blocks", ["2x3x2x5,2x1x2x2", "4x2x4x2,1x3x1x1"], ids=["even extents and 1", "odd extents"]
-)
+@SHAPES
 def test_every_level_is_the_projection_of_the_fine_operator(blocks, backend):
     dirac = operator(COUPLINGS, backend)
-    hierarchy = lqcd.prepare(dirac, "mg", blocks=blocks, vectors="6,4", rounds=0)._hierarchy
-    hierarchy.follow(dirac.schur)
-    chain, random = [], np.random.default_rng(0)
-    for P, level in zip(prolongators(hierarchy, dirac), hierarchy.levels, strict=True):
+    solver = lqcd.prepare(dirac, "mg", blocks=blocks, vectors="6,4", rounds=0, bits=16)
+    levels, chain = solver.levels, []
+    for P, level in zip(prolongators(solver._hierarchy, dirac), levels[1:], strict=True):
         chain.append(P)
-        fine = x = random.standard_normal((level.lattice.volume, 4 * level.vectors)).view(complex)
+        M, space = level.operator, level.operator.space
+        v = space.noise(0)
+        fine = x = np.reshape(space.as_array(v), (len(P[0]), -1)).astype(complex)
         assert distance(restrict(P, prolong(P, x)), x) < 1e-5
         for each in reversed(chain):
             fine = prolong(each, fine)
@@ -60,4 +62,25 @@ def test_every_level_is_the_projection_of_the_fine_operator(blocks, backend):
         image = reference(COUPLINGS).M(spinor).reshape(-1, 2, 2, 3).swapaxes(2, 3).reshape(-1, 12)
         for each in chain:
             image = restrict(each, image)
-        assert distance(apply_coarse(level, x), image) < 1e-5
+        assert distance(np.reshape(space.as_array(M @ v), image.shape), image) < 1e-4
+
+
+@SHAPES
+@pytest.mark.parametrize("couplings", [COUPLINGS, DOUBLET], ids=["one flavour", "doublet"])
+def test_the_maps_and_the_adjoints_of_the_public_levels(couplings, blocks, backend):
+    solver = lqcd.prepare(operator(couplings, backend), "mg", blocks=blocks, vectors="6,4", rounds=0, bits=16)
+    _, middle, last = solver.levels
+    v, w = (last.operator.space.noise(seed) for seed in range(2))
+    assert relative_difference(middle.restrict(middle.operator @ middle.prolong(v)), last.operator @ v) < 1e-3
+    assert inner(w, last.operator @ v) == pytest.approx(inner(last.operator.adjoint @ w, v), rel=1e-3)
+    with pytest.raises(lqcd.InputError, match="last level"):
+        last.restrict(v)
+
+
+def test_a_hierarchy_prints_itself():
+    solver = lqcd.prepare(operator(LIGHT), "mg", blocks="2x3x2x5,2x1x2x2", vectors="6,4", rounds=0)
+    assert str(solver.levels).splitlines() == [
+        "level 0: 4x6x8x10 sites with 12 components; 6 vectors on blocks of 2x3x2x5",
+        "level 1: 2x2x4x2 sites with 12 components; 4 vectors on blocks of 2x1x2x2",
+        "level 2: 1x2x2x1 sites with 8 components",
+    ]

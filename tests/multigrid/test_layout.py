@@ -24,7 +24,7 @@ def test_usual_lattices_begin_with_blocks_near_4(extent):
 def test_the_chosen_blocks_fit_any_lattice_and_can_be_given_back(halves, grid):
     dims = tuple(2 * half * ranks for half, ranks in zip(halves, grid, strict=True))
     chosen = fit(dims, grid=grid)
-    assert 1 <= len(chosen.blocks) <= 3
+    assert 1 <= len(chosen.blocks) <= layout.MOST_COARSENINGS
     assert all(n % math.prod(sizes) == 0 for n, *sizes in zip(dims, *chosen.blocks, strict=True))
     assert fit(dims, layout.as_text(chosen.blocks), layout.as_text(chosen.vectors), grid) == chosen
 
@@ -45,11 +45,14 @@ def test_blocks_as_people_type_them(typed):
     ("options", "words"),
     [
         ({"blocks": "4x4x4"}, "four integers"),
-        ({"blocks": "2x2x2x2," * 3 + "2x2x2x2"}, "number of blocks"),
+        ({"blocks": "2x2x2x2," * 8 + "2x2x2x2"}, "number of blocks"),
         ({"vectors": "24,many"}, "each of vectors"),
         ({"vectors": 10**9}, "each of vectors"),
         ({"bits": 12}, "8 or 16"),
         ({"smoothing": 0}, "smoothing"),
+        ({"deflation": -1}, "deflation"),
+        ({"smoother": 3}, "smoother must be a solver"),
+        ({"coarse_solver": lqcd.Multigrid()}, "its own coarse_solver"),
     ],
 )
 def test_bad_options_are_named(options, words):
@@ -60,3 +63,15 @@ def test_bad_options_are_named(options, words):
 def test_more_vectors_than_a_block_has_room_for():
     with pytest.raises(lqcd.InputError, match="room for 12 vectors"):
         fit((8, 8, 8, 8), "2x1x1x1", "13")
+
+
+def test_a_larger_block_gets_more_vectors():
+    usual, larger = (fit((32, 32, 32, 64), f"4x4x4x4,{last}") for last in ("2x2x2x2", "4x4x4x4"))
+    assert larger.vectors[1] > 2 * usual.vectors[1]
+
+
+def test_a_small_level_moves_to_fewer_ranks_before_it_is_whole():
+    ranks = [math.prod(grid) for grid in fit((128, 128, 128, 256), grid=(1, 8, 8, 8)).grids]
+    assert ranks == sorted(ranks, reverse=True)
+    assert (ranks[0], ranks[-1]) == (512, 1)
+    assert any(1 < each < 512 for each in ranks)

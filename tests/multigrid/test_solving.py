@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 from support import BENCHMARK, COARSE, SMALL, assert_refused, command, document
-from tmlqcd import DOUBLET, LIGHT, WITH_RHO, distance, gauge, operator, reference, residual, source, stored
+from tmlqcd import (
+    DOUBLET,
+    LIGHT,
+    SHIFTS,
+    WITH_RHO,
+    distance,
+    gauge,
+    operator,
+    reference,
+    residual,
+    source,
+    stored,
+)
 
 import lqcd
 
@@ -25,10 +37,11 @@ def test_one_set_up_gives_tmlqcds_solutions_in_both_systems(backend):
     [
         ({"kappa": 0.15}, FEW),
         ({"kappa": 0.15, "two_kappa_mu": -0.01}, FEW | {"dense": 0}),
+        (LIGHT, FEW | {"dense": 0, "deflation": 0}),
         ({"kappa": 0.134, "csw": 1.69}, {"blocks": "4x2x4x2", "vectors": 8, "bits": 16}),
         (LIGHT, {"blocks": "2x3x2x5,2x1x2x1,1x2x2x2", "vectors": 8}),
     ],
-    ids=["Wilson", "twisted, polynomial", "clover, odd extents", "four levels"],
+    ids=["Wilson", "twisted, deflated", "not deflated", "clover, odd extents", "four levels"],
 )
 def test_every_operator_and_shape_of_hierarchy(couplings, options, backend):
     dirac = operator(couplings, backend)
@@ -38,6 +51,7 @@ def test_every_operator_and_shape_of_hierarchy(couplings, options, backend):
         assert distance(reference(couplings).M(x), each) <= 1e-10
     assert len(solution.applications) == options["blocks"].count(",") + 2
     assert solution.iterations <= 2 * 20
+    assert not solution.notes
 
 
 def test_no_critical_slowing_down(backend):
@@ -66,10 +80,36 @@ def test_a_set_up_follows_another_field(backend):
     assert lqcd.solve(dirac, b, solver=solver).iterations < stale.iterations
 
 
-def test_the_doublet_stays_with_cg():
-    dirac = operator(DOUBLET)
-    with pytest.raises(lqcd.InputError, match="doublet is solved by cg"):
-        lqcd.solve(dirac, lqcd.noise(dirac), solver="mg")
+def test_the_same_call_gives_the_same_bits(backend):
+    dirac = operator(LIGHT, backend)
+    first, again = (lqcd.solve(dirac, lqcd.noise(dirac), solver="mg", **FEW).x for _ in range(2))
+    assert np.array_equal(first, again)
+
+
+def test_the_doublet_gives_tmlqcds_solutions_with_shifts_too(backend):
+    dirac = operator(DOUBLET, backend)
+    solver, b = lqcd.prepare(dirac, "mg", **FEW), source(dirac.shape)
+    assert distance(reference(DOUBLET).M(lqcd.solve(dirac, b, system="full", solver=solver).x), b) <= 1e-10
+    shifted = lqcd.solve(dirac, b, shifts=SHIFTS, solver=solver)
+    assert shifted.applications[1] > 0
+    for x, expected in zip(shifted.x, stored("x_multishift_nd"), strict=True):
+        assert distance(x, expected) < 1e-7
+
+
+def test_shifts_of_one_flavour(backend):
+    couplings, shifts = LIGHT | {"two_kappa_mu": 0.001}, [1e-6, 0.5, 1e-5]
+    dirac = operator(couplings, backend)
+    solution = lqcd.solve(dirac, b := lqcd.noise(dirac), shifts=shifts, solver="mg", **FEW)
+    assert solution.applications[1] > 0
+    for x, shift in zip(solution.x, shifts, strict=True):
+        assert residual(couplings, x, b, shift) <= 1e-10
+
+
+def test_the_doublet_takes_under_a_third_of_the_fine_applications_of_cg(backend):
+    couplings = {"kappa": 0.1385, "csw": 1.74, "mubar": 0.1247, "epsbar": 0.1315}
+    dirac = lqcd.Doublet(gauge(BENCHMARK), backend=backend, **couplings)
+    by_mg, by_cg = (lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver=it) for it in ("mg", "cg"))
+    assert by_mg.applications[0] < by_cg.applications[0] / 3
 
 
 def test_the_record_has_every_choice_and_the_tracker_finds_a_worse_one(tmp_path):

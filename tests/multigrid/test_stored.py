@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BENCHMARK
+from support import BENCHMARK, SMALL, command, document
 from tmlqcd import LIGHT, gauge, operator
 
 import lqcd
@@ -29,11 +29,20 @@ def test_format_1_opens_whole():
     dirac = operator(LIGHT)
     loaded = lqcd.prepare(dirac, "mg", load=FORMAT_1)
     assert (loaded.blocks, loaded.vectors) == ("2x3x2x5", "2")
-    vectors = loaded._hierarchy.vectors
+    (vectors,) = loaded._hierarchy.stacks
     for v in vectors.space.split(vectors):  # of unit length, and nearly null: noise would give over 0.5
         image = dirac.schur @ v.at("double")
         assert dot(v, v) == pytest.approx(1, abs=1e-4)
         assert dot(image, image) < 0.2
+
+
+def test_a_set_up_whose_blocks_do_not_suit_a_grid_serves_it_with_others(tmp_path):
+    flags = ("--gauge", SMALL, "--kappa", 0.12, "--mu", 0.03, "--solver", "mg", "--backend", "cpu", "--json")
+    split = ("--set", f"load={FORMAT_1}", "--grid", "1x1x1x2")
+    record = document(command("solve", *flags, *split, ranks=2))
+    assert record["inputs"]["solver.blocks"] == "2x3x2x5"
+    record = document(command("solve", *flags, *split[:-1], "1x3x1x1", "--dry-run"))
+    assert record["inputs"]["solver.blocks"].split("x")[1] == "2"
 
 
 def test_vectors_of_another_lattice_are_refused():

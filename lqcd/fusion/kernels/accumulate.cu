@@ -30,6 +30,6 @@ LQCD_FN void work(const Args& a, int item, int group, double*) {
     sum = sum + R(weights[0]) * (SHIFTS ? p : v);
   }
   if constexpr (SHIFTS) store<Store>(column_of<Store>(a.directions, group, a.padded), item, p);
-  char* x = column_of<double>(a.x, group, a.padded);
-  store<double>(x, item, load_spinor<double>(x, item) + convert<double>(sum));
+  char* x = column_of<Solution>(a.x, group, a.padded);
+  store<Solution>(x, item, load_spinor<Solution>(x, item) + convert<Solution>(sum));
 }

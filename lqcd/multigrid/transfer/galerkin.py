@@ -17,7 +17,7 @@ from lqcd.multigrid.coarse.level import Terms
 from lqcd.multigrid.coarse.matrices import adjoint, at_neighbours, gamma_5_adjoint, inverted
 from lqcd.multigrid.transfer.aggregates import Aggregates, Table
 
-_COPIES = 7  # of the pieces of a part, among the temporaries
+_COPIES = 4.5  # of the pieces of a part, among the temporaries
 _RIDGE = 1e-5  # keeps a Gram matrix from single precision positive
 
 
@@ -68,7 +68,7 @@ def project(finer: FinerLevel, terms: Terms, images: Array, keep: Callable[[slic
     backend.zero(terms.links)
 
     piece_bytes = 8 * 2 * count * finer.components * aggregates.volume
-    for part in backend.in_parts(aggregates.count, _COPIES * piece_bytes):
+    for part in backend.in_parts(aggregates.count, int(_COPIES * piece_bytes)):
         chosen = numbers[part]
         P = finer.cut(everywhere, chosen)
         images[part], weights[part], missing = _orthonormalising(xp, _overlaps_with(xp, P)(P))

@@ -1,0 +1,87 @@
+"""Multigrid on fields and at masses that are hard for it. It must not fail where CG succeeds."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from support import COARSE, SMALL, command, document, flags
+from tmlqcd import distance, gauge, operator, reference
+
+import lqcd
+
+ROUGH = {"kappa": 0.148, "csw": 1.75, "mu": 0.0007}
+BEYOND_CRITICAL = {"kappa": 0.25, "mu": 0.01}
+
+
+@cache
+def iterations(backend, **options):
+    dirac = operator(ROUGH, backend, gauge(COARSE))
+    solution = lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver="mg", **options)
+    assert not solution.notes
+    return solution.iterations
+
+
+def test_every_path_holds_on_a_rough_field(backend):
+    """One test, so that the default is solved once."""
+    default = iterations(backend)
+    assert default <= 60
+    assert iterations(backend, dense=0) <= 2 * default
+    assert iterations(backend, blocks="4x4x4x4,2x2x2x2,1x1x1x2") <= 2 * default
+    assert iterations(backend, rounds=10) <= 1.1 * default
+    words = ("--gauge", COARSE, *flags(ROUGH), "--system", "full", "--solver", "mg", "--backend", backend)
+    split = document(command("solve", *words, "--json", ranks=2))
+    assert split["iterations"] <= 2 * default
+    assert not split.get("notes")
+
+
+def corner_of(name):
+    if name == "free":
+        return lqcd.GaugeField(np.broadcast_to(np.eye(3), (4, 4, 4, 4, 4, 3, 3)))
+    return lqcd.GaugeField(gauge({"smooth": SMALL, "rough": COARSE}[name]).links[:4, :4, :4, :4])
+
+
+@settings(max_examples=12)
+@given(
+    field=st.sampled_from(["free", "smooth", "rough"]),
+    kappa=st.floats(0.1, 0.22),
+    mu=st.sampled_from([0.0, 0.0007, -0.01, 0.2]),
+    blocks=st.sampled_from(["2x2x2x2", "2x2x2x2,2x2x2x1", "4x4x2x2"]),
+    dense=st.sampled_from([0, 4096]),
+    deflation=st.sampled_from([0, None]),
+    rounds=st.integers(0, 4),
+    seed=st.integers(0, 100),
+)
+def test_it_solves_whatever_cg_solves(field, kappa, mu, **options):
+    links, couplings = corner_of(field), {"kappa": kappa, "csw": 1.0, "two_kappa_mu": 2 * kappa * mu}
+    dirac = operator(couplings, field=links)
+    b = lqcd.noise(dirac)
+    try:
+        lqcd.solve(dirac, b, system="full", maxiter=5000)
+    except lqcd.NotConverged:
+        assume(False)
+    x = lqcd.solve(dirac, b, system="full", solver="mg", vectors=4, **options).x
+    assert distance(reference(couplings, links).M(x), b) <= 1e-10
+
+
+def test_the_free_field_at_its_critical_kappa(backend):
+    couplings, free = {"kappa": 0.125, "two_kappa_mu": 0.0025, "theta_t": 0}, corner_of("free")
+    dirac = operator(couplings, backend, free)
+    x = lqcd.solve(dirac, b := lqcd.noise(dirac), system="full", solver="mg").x
+    assert distance(reference(couplings, free).M(x), b) <= 1e-10
+
+
+@pytest.mark.parametrize("has_own_parts", [False, True])
+def test_cg_finishes_where_no_hierarchy_helps_unless_the_user_chose_the_parts(has_own_parts):
+    words = ["--gauge", SMALL, *flags(BEYOND_CRITICAL), "--system", "full", "--backend", "cpu", "--json"]
+    words += ["--solver", "mg", "--set", "vectors=4", "--set", "blocks=2x3x2x5"]
+    if has_own_parts:
+        record = document(command("solve", *words, "--set", "smoother=mr", "--maxiter", 40), code=1)
+        assert (record["converged"], record["refinement_iterations"]) == (False, 0)
+        return
+    result = command("solve", *words)
+    record = document(result)
+    assert record["iterations"] - record["refinement_iterations"] <= 40
+    assert "CG finished" in record["notes"][0]
+    assert record["notes"][0] in result.stderr

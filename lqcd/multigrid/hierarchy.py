@@ -71,18 +71,25 @@ class Hierarchy:
         self.last_served: Schur | None = None
         self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
         """The parts that its preconditioners have in common, for as long as one of those lasts."""
+        self.fresh_residual = 0.0
+        """|S v|^2 of the first near-null vector, on the field on which it was last improved."""
         self._built = 0
+        self._own_vectors: dict[int, Array] = {}
         self.adopt([])
 
     def require_served(self, S: Schur) -> None:
         """Refuse an operator of another lattice, grid or backend."""
         SpinorSpace(self.domain, S.space.flavours).require_same(S.space)
 
-    def adopt(self, stacks: list[Any]) -> None:
-        """Take new near-null vectors of the fine level: stacks on the odd sites, in half precision."""
+    def adopt(self, stacks: list[Any], are_similar: bool = False) -> None:
+        """Take new near-null vectors of the fine level: stacks on the odd sites, in half precision.
+
+        Vectors that are similar to the old ones give a similar basis, so the coarse levels keep their own.
+        """
         self.stacks = stacks
-        self._own_vectors: dict[int, Array] = {}
         self._field: object = None
+        if not are_similar:
+            self._own_vectors = {}
 
     def follow(self, S: Schur, depth: int | None = None) -> None:
         """Make the coarse levels, or so many of them, those of this operator's field, unless they are."""

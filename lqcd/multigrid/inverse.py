@@ -55,7 +55,7 @@ class MultigridInverse(Inverse):
         with self.M.hierarchy.lock:  # or another operator might move it to its own field
             result = self._outer.solve(b, guess, tol, maxiter, progress)
         reasons = {outcome.stop_reason for outcome in result.outcomes}
-        if self.solver.nested or reasons <= {"converged", "maxiter"}:
+        if self.solver.nested or self.solver._leaves_stalls or reasons <= {"converged", "maxiter"}:
             return result
         return self._finished_by_cg(result, b, self.solver.tol if tol is None else tol, progress)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from lqcd.errors import InputError
@@ -87,6 +87,9 @@ class MultigridOptions(Solver):
     seed: int = 0
     load: str | None = None
     """A file from `save`, whose vectors replace the search for them."""
+
+    _leaves_stalls: bool | None = field(default=None, repr=False)
+    """Whether a solve that stalls is left to the caller, who has a better remedy than CG."""
 
     takes_shifts: ClassVar = True
     only_on_its_own: ClassVar = {"tol", "maxiter", "precision", "restart"}

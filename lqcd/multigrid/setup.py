@@ -14,6 +14,7 @@ from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.level import CoarseLevel
 from lqcd.multigrid.coarse.operator import CoarseOperator, CoarseSchur, with_even_sites
 from lqcd.multigrid.hierarchy import Hierarchy, one_flavour
+from lqcd.multigrid.layout import DENSE_ROWS
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.couplings import Couplings
@@ -34,6 +35,8 @@ _STACK_BYTES = 700 << 20
 _LEAST_MASS = 0.003  # the least twist of the cycle that improves the vectors, times 2 kappa
 _PROBING_CYCLES = 5
 _TOLERATED_LOSS = 1.15  # the squared residual after those cycles varies so much between equally good vectors
+_STALE_RESIDUAL = 0.0025  # |S v|^2 grows by this in a molecular-dynamics time of about 0.03
+_SMOOTHING_DEGREE, _SMOOTHING_PASSES = 8, 3  # beyond the critical kappa, many more would spoil the vectors
 _COARSE_TWIST = 0.0005  # of the inverse iteration on the coarse levels, times 2 kappa
 _COARSE_ITERATIONS, _COARSE_STEPS, _COARSE_DEGREE = 4, 3, 24
 
@@ -81,7 +84,9 @@ def improve_vectors(
     if not rounds:
         return
     S = _own_operator(S, _LEAST_MASS)
-    plain = MultigridOptions(dense=options.dense, coarse_cycles=3, coarsest_degree=16)
+    # On a larger level 1, finding its low modes again in each round would take longer than all the rest.
+    deflation = None if hierarchy.levels[0].parts[-1].size <= DENSE_ROWS else 0
+    plain = MultigridOptions(dense=options.dense, deflation=deflation, coarse_cycles=3, coarsest_degree=16)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)
     best = _residual_after_cycles(cycle)
     for done in range(rounds):
@@ -94,6 +99,32 @@ def improve_vectors(
             break
         best = min(best, residual)
     S.space.release()
+
+
+def smooth_stale_vectors(hierarchy: Hierarchy, S: Schur) -> None:
+    """Remove the high modes that the vectors have gained since the field moved, if those are many.
+
+    This needs no coarse level, so it works even where the stale cycle has stopped converging (Luescher,
+    JHEP 12, 011, 2007). It leaves the low modes much as they are.
+    """
+    S = one_flavour(S)
+    if first_residual(hierarchy, S) < hierarchy.fresh_residual + _STALE_RESIDUAL:
+        return
+    smoother = Richardson.like_gmres(S, _SMOOTHING_DEGREE, "half")
+
+    def smoothed(stack: Vector) -> Vector:
+        for _ in range(_SMOOTHING_PASSES):
+            stack = stack - smoother.A @ (smoother @ stack)
+        return stack
+
+    hierarchy.adopt(_orthonormal(map(smoothed, hierarchy.stacks)), are_similar=True)
+    hierarchy.fresh_residual = first_residual(hierarchy, S)
+
+
+def first_residual(hierarchy: Hierarchy, S: Schur) -> float:
+    stack = hierarchy.stacks[0]
+    image = one_flavour(S).at("half") @ stack.space.split(stack)[0]
+    return float(dot(image, image)[0])
 
 
 def _residual_after_cycles(cycle: Preconditioner) -> float:

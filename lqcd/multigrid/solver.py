@@ -58,6 +58,7 @@ class Multigrid(MultigridOptions):
             progress(setup.ACTIVITY, 0.0)
             setup.start_vectors(hierarchy, S, self.seed, self.filter)
             setup.improve_vectors(hierarchy, S, self, self.rounds, progress)
+            hierarchy.fresh_residual = setup.first_residual(hierarchy, S)
         hierarchy.last_served = S
         return replace(resolved, _hierarchy=hierarchy)
 
@@ -81,11 +82,16 @@ class Multigrid(MultigridOptions):
             return public_levels(hierarchy, _unsquared(A))
 
     def refresh(self, operator: WilsonOperator, rounds: int = 1) -> None:
-        """Improve the vectors of a prepared solver on this operator's field, when it has moved far."""
+        """Improve the vectors of a prepared solver on this operator's field.
+
+        They are smoothed if the field has moved far, which is cheap. The rounds of the set-up follow.
+        """
         S, hierarchy = operator.schur, self._prepared_hierarchy()
+        rounds = checks.integer("rounds", rounds, 0, 100)
         hierarchy.require_served(S)
         with S.space.lock, hierarchy.lock:
-            setup.improve_vectors(hierarchy, S, self, checks.integer("rounds", rounds, 0, 100), silent)
+            setup.smooth_stale_vectors(hierarchy, S)
+            setup.improve_vectors(hierarchy, S, self, rounds, silent)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the near-null vectors of a prepared solver, for `load`. They serve any grid. Collective."""

@@ -20,10 +20,11 @@ from hmc.inputs import (
 
 from lqcd.hmc.actions import inverter
 from lqcd.hmc.actions import shared_multigrid as multigrid
+from lqcd.multigrid import inverse
 from lqcd.multigrid.solver import Multigrid
-from lqcd.tmlqcd.settings import Solver
 from lqcd.track import compare
 from lqcd.track.present.report import write_report
+from solvers import krylov
 
 PRECISION = {"ForcePrecision": 1e-16, "AcceptancePrecision": 1e-20}
 
@@ -56,10 +57,10 @@ def set_ups(monkeypatch):
 
 @pytest.fixture
 def hasty(monkeypatch):
-    """Refresh after every third solve."""
+    """A new set-up after every third solve."""
 
     def note(self, *_):
-        self._wasted += multigrid._REFRESH_COST / 3
+        self._wasted += multigrid._SET_UP_COST / 2.9
 
     monkeypatch.setattr(multigrid.SharedMultigrid, "count_solve", note)
 
@@ -91,22 +92,29 @@ def test_multigrid_reverses_as_well_as_cg_solves(backend):
     assert by_mg.iterations("light", "derivative") < by_cg.iterations("light", "derivative") / 2
 
 
-def test_a_refresh_is_due_once_the_growth_has_cost_as_much(monkeypatch):
-    refreshed, shared = [], multigrid.SharedMultigrid()
-    monkeypatch.setattr(multigrid, "set_up", lambda fermion, gauge, options: options)
-    monkeypatch.setattr(Multigrid, "refresh", lambda *_: refreshed.append(len(counts)))
-    dynamics, counts = dynamics_of(text(["heavy"])), []
-    shared.add_user(dynamics.monomials[0].fermion, [Solver(Multigrid(), 1e-16, True)])
-    gauge = rough_gauge(dynamics.fields)
-    for force in [*[20, 21] * 20, 26, 31, 36, *[30] * 20]:
-        shared.solver_for(gauge)
+def test_a_new_set_up_is_due_once_the_growth_has_cost_as_much():
+    shared, due = multigrid.SharedMultigrid(), []
+    for force in [*[20, 21] * 20, 71, 121, 171]:
         shared.count_solve("force", force, 1e-8)
-        shared.count_solve(
-            "acc", 40, 1e-12
-        )  # another kind, and a tighter solve of the same kind, are no growth
-        shared.count_solve("force", 45 if refreshed else 30, 1e-12)
-        counts.append(force)
-    assert (refreshed, shared.refreshes) == ([43], 1)
+        # Another kind, and a tighter solve of the same kind, are no growth.
+        shared.count_solve("acc", 40, 1e-12)
+        shared.count_solve("force", 30, 1e-12)
+        due.append(shared.is_worn_out)
+    assert due == [False] * 42 + [True]
+    shared.forget()
+    assert not shared.is_worn_out
+
+
+def test_a_stall_gets_a_new_set_up_before_cg_finishes_it(set_ups, monkeypatch):
+    monkeypatch.setattr(inverse._Outer, "slowest_rate", 1e-9)
+    monkeypatch.setattr(krylov, "_REVIEWED", 1)
+    dynamics = dynamics_of(ladder())
+    monomial, gauge = dynamics.monomials[-1], rough_gauge(dynamics.fields)
+    source = monomial.fermion.operator(gauge).space.noise(0)
+    dynamics.inverter.solve(monomial, "acc", monomial.fermion, gauge, source)
+    (entry,) = dynamics.inverter.entries
+    assert (len(set_ups), entry["refreshes"], entry["converged"]) == (2, 1, True)
+    assert "CG finished" in entry["notes"][0]
 
 
 @pytest.mark.parametrize(

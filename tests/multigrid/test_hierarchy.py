@@ -41,6 +41,18 @@ def restrict(P, r):
     return np.einsum("acvkp,apck->acv", pieces.conj(), by_place).reshape(len(pieces), -1)
 
 
+def apply_terms(level, masses, x):
+    """The level's matrices before they are rounded for a solve."""
+    to_host, shape = level.backend.to_host, (*level.lattice.shape, -1)
+    image = np.einsum("sij,sj->si", to_host(level.site_term(np.arange(len(x)), masses)), x)
+    gamma_5 = np.repeat([1, -1], level.vectors)
+    for mu, links in enumerate(to_host(level.terms.links).swapaxes(0, 1)):
+        image += np.einsum("sij,sj->si", links, np.roll(x.reshape(shape), -1, 3 - mu).reshape(x.shape))
+        backward = gamma_5 * np.einsum("sji,sj->si", links.conj(), gamma_5 * x)
+        image += np.roll(backward.reshape(shape), 1, 3 - mu).reshape(x.shape)
+    return image
+
+
 def relative_difference(a, b):
     return float(np.sqrt(dot(a - b, a - b) / dot(b, b))[0])
 
@@ -54,7 +66,7 @@ def test_every_level_is_the_projection_of_the_fine_operator(blocks, backend):
         chain.append(P)
         M, space = level.operator, level.operator.space
         v = space.noise(0)
-        fine = x = np.reshape(space.as_array(v), (len(P[0]), -1)).astype(complex)
+        fine = x = space.backend.to_host(space.as_array(v))[0].astype(complex)
         assert distance(restrict(P, prolong(P, x)), x) < 1e-5
         for each in reversed(chain):
             fine = prolong(each, fine)
@@ -62,7 +74,8 @@ def test_every_level_is_the_projection_of_the_fine_operator(blocks, backend):
         image = reference(COUPLINGS).M(spinor).reshape(-1, 2, 2, 3).swapaxes(2, 3).reshape(-1, 12)
         for each in chain:
             image = restrict(each, image)
-        assert distance(np.reshape(space.as_array(M @ v), image.shape), image) < 1e-4
+        assert distance(apply_terms(M.level, M.masses, x), image) < 1e-5
+        assert distance(space.backend.to_host(space.as_array(M @ v))[0], image) < 1e-4  # in 16 bits
 
 
 @SHAPES

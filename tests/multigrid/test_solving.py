@@ -80,6 +80,17 @@ def test_a_set_up_follows_another_field(backend):
     assert lqcd.solve(dirac, b, solver=solver).iterations < stale.iterations
 
 
+def test_vectors_are_smoothed_once_they_are_stale_and_only_then(backend):
+    solver = lqcd.prepare(dirac := operator(LIGHT, backend), "mg", **FEW)
+    fresh = solver._hierarchy.stacks
+    solver.refresh(dirac, rounds=0)
+    assert solver._hierarchy.stacks is fresh
+    moved = operator(LIGHT, backend, lqcd.GaugeField(np.roll(gauge().links, 1, axis=0)))
+    stale = lqcd.solve(moved, b := lqcd.noise(moved), solver=solver)
+    solver.refresh(moved, rounds=0)
+    assert lqcd.solve(moved, b, solver=solver).iterations < stale.iterations
+
+
 def test_the_same_call_gives_the_same_bits(backend):
     dirac = operator(LIGHT, backend)
     first, again = (lqcd.solve(dirac, lqcd.noise(dirac), solver="mg", **FEW).x for _ in range(2))

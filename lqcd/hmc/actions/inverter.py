@@ -172,16 +172,22 @@ class Inverter:
         return solution.x
 
     def _by_multigrid(self, problem: _Problem, tol: float, maxiter: int, kind: str) -> Solution:
-        """A solve that fails is tried once more after a new set-up."""
+        """A solve that fails is tried once more after a new set-up. Only then may CG finish it."""
 
         def attempt(new_setup: bool) -> Solution:
+            if new_setup:
+                self._forget_bindings()
             solver = self.multigrid.solver_for(problem.gauge, new_setup)
-            return self._attempt(problem, replace(solver, tol=tol, maxiter=maxiter))
+            leaves_stalls = None if new_setup else True
+            return self._attempt(
+                problem, replace(solver, tol=tol, maxiter=maxiter, _leaves_stalls=leaves_stalls)
+            )
 
+        if self.multigrid.is_worn_out:
+            return attempt(new_setup=True)
         first = attempt(new_setup=False)
         if not first.converged:
             first = replace(first, x=None)
-            self._forget_bindings()
             return _in_turn(first, attempt(new_setup=True))
         if first.iterations and problem.shifts is None:  # with shifts, the iterations are mostly CG's
             source = rest = problem.source

@@ -11,16 +11,19 @@ from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.even_odd import first_operator
 from lqcd.tmlqcd.settings import Solver
 
-_REFRESH_COST = 30  # in iterations. A time would make the chain depend on the machine.
+_SET_UP_COST = 250  # in iterations. A time would make the chain depend on the machine.
 
 
 class SharedMultigrid:
-    """The set-up ages as the field moves, and is refreshed once that has cost as much as a refresh does."""
+    """The set-up ages as the field moves. Its vectors are smoothed as soon as they are stale.
+
+    If the iterations grow all the same, it is made anew once that growth has cost as much as a set-up does.
+    """
 
     def __init__(self) -> None:
         self._users: list[tuple[Fermion, Multigrid]] = []
         self.refreshes = 0
-        """This counts new set-ups too, apart from the first of each trajectory."""
+        """This counts the set-ups, apart from the first of each trajectory."""
         self.forget()
 
     def add_user(self, fermion: Fermion, solvers: Sequence[Solver]) -> None:
@@ -53,19 +56,22 @@ class SharedMultigrid:
     def forget(self) -> None:
         """Drop the set-up, so a trajectory depends on no earlier one and a checkpoint needs no vectors."""
         self._prepared: Multigrid | None = None
-        self._start_counting()
+        self._best_rates: dict[object, float] = {}
+        self._wasted = 0.0
+
+    @property
+    def is_worn_out(self) -> bool:
+        return self._wasted >= _SET_UP_COST
 
     def solver_for(self, gauge: GaugeField, new_setup: bool = False) -> Multigrid:
-        """The solver with the set-up, after making or refreshing that if it is due."""
+        """The solver with a set-up for this field."""
         lightest, options = self.lightest
         if self._prepared is None or new_setup:
             self.forget()
             self.refreshes += new_setup
             self._prepared = set_up(lightest, gauge, replace(options, seed=options.seed ^ new_setup))
-        elif self._wasted >= _REFRESH_COST:
-            self._prepared.refresh(lightest.operator(gauge))
-            self.refreshes += 1
-            self._start_counting()
+        else:
+            self._prepared.refresh(lightest.operator(gauge), rounds=0)
         return self._prepared
 
     def count_solve(self, kind: object, iterations: int, reduction: float) -> None:
@@ -73,10 +79,6 @@ class SharedMultigrid:
         if (decades := -math.log10(max(reduction, 1e-16))) >= 1:
             best = self._best_rates[kind] = min(iterations / decades, self._best_rates.get(kind, math.inf))
             self._wasted += max(0.0, iterations - 1 - best * decades)
-
-    def _start_counting(self) -> None:
-        self._best_rates: dict[object, float] = {}
-        self._wasted = 0.0
 
 
 def set_up(fermion: Fermion, gauge: GaugeField, options: Multigrid) -> Multigrid:

@@ -18,7 +18,7 @@ from lqcd.multigrid.coarse.matrices import adjoint, at_neighbours, gamma_5_adjoi
 from lqcd.multigrid.transfer.aggregates import Aggregates, Table
 
 _COPIES = 4.5  # of the pieces of a part, among the temporaries
-_RIDGE = 1e-5  # keeps a Gram matrix from single precision positive
+_RIDGE = 5e-6  # keeps a Gram matrix from single precision positive
 
 
 class FinerLevel(Protocol):

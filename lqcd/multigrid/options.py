@@ -72,7 +72,7 @@ class MultigridOptions(Solver):
     """Otherwise the last level's inverse is stored, if it has at most so many rows and is not split."""
     deflation: int | None = None
     """So many low modes deflate a last level without a stored inverse."""
-    coarsest_degree: int = 16
+    coarsest_degree: int = 8
     """Of the polynomial that solves for its other modes."""
     coarsest_mu: float = 0.0045
     """The least a mu on the levels below level 1."""

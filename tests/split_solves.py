@@ -34,6 +34,9 @@ EVERYTHING = {
     "x_QpQm_rho mg": (WITH_RHO, MULTIGRID | {"system": "qpqm", "gathered": 8}),
     "x_multishift_nd mg": (DOUBLET, MULTIGRID | {"system": "qpqm", "shifts": SHIFTS}),
 }
+POOLED = "x_tmclover mg-pooled"
+"""On the grid 1x1x2x2, its second block fits only once pairs of ranks have pooled level 1."""
+ALL = EVERYTHING | {POOLED: (LIGHT, MULTIGRID | {"blocks": "2x3x2x5,2x1x2x2", "gathered": 0})}
 
 
 def scatter_over_nodes():
@@ -48,11 +51,12 @@ def main(folder, grid, backend, transport, nodes, *names):
     lattice = field.lattice
     assert bool(lattice.places) == (nodes == "2")
     for name in names:
-        couplings, settings = EVERYTHING[name]
+        couplings, settings = ALL[name]
         dirac = operator(couplings, backend, field, transport=transport)
         whole = source((*dirac.shape[:-6], *gauge().lattice.shape, 4, 3))
         solution = lqcd.solve(dirac, whole[(..., *lattice.block, slice(None), slice(None))], **settings)
         assert all(history == solution.history for history in lattice.world.gather(solution.history))
+        assert not solution.notes
         assert transport in ("auto", dirac.transport)
         write_spinor(Path(folder, f"{name}.npy"), np.asarray(solution.x), lattice)
 

@@ -1,7 +1,9 @@
 """Ordinary solvers as the parts of multigrid, and multigrid as a part of theirs."""
 
+import re
+
 import pytest
-from support import SMALL, assert_refused, command, document
+from support import SMALL, assert_refused, command, document, example_file
 from tmlqcd import LIGHT, distance, operator, reference
 
 import lqcd
@@ -55,3 +57,13 @@ def test_the_record_names_a_part_and_its_options():
     assert (inputs["solver.smoother"], inputs["solver.smoother.steps"]) == ("mr", 8)
     assert inputs["solver.smoothing"] is None
     assert_refused(command("solve", *FLAGS, *part, "--set", "smoothing=4"), "smoothing")
+
+
+def test_the_manuals_two_level_method_is_short_and_uses_only_exported_names():
+    example = example_file("multigrid.md", "two_level.py")
+    assert len(example.splitlines()) < 40
+    assert set(re.findall(r"^(?:from|import) (\S+)", example, re.MULTILINE)) == {
+        "dataclasses",
+        "lqcd",
+        "solvers",
+    }

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import split_solves
-from split_solves import EVERYTHING, MULTIGRID
+from split_solves import ALL, EVERYTHING, MULTIGRID, POOLED
 from support import SHARED, SMALL, command, document, python
 from tmlqcd import DOUBLET, LIGHT, cases, distance, gauge, operator, reference, residual, source, stored
 
@@ -24,7 +24,7 @@ SOLVE = ("--gauge", SMALL, "--kappa", 0.134, "--csw", 1.69, "--two-kappa-mu", 0.
 
 def check(name, x):
     """By the NumPy operator, and against tmLQCD's solution where the reference data is at hand."""
-    couplings, settings = EVERYTHING[name]
+    couplings, settings = ALL[name]
     shifts = settings.get("shifts")
     for number, (each, shift) in enumerate(zip(x, shifts, strict=True) if shifts else [(x, 0.0)]):
         b = source(each.shape)
@@ -65,7 +65,7 @@ def test_every_grid_gives_tmlqcds_solutions(grid, names, tmp_path):
 
 def test_ranks_that_are_placed_by_node(backend, tmp_path):
     transport = "ipc" if backend == "gpu" else "host"
-    solve_on(tmp_path, "1x1x2x2", backend, ("x_tmclover", "x_tmclover mg"), transport, nodes=2)
+    solve_on(tmp_path, "1x1x2x2", backend, ("x_tmclover", "x_tmclover mg", POOLED), transport, nodes=2)
 
 
 def test_a_node_gets_the_block_with_the_fewest_faces():

@@ -4,6 +4,8 @@ from tmlqcd import DOUBLET, LIGHT, PRECISIONS, SHIFTS, cases, distance, operator
 
 import lqcd
 from lqcd.solving.solve import attempt
+from lqcd.wilson.operators import Normal
+from solvers import CG, dot
 
 ORDER = [2, 0, 3, 1]
 
@@ -97,3 +99,14 @@ def test_bad_shifts_are_refused(shifts):
     dirac = operator(LIGHT)
     with pytest.raises(lqcd.InputError, match="shifts must be"):
         lqcd.solve(dirac, lqcd.noise(dirac), shifts=shifts)
+
+
+def test_shifts_from_guesses_solve_their_own_systems_in_fewer_iterations(backend):
+    A, shifts = Normal(operator(LIGHT, backend).schur), [0.3, 0.001]
+    inverse, b = CG().bind(A), A.space.noise(0)
+    rough, _ = inverse.solve_shifted(b, shifts, [1e-6] * 2)
+    from_zero, from_guesses = (inverse.solve_shifted(b, shifts, [1e-10] * 2, None, it) for it in ((), rough))
+    assert from_guesses[1].iterations < from_zero[1].iterations
+    for x, shift in zip(from_guesses[0], shifts, strict=True):
+        r = b - A @ x - shift * x
+        assert dot(r, r) <= 1e-20 * dot(b, b)

@@ -65,7 +65,7 @@ def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> I
 
     first = timed("", operator, source)
     first |= {"setup_seconds": setup_seconds, "device_gigabytes": _device_gigabytes(backend)}
-    cycle.hierarchy.adopt(cycle.hierarchy.stacks)
+    cycle.hierarchy.adopt(cycle.hierarchy.stacks, are_similar=True)  # as on a new field
     first["refresh_seconds"] = device_seconds(backend, cycle.follow)
     first["levels"] = list(_levels(cycle, first["applications"]))
     yield first | {"baseline": case.quda if backend.name == "gpu" else None}

@@ -20,6 +20,7 @@ from lqcd.hmc.actions.monomials import Monomial, PlannedSolve
 from lqcd.hmc.actions.operators import SharedOperators, couplings_of
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid, set_up
 from lqcd.hmc.clock import Clock
+from lqcd.multigrid.solver import Multigrid
 from lqcd.solving.even_odd import Binding, first_operator
 from lqcd.solving.memory import abridged, rehearsed_shifts
 from lqcd.solving.preparing import METHODS
@@ -62,7 +63,8 @@ def trajectory_memory(
     vectors = [sites * _ODD_SPINOR_SITE_BYTES * (1 + solves[0].quarks.doublet) for solves in by_monomial]
     kept = [1 + max(solve.solver.history for solve in solves) for solves in by_monomial]
     nearby: Counter[int] = Counter()  # what a force gradient keeps of one timescale, in single precision
-    for monomial in (each for each in monomials if each.has_force):
+    has_multigrid = any(isinstance(it.solver.options, Multigrid) for solves in by_monomial for it in solves)
+    for monomial in (each for each in monomials if each.has_force and has_multigrid):
         for solve in monomial.planned_solves()[:1]:
             size = sites * _ODD_SPINOR_SITE_BYTES * (1 + solve.quarks.doublet) // 2
             nearby[monomial.timescale] += max(1, solve.shifts) * size

@@ -29,6 +29,7 @@ from solvers.spaces import Operator, Vector
 
 _SMOOTHING_STEP = 0.9 + 0j  # the eigenvalues of a coarse even-odd operator fill about a disc around 1
 _NORMAL_SMOOTHING = 4  # the degree in M^dagger M that stands in for one of those steps
+_LOWEST_DEGREE, _DEGREE_WITHIN_GCR, _HIGHEST_DEGREE = 8, 16, 64  # of the polynomials on a last level
 
 
 class CoarseSolver:
@@ -83,14 +84,15 @@ class CoarseSolver:
             return ThroughOddSites(M, self._iterated(options.coarsest_solver, A, None))
         if options.stores_inverse(M.level.lattice, A.space.dimension):
             return DenseInverse(M)
-        gcr = GCR(steps=options.coarse_cycles)
-        deflated = options.deflated_modes(M.level.lattice, M.level.whole.size)
-        if deflated or not _suits_even_odd(M):
-            of_the_square = self._compiled(NormalPolynomial(M, options.coarsest_degree, deflated))
-            # A deeper level has the GCR of the level above it to make up for the modes that this misses.
-            return of_the_square if deflated or M.level.number > 1 else self._iterated(gcr, M, of_the_square)
-        polynomial = Richardson.like_gmres(A, options.coarsest_degree, "single")
-        return ThroughOddSites(M, self._iterated(gcr, A, polynomial))
+        rows = M.level.whole.size
+        deflated = options.deflated_modes(M.level.lattice, rows)
+        gcr, degree = GCR(steps=options.coarse_cycles), options.coarsest_degree or _DEGREE_WITHIN_GCR
+        if not deflated and _suits_even_odd(M):
+            return ThroughOddSites(M, self._iterated(gcr, A, Richardson.like_gmres(A, degree, "single")))
+        if not deflated and M.level.number == 1:  # no level above it makes up for the modes that it misses
+            return self._iterated(gcr, M, NormalPolynomial(M, degree, deflated=0))
+        degree = options.coarsest_degree or _degree_to_reach_deflated(rows, deflated)
+        return self._compiled(NormalPolynomial(M, degree, deflated))
 
     def _iterated(self, solver: Solver, A: Operator, preconditioner: Operator | None) -> Operator:
         return self._compiled(
@@ -114,6 +116,14 @@ class CoarseSolver:
 
     def _compiled(self, operator: Operator) -> Operator:
         return Subroutine(operator, self._transports) if operator.is_fixed else operator
+
+
+def _degree_to_reach_deflated(rows: int, deflated: int) -> int:
+    """A polynomial of degree n misses about the lowest nth of the modes, and then the outer solve stalls.
+
+    At the highest degree it misses only those that the larger mu of the deep levels hides anyway.
+    """
+    return min(_HIGHEST_DEGREE, max(_LOWEST_DEGREE, rows // max(1, deflated)))
 
 
 def _suits_even_odd(M: CoarseOperator) -> bool:

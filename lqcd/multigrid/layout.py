@@ -16,7 +16,6 @@ MOST_VECTORS = 256
 FIRST_VECTORS = 24
 DENSE_ROWS = 4096
 """The default levels end once the last one's inverse has at most so many rows, and can be stored."""
-_USUAL_COARSENINGS = 3  # each further level is visited three times as often, which costs more than it saves
 
 _SECOND_VECTORS = 40
 _MORE_VECTORS = 8  # on each further level
@@ -102,7 +101,7 @@ def _usual_vectors(coarsening: int, block: Extents) -> int:
 def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = None) -> tuple[Extents, ...]:
     """Near 4^4 and then near 2^4, until the last level is small or there are so many."""
     blocks: list[Extents] = []
-    while len(blocks) < (coarsenings or _USUAL_COARSENINGS):
+    while len(blocks) < (coarsenings or MOST_COARSENINGS):
         sizes = zip(lattice.local_dims, lattice.grid, strict=True)
         blocks.append(tuple(_best_size(n, ranks, 2 if blocks else 4) for n, ranks in sizes))
         lattice = coarser(lattice, blocks[-1], gathered)

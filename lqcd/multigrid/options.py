@@ -19,7 +19,6 @@ _RANGES = {
     "coarse_cycles": (1, 16),
     "deep_cycles": (1, 16),
     "dense": (0, 20_000),
-    "coarsest_degree": (1, 200),
     "gathered": (0, 100_000),
     "filter": (1, 10_000),
     "rounds": (0, 100),
@@ -72,7 +71,7 @@ class MultigridOptions(Solver):
     """Otherwise the last level's inverse is stored, if it has at most so many rows and is not split."""
     deflation: int | None = None
     """So many low modes deflate a last level without a stored inverse."""
-    coarsest_degree: int = 8
+    coarsest_degree: int | None = None
     """Of the polynomial that solves for its other modes."""
     coarsest_mu: float = 0.0045
     """The least a mu on the levels below level 1."""
@@ -102,6 +101,8 @@ class MultigridOptions(Solver):
             self.settle(vectors=layout.as_text(layout.parse_vectors(self.vectors)))
         if self.deflation is not None:
             self.settle(deflation=checks.integer("deflation", self.deflation, 0, _MOST_DEFLATED))
+        if self.coarsest_degree is not None:
+            self.settle(coarsest_degree=checks.integer("coarsest_degree", self.coarsest_degree, 1, 200))
         for name, (least, most) in _RANGES.items():
             self.settle(**{name: checks.integer(name, getattr(self, name), least, most)})
         for name, most in _MOST_ITERATIONS.items():

@@ -14,7 +14,6 @@ from lqcd.solving.shifts import ShiftCarrier, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import dot, fused, ratio
-from solvers.cg.solver import CG, CGInverse
 from solvers.krylov import residual_of
 from solvers.projection import chronological_guess
 from solvers.request import Request
@@ -89,12 +88,9 @@ class Binding:
         progress: Progress | None,
         attempts: int = 3,
     ) -> tuple[list[Vector], Report]:
-        """The system qpqm, from a guess for each of the request's shifts or for none."""
+        """The system qpqm by multigrid, from a guess for each of the request's shifts or for none."""
         assert request.shifts is not None
         self.inverses("qpqm")
-        if isinstance(request.solver, CG):
-            by_cg = CGInverse(request.solver, Normal(self._S))
-            return by_cg.solve_shifted(b, request.shifts, request.tolerances, progress, guesses)
         solve_one = partial(self._solve_shifted, request.solver, attempts)
         return solve_divided(self._S, request, b, guesses, solve_one, progress)
 

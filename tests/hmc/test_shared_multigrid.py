@@ -207,3 +207,14 @@ def test_two_ranks_give_the_trajectory_of_one(tmp_path, backend):
     alone = run_chain(content, tmp_path / "alone", 1, backend)
     assert split["acceptance"] == 1
     assert split["plaquette"] == pytest.approx(alone["plaquette"], abs=1e-9)
+
+
+def test_the_solves_of_a_force_gradient_start_from_those_before_them():
+    content = ladder().replace("IntegrationSteps1", "Type1 = 2MNFG\nIntegrationSteps1")
+    by_mg, by_cg = (trajectory(each, "cpu") for each in (content, content.replace("= mg", "= cg")))
+    forces = [
+        it["iterations"] for it in by_mg.solves if (it["monomial"], it["phase"]) == ("light", "derivative")
+    ]
+    _, undisplaced, displaced, _ = forces
+    assert displaced < undisplaced
+    assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)

@@ -24,7 +24,7 @@ def test_usual_lattices_begin_with_blocks_near_4(extent):
 def test_the_chosen_blocks_fit_any_lattice_and_can_be_given_back(halves, grid):
     dims = tuple(2 * half * ranks for half, ranks in zip(halves, grid, strict=True))
     chosen = fit(dims, grid=grid)
-    assert 1 <= len(chosen.blocks) <= 3
+    assert 1 <= len(chosen.blocks) <= layout.MOST_COARSENINGS
     assert all(n % math.prod(sizes) == 0 for n, *sizes in zip(dims, *chosen.blocks, strict=True))
     assert fit(dims, layout.as_text(chosen.blocks), layout.as_text(chosen.vectors), grid) == chosen
 
@@ -71,7 +71,16 @@ def test_a_larger_block_gets_more_vectors():
 
 
 def test_a_small_level_moves_to_fewer_ranks_before_it_is_whole():
-    ranks = [math.prod(grid) for grid in fit((128, 128, 128, 256), None, "24,24,24,24", (1, 8, 8, 8)).grids]
+    ranks = [math.prod(grid) for grid in fit((128, 128, 128, 256), grid=(1, 8, 8, 8)).grids]
     assert ranks == sorted(ranks, reverse=True)
     assert (ranks[0], ranks[-1]) == (512, 1)
     assert any(1 < each < 512 for each in ranks)
+
+
+@pytest.mark.parametrize("extent", [48, 56, 64, 80, 96, 128])
+def test_the_default_levels_end_in_one_that_can_be_inverted(extent):
+    dims = (extent, extent, extent, 2 * extent)
+    chosen = fit(dims, grid=(1, 2, 2, 4))
+    last = Lattice(tuple(n // math.prod(sizes) for n, *sizes in zip(dims, *chosen.blocks, strict=True)))
+    rows = 2 * chosen.vectors[-1] * last.volume // (1 + layout.has_parity(last))
+    assert lqcd.Multigrid().stores_inverse(Lattice(last.dims, chosen.grids[-1]), rows)

@@ -1,5 +1,6 @@
 """Multigrid on fields and at masses that are hard for it. It must not fail where CG succeeds."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -34,6 +35,14 @@ def test_every_path_holds_on_a_rough_field(backend):
     split = document(command("solve", *words, "--json", ranks=2))
     assert split["iterations"] <= 2 * default
     assert not split.get("notes")
+
+
+def test_a_deep_last_level_with_neither_an_inverse_nor_deflation(backend):
+    """With a polynomial of degree 16 in place of the default, this solve stalls."""
+    dirac = operator(ROUGH, backend, gauge(COARSE))
+    options = {"blocks": "4x4x4x4,1x1x2x2,2x2x1x1", "vectors": "24,40,48", "deflation": 0}
+    solver = replace(lqcd.prepare(dirac, "mg", **options), dense=0)
+    assert lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver=solver, tol=1e-4).iterations <= 30
 
 
 def corner_of(name):

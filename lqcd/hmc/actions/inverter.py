@@ -109,7 +109,7 @@ class Inverter:
 
     @contextmanager
     def keeping_solutions(self) -> Iterator[None]:
-        """The solutions found within this are the guesses when the same solves come next, on a nearby field.
+        """Multigrid's solutions within this are the guesses of the same solves next, on a nearby field.
 
         Unlike a history, they depend only on the present links, so the integrator stays reversible.
         """
@@ -151,7 +151,7 @@ class Inverter:
             if multigrid := self.multigrid.options_for(fermion, solver, shifts is not None):
                 solution = self._by_multigrid(problem, options.tol, multigrid.maxiter, phase + monomial.name)
                 if not solution.converged and multigrid is not solver.options:
-                    solution = _in_turn(solution, self._attempt(problem, options))
+                    solution = _in_turn(solution, self._attempt(replace(problem, guesses=()), options))
             else:
                 solution = self._attempt(problem, options)
             self._clock.reassign(solution.seconds, SOLVER)
@@ -167,7 +167,7 @@ class Inverter:
             spinor = fermion.unpacked(gauge, source)
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, spinor, shifts, options)
         earlier.appendleft(solution.x[0])
-        if self._keeps_nearby and not solver.history:
+        if self._keeps_nearby and multigrid and not solver.history:
             self._nearby[kind] = [x.at("single") for x in solution.x]
         return solution.x
 

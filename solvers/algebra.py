@@ -33,7 +33,9 @@ def fused(function: Callable[P, T]) -> Callable[P, T]:
         if named:
             (bound := inspect.signature(function).bind(*arguments, **named)).apply_defaults()
             arguments = bound.args
-        return next(each for each in arguments if isinstance(each, Vector)).run(function, arguments)
+        if (vector := next((each for each in arguments if isinstance(each, Vector)), None)) is None:
+            raise TypeError("this needs a vector of the solvers, such as A.space.noise(0), and not an array")
+        return vector.run(function, arguments)
 
     return call
 
@@ -85,6 +87,8 @@ def maximum(a: Scalar, b: Scalar) -> Scalar:
 
 def ratio(numerator: Scalar, denominator: Scalar) -> Scalar:
     """A quotient whose denominator ought to be positive, or 0 where it is not."""
+    if isinstance(denominator, np.ndarray) and np.iscomplexobj(denominator):  # which has no sign
+        return quotient(numerator, denominator)
     with np.errstate(all="ignore"):
         return where(denominator > 0, numerator / denominator, 0.0)
 

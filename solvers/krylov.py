@@ -164,8 +164,9 @@ class Restarted(Inverse):
         """Returns a correction, and the right-hand sides that are to take it."""
         assert self.solver.delta is not None
         watch.aim = np.maximum(_MARGIN**2 * watch.target, self.solver.delta**2 * watch.true_rr)
+        restart = self.solver.restart or self.space.default_restart
         with np.errstate(all="ignore"):  # a right-hand side that has ended may divide by zero
-            for x, rr in itertools.islice(self._iterates(r), self.solver.restart):  # noqa: B007
+            for x, rr in itertools.islice(self._iterates(r), restart):  # noqa: B007
                 if not watch.iterates_on(rr):
                     break
         return x() if callable(x) else x, watch.active

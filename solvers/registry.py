@@ -1,5 +1,6 @@
 """Solvers by name, and a tree of them as flat options, such as `preconditioner.steps`."""
 
+import difflib
 import hashlib
 import inspect
 import sys
@@ -34,7 +35,7 @@ class Registry:
     def plus(self, **more: type[Solver]) -> "Registry":
         return Registry({**self.built_in, **more})
 
-    def find(self, name: object) -> type[Solver]:
+    def find(self, name: object, option: str = "solver") -> type[Solver]:
         """The class for a built-in name, an installed plug-in's name, FILE.py:NAME, or a class itself."""
         if isinstance(name, str) and name in self.built_in:
             return self.built_in[name]
@@ -48,7 +49,7 @@ class Registry:
             found = plugins.from_package(points[str(name)])
         else:
             known = ", ".join([*self.built_in, *points])
-            raise InputError(f"solver must be one of {known} or FILE.py:NAME, not {name!r}")
+            raise InputError(f"{option} must be one of {known} or FILE.py:NAME, not {name!r}")
         if not (isinstance(found, type) and issubclass(found, Solver)):
             raise InputError(f"{name} is not a subclass of solvers.Solver")
         if inspect.isabstract(found):
@@ -91,7 +92,7 @@ class Registry:
     ) -> Solver:
         types = _option_types(kind)
         if unknown := sorted(key for key in given if key.partition(".")[0] not in types):
-            raise InputError(f"unknown setting {path + unknown[0]!r}: {kind.__name__} has {', '.join(types)}")
+            raise InputError(f"unknown setting {path + unknown[0]!r}: {_help_with(unknown[0], kind)}")
         options = _defaults(kind) | dict(start)
         implied = kind.implied(options | dict(fallback)) - given.keys()
         for name, hint in types.items():
@@ -109,7 +110,9 @@ class Registry:
             if given.get(name) is None:
                 options.pop(name, None)
             elif not issubclass(kind, CG):  # which says itself what to change
-                raise InputError(f"{path}{name} does not apply beside the other settings")
+                causes = [key for key in given if name in kind.inapplicable({key: options.get(key)})]
+                beside = path + causes[0] if causes else "the other settings"
+                raise InputError(f"{path}{name} does not apply beside {beside}")
         return kind(**options)
 
     def _build_nested(
@@ -132,7 +135,7 @@ class Registry:
             chosen = default
         if isinstance(chosen, Solver):
             return self._build(type(chosen), vars(chosen), own, inherited, path)
-        return self._build(self.find(chosen), {}, own, inherited, path)
+        return self._build(self.find(chosen, path.removesuffix(".")), {}, own, inherited, path)
 
     def options_of(self, solver: Solver, path: str = "", usual: Solver | None = None) -> dict[str, Any]:
         """All options by dotted names. One that does not apply is None, and one switched off is "none".
@@ -171,6 +174,14 @@ class Registry:
     def plugin_hash(self, solver: Solver) -> str | None:
         contents = [path.read_bytes() for path in self.plugin_files(solver) if path.is_file()]
         return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16] if contents else None
+
+
+def _help_with(unknown: str, kind: type[Solver]) -> str:
+    name, options = unknown.partition(".")[0], _option_types(kind)
+    if name in vars(kind) and not hasattr(Solver, name) and not callable(getattr(kind, name)):
+        return f"give {name} a type, and {kind.__name__} the decorator @dataclass(frozen=True, kw_only=True)"
+    nearest = "".join(f"did you mean {each}? " for each in difflib.get_close_matches(name, options, 1, 0.8))
+    return f"{nearest}{kind.__name__} has {', '.join(options)}"
 
 
 def _source_of(definition: Any) -> Path:

@@ -8,12 +8,18 @@ from solvers.spaces import Vector
 
 Later = TypeVar("Later", bound="Report")
 
-ADVICE = {
+_ADVICE = {
     "maxiter": "the iteration limit was reached; raise maxiter",
     "stagnated": "the true residual stopped falling; loosen tol, or try another precision or method",
     "breakdown": "the iteration broke down; use a higher precision or another method, "
     "and for CG check that the operator is positive definite",
 }
+
+
+def advice_after(stop_reason: str, true_residual: float | None) -> str:
+    if stop_reason == "stagnated" and (true_residual or 0) > 1:
+        return "the iteration diverged; try another method, or another preconditioner"
+    return _ADVICE[stop_reason]
 
 
 @dataclass
@@ -120,9 +126,10 @@ class NotConverged(RuntimeError):
     """A solve missed its tolerance. `solution` holds what it reached."""
 
     def __init__(self, solution: Report) -> None:
+        advice = advice_after(solution.stop_reason, solution.true_residual)
         super().__init__(
             f"not converged: the true residual is {solution.true_residual:.3g} after {solution.iterations} "
-            f"iterations; {'; '.join([ADVICE[solution.stop_reason], *solution.notes])}"
+            f"iterations; {'; '.join([advice, *solution.notes])}"
         )
         self.solution = solution
 

@@ -85,6 +85,8 @@ class Vector(ABC):
 
 class Space(ABC):
     dimension: int
+    default_restart: int | None = None
+    """A method with no `restart` of its own starts again after so many iterations in this space."""
 
     def __init__(self) -> None:
         self.applications: Counter[int] = Counter()

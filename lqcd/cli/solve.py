@@ -38,7 +38,7 @@ from lqcd.solving.even_odd import SYSTEMS
 from lqcd.solving.preparing import METHODS
 from solvers.cg.options import UPDATES
 from solvers.cg.solver import CG
-from solvers.result import ADVICE
+from solvers.result import advice_after
 from solvers.solver import Progress, SetupProgress
 from solvers.spaces import PRECISIONS
 
@@ -230,7 +230,8 @@ def _scan(
     for label, record in records.items():
         _print_notes([f"with {label}: {note}" for note in record["notes"]], world)
         if not record["converged"]:
-            warn(f"with {label}: {record.get('error') or ADVICE[record['stop_reason']]}", world)
+            cause = record.get("error") or advice_after(record["stop_reason"], record["true_residual"])
+            warn(f"with {label}: {cause}", world)
     if plot is not None and world.is_root:
         plot_residuals(records, plot)
     return 0 if all(record["converged"] for record in records.values()) else BAD_ANSWER
@@ -258,7 +259,8 @@ def _solve(
     _print_notes(notes, world)
     if not done.record["converged"]:
         unwritten = "" if output is None else f"; {output} was not written"
-        warn(f"not converged: {ADVICE[done.record['stop_reason']]}{unwritten}", world)
+        advice = advice_after(done.record["stop_reason"], done.record["true_residual"])
+        warn(f"not converged: {advice}{unwritten}", world)
     elif output is not None:
         done.save_solution(output)
     if plot is not None and world.is_root:

@@ -18,6 +18,7 @@ class FieldSpace(Space):
     def __init__(self, sites: Sites, flavours: int, dimension: int) -> None:
         super().__init__()
         self.sites, self.flavours, self.dimension, self.backend = sites, flavours, dimension, sites.backend
+        self.default_restart = 3 if self.backend.rehearsal else None  # where nothing ever converges
         self.setup_seconds = 0.0
         """The time spent so far on compiling, and on allocating and capturing what later solves reuse."""
         self._is_setting_up = False

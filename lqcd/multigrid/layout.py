@@ -46,6 +46,12 @@ def listed(values: Any) -> list[Any]:
 def parse_blocks(blocks: Any) -> tuple[Extents, ...]:
     texts = [each if isinstance(each, str) else "x".join(map(str, listed(each))) for each in listed(blocks)]
     checks.integer("the number of blocks", len(texts), most=MOST_COARSENINGS)
+    if all(text.isdecimal() for text in texts):
+        raise InputError(
+            f"blocks has an entry for each coarsening, so write {'x'.join(texts)} for one, not {blocks!r}"
+            if len(texts) == 4
+            else f"each of blocks must be four integers, as in 4x4x4x4,2x2x2x2, not {blocks!r}"
+        )
     return tuple(parse_extents(text, "each of blocks") for text in texts)
 
 
@@ -102,13 +108,16 @@ def choose_blocks(lattice: Lattice, gathered: int, coarsenings: int | None = Non
     """Near 4^4 and then near 2^4, until the last level is small or there are so many."""
     blocks: list[Extents] = []
     while len(blocks) < (coarsenings or MOST_COARSENINGS):
-        sizes = zip(lattice.local_dims, lattice.grid, strict=True)
-        blocks.append(tuple(_best_size(n, ranks, 2 if blocks else 4) for n, ranks in sizes))
+        blocks.append(_best_block(lattice, 2 if blocks else 4))
         lattice = coarser(lattice, blocks[-1], gathered)
         rows = 2 * _usual_vectors(len(blocks) - 1, blocks[-1]) * lattice.volume // (1 + has_parity(lattice))
         if not coarsenings and (rows <= DENSE_ROWS or lattice.local_volume == 1):
             break
     return tuple(blocks)
+
+
+def _best_block(level: Lattice, ideal: int) -> Extents:
+    return tuple(_best_size(n, ranks, ideal) for n, ranks in zip(level.local_dims, level.grid, strict=True))
 
 
 def _best_size(extent: int, ranks: int, ideal: int) -> int:
@@ -147,9 +156,11 @@ def fit(
             levels[-1] = _with_room_for(block, levels[-1])
         local = levels[-1].local_dims
         if any(n % size for n, size in zip(local, block, strict=True)):
+            kept = blocks[: len(levels) - 1]
+            offered = (*kept, _best_block(levels[-1], 2)) if kept else choose_blocks(lattice, gathered)
             raise InputError(
                 f"blocks of {show(block)} do not divide the {show(local)} sites that a rank has on level "
-                f"{len(levels) - 1}; blocks={as_text(choose_blocks(lattice, gathered))} would"
+                f"{len(levels) - 1}; blocks={as_text(offered)} would"
             )
         room = counts[-1] * math.prod(block)
         if vectors and count > room:

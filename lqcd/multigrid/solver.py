@@ -37,6 +37,11 @@ class Multigrid(MultigridOptions):
 
     def fitted(self, A: Operator) -> Self:
         shape = self._layout(_unsquared(A).space.domain.lattice)
+        if len(shape.blocks) == 1 and (self.coarse_solver or self.coarse_smoother):
+            raise InputError(
+                "coarse_solver and coarse_smoother are for the levels between the first and the last, and "
+                "there is none: give a second entry in blocks, or set coarsest_solver"
+            )
         return replace(self, blocks=layout.as_text(shape.blocks), vectors=layout.as_text(shape.vectors))
 
     def prepared(self, A: Operator, progress: SetupProgress = silent) -> Self:
@@ -76,8 +81,9 @@ class Multigrid(MultigridOptions):
             assert hierarchy.last_served is not None
             return public_levels(hierarchy, hierarchy.last_served)
 
-    def levels_for(self, A: Operator) -> Levels:
+    def levels_for(self, A: Operator | WilsonOperator) -> Levels:
         """Those for the operator that a method's `bind` is given. The set-up is done now if there is none."""
+        A = A.schur if isinstance(A, WilsonOperator) else A
         with (hierarchy := self.prepared(A)._prepared_hierarchy()).lock:
             return public_levels(hierarchy, _unsquared(A))
 

@@ -54,7 +54,9 @@ class Binding:
 
     def _inverse(self, A: Operator) -> Inverse:
         if A not in self._inverses:
-            self._inverses[A] = self.solver.bind(A)
+            if not hasattr(inverse := self.solver.bind(A), "solve"):
+                raise TypeError("bind must return what another solver's does, such as GCR().bind(A, cycle)")
+            self._inverses[A] = inverse
         return self._inverses[A]
 
     def solve(

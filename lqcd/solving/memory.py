@@ -15,7 +15,6 @@ from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.room import rehearse_coefficients
 from lqcd.wilson.stencil import Stencil
 from solvers.deflation import DeflatedCG
-from solvers.krylov import Krylov
 from solvers.lanczos import Eigenpairs, vectors_needed
 from solvers.polynomial import Polynomial
 from solvers.request import Request
@@ -95,9 +94,7 @@ def _rehearse(job: Job) -> Footprint:
 def abridged(solver: AnySolver, A: Operator) -> AnySolver:
     """A solver that takes the same memory in a few steps, since nothing converges in a rehearsal."""
     changes: dict[str, Any] = {name: abridged(inner, A) for name, inner in solver.nested.items()}
-    if isinstance(solver, Krylov):
-        changes["restart"] = solver.restart or 3
-    elif isinstance(solver, Polynomial):
+    if isinstance(solver, Polynomial):
         changes["maxiter"] = 3
     elif isinstance(solver, Multigrid):
         changes |= {"filter": min(solver.filter, 3), "rounds": min(solver.rounds, 1)}

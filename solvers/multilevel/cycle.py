@@ -19,6 +19,13 @@ class Cycle(Operator):
     smoother: Operator
     """Approximately inverts this level's operator on the other modes."""
 
+    def __post_init__(self) -> None:
+        for name, part in (("coarse_inverse", self.coarse_inverse), ("smoother", self.smoother)):
+            if not isinstance(part, Operator):
+                raise TypeError(f"the {name} of a Cycle must be an operator: give it solver.bind(operator)")
+        if self.smoother.space.layout != self.space.layout:
+            raise TypeError("the smoother of a Cycle must be bound to the operator of that cycle's level")
+
     @property
     def space(self) -> Space:
         return self.level.operator.space

@@ -48,6 +48,7 @@ def test_blocks_as_people_type_them(typed):
         ({"blocks": "2x2x2x2," * 8 + "2x2x2x2"}, "number of blocks"),
         ({"vectors": "24,many"}, "each of vectors"),
         ({"vectors": 10**9}, "each of vectors"),
+        ({"blocks": (2, 3, 2, 5)}, "write 2x3x2x5"),
         ({"bits": 12}, "8 or 16"),
         ({"smoothing": 0}, "smoothing"),
         ({"deflation": -1}, "deflation"),
@@ -84,3 +85,8 @@ def test_the_default_levels_end_in_one_that_can_be_inverted(extent):
     last = Lattice(tuple(n // math.prod(sizes) for n, *sizes in zip(dims, *chosen.blocks, strict=True)))
     rows = 2 * chosen.vectors[-1] * last.volume // (1 + layout.has_parity(last))
     assert lqcd.Multigrid().stores_inverse(Lattice(last.dims, chosen.grids[-1]), rows)
+
+
+def test_a_deeper_block_that_does_not_fit_is_replaced_and_those_before_it_are_kept():
+    with pytest.raises(lqcd.InputError, match="blocks=2x3x2x5,2x2x2x2 would"):
+        fit((4, 6, 8, 10), "2x3x2x5,4x3x4x5")

@@ -1,13 +1,16 @@
 """Ordinary solvers as the parts of multigrid, and multigrid as a part of theirs."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from support import SMALL, assert_refused, command, document, example_file
 from tmlqcd import LIGHT, distance, operator, reference
 
 import lqcd
-from solvers import CG, GCR, MR, BiCGstab
+from lqcd.problems.problem import Problem
+from lqcd.problems.sizing import size_of
+from solvers import CG, GCR, MR, BiCGstab, Cycle, Solver
 
 FEW = {"blocks": "2x3x2x5,2x1x2x2", "vectors": "8,8"}
 FLAGS = (
@@ -56,7 +59,9 @@ def test_the_record_names_a_part_and_its_options():
     inputs = document(command("solve", *FLAGS, *part, "--json"))["inputs"]
     assert (inputs["solver.smoother"], inputs["solver.smoother.steps"]) == ("mr", 8)
     assert inputs["solver.smoothing"] is None
-    assert_refused(command("solve", *FLAGS, *part, "--set", "smoothing=4"), "smoothing")
+    assert_refused(
+        command("solve", *FLAGS, *part, "--set", "smoothing=4"), "smoothing does not apply beside smoother"
+    )
 
 
 def test_the_manuals_two_level_method_is_short_and_uses_only_exported_names():
@@ -67,3 +72,50 @@ def test_the_manuals_two_level_method_is_short_and_uses_only_exported_names():
         "lqcd",
         "solvers",
     }
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"coarse_solver": "gcr"}, "there is none"),
+        ({"smoother": "MR"}, "smoother must be one of"),
+        ({"vector": 8}, "did you mean vectors"),
+    ],
+)
+def test_a_mistake_in_the_parts_is_named(options, words):
+    with pytest.raises(lqcd.InputError, match=words):
+        lqcd.prepare(operator(LIGHT), "mg", **options)
+
+
+def test_a_mistake_in_a_cycle_is_named():
+    dirac = operator(LIGHT)
+    fine, middle, _ = lqcd.Multigrid(**FEW, rounds=0).levels_for(dirac)
+    coarse_inverse = MR(steps=4).bind(middle.operator)
+    with pytest.raises(TypeError, match=r"solver\.bind"):
+        Cycle(fine, coarse_inverse, MR(steps=4))
+    with pytest.raises(TypeError, match="that cycle's level"):
+        Cycle(fine, coarse_inverse, coarse_inverse)
+    with pytest.raises(TypeError, match="not an array"):
+        fine.restrict(lqcd.noise(dirac))
+
+
+def test_foretelling_the_memory_does_not_run_a_cycles_own_solvers_to_their_limits():
+    rehearsed = []
+
+    class Counted(BiCGstab):
+        def iterate(self, A, r, M):
+            for each in super().iterate(A, r, M):
+                rehearsed.append(A.space.backend.rehearsal)
+                yield each
+
+    class TwoLevel(Solver):
+        def bind(self, A):
+            fine, coarse = lqcd.Multigrid(blocks="2x3x2x5", vectors=8).levels_for(A)
+            cycle = Cycle(fine, Counted(tol=0.05, maxiter=500).bind(coarse.operator), MR(steps=4).bind(A))
+            return GCR(tol=self.tol, restart=4).bind(A, cycle)
+
+    problem = Problem.resolve(LIGHT | {"gauge": SMALL, "backend": "cpu"})
+    job = size_of(problem, "cpu", 1).job
+    assert replace(job, request=replace(job.request, solver=TwoLevel())).footprint().peak > 0
+    assert all(rehearsed)
+    assert 0 < len(rehearsed) < 1000

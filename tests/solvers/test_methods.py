@@ -140,3 +140,7 @@ def test_nor_can_a_recurrence_that_spoils_the_solution_afterwards():
 
     with pytest.raises(solvers.NotConverged):
         solvers.solve(np.eye(40), ONES, pipeline=1, recurrence=solvers.Recurrence(advance, spoil))
+
+
+def test_a_ratio_with_a_complex_denominator_is_their_quotient():
+    assert solvers.ratio(np.array([2j, 1]), np.array([-1j, 0])).tolist() == [-2, 0]

@@ -33,6 +33,7 @@ ACTIVITY = "near-null vectors"
 _FILTER_STRENGTH = 5.0  # the filter is about cosh(2 x this) at zero, as low modes are that rare in noise
 _STACK_BYTES = 700 << 20
 _LEAST_MASS = 0.003  # the least twist of the cycle that improves the vectors, times 2 kappa
+_ROWS_FOR_EACH_MODE = 32  # of a small level 1 that this cycle deflates
 _PROBING_CYCLES = 5
 _TOLERATED_LOSS = 1.15  # the squared residual after those cycles varies so much between equally good vectors
 _STALE_RESIDUAL = 0.0025  # |S v|^2 grows by this in a molecular-dynamics time of about 0.03
@@ -85,8 +86,10 @@ def improve_vectors(
         return
     S = _own_operator(S, _LEAST_MASS)
     # On a larger level 1, finding its low modes again in each round would take longer than all the rest.
-    deflation = None if hierarchy.levels[0].parts[-1].size <= DENSE_ROWS else 0
-    plain = MultigridOptions(dense=options.dense, deflation=deflation, coarse_cycles=3, coarsest_degree=16)
+    level = hierarchy.levels[0]
+    is_small = level.parts[-1].size <= DENSE_ROWS and not level.lattice.split_directions
+    deflation = level.whole.size // _ROWS_FOR_EACH_MODE if is_small else 0
+    plain = MultigridOptions(dense=options.dense, deflation=deflation, coarse_cycles=3)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)
     best = _residual_after_cycles(cycle)
     for done in range(rounds):

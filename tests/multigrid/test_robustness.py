@@ -1,7 +1,6 @@
 """Multigrid on fields and at masses that are hard for it. It must not fail where CG succeeds."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -16,33 +15,30 @@ ROUGH = {"kappa": 0.148, "csw": 1.75, "mu": 0.0007}
 BEYOND_CRITICAL = {"kappa": 0.25, "mu": 0.01}
 
 
-@cache
-def iterations(backend, **options):
+def iterations(solver, backend, **settings):
     dirac = operator(ROUGH, backend, gauge(COARSE))
-    solution = lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver="mg", **options)
+    solution = lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver=solver, **settings)
     assert not solution.notes
     return solution.iterations
 
 
-def test_every_path_holds_on_a_rough_field(backend):
-    """One test, so that the default is solved once."""
-    default = iterations(backend)
+def test_every_path_holds_on_a_rough_field(backend, tmp_path):
+    """One test, so that the default set-up is made once. The fine vectors do not depend on deeper levels."""
+    solver = lqcd.prepare(operator(ROUGH, backend, gauge(COARSE)), "mg")
+    solver.save(saved := tmp_path / "setup.lime")
+    default = iterations(solver, backend)
     assert default <= 60
-    assert iterations(backend, dense=0) <= 2 * default
-    assert iterations(backend, blocks="4x4x4x4,2x2x2x2,1x1x1x2") <= 2 * default
-    assert iterations(backend, rounds=10) <= 1.1 * default
+    assert iterations("mg", backend, dense=0) <= 2 * default
+    assert iterations("mg", backend, rounds=10) <= 1.1 * default
+    deep = {"load": saved, "blocks": "4x4x4x4,1x1x2x2,2x2x1x1", "vectors": "24,40,48"}
+    four_levels = lqcd.prepare(operator(ROUGH, backend, gauge(COARSE)), "mg", **deep)
+    assert iterations(four_levels, backend) <= 2 * default
+    # With neither an inverse nor deflation, a polynomial of degree 16 in place of the default would stall.
+    assert iterations(replace(four_levels, dense=0, deflation=0), backend, tol=1e-4) <= 30
     words = ("--gauge", COARSE, *flags(ROUGH), "--system", "full", "--solver", "mg", "--backend", backend)
     split = document(command("solve", *words, "--json", ranks=2))
     assert split["iterations"] <= 2 * default
     assert not split.get("notes")
-
-
-def test_a_deep_last_level_with_neither_an_inverse_nor_deflation(backend):
-    """With a polynomial of degree 16 in place of the default, this solve stalls."""
-    dirac = operator(ROUGH, backend, gauge(COARSE))
-    options = {"blocks": "4x4x4x4,1x1x2x2,2x2x1x1", "vectors": "24,40,48", "deflation": 0}
-    solver = replace(lqcd.prepare(dirac, "mg", **options), dense=0)
-    assert lqcd.solve(dirac, lqcd.noise(dirac), system="full", solver=solver, tol=1e-4).iterations <= 30
 
 
 def corner_of(name):

@@ -30,6 +30,7 @@ def test_plain_arrays_give_tmlqcds_solutions(method):
     conform(OnArrays(method, tiny=False), the_solution_is_tmlqcds)
 
 
+@pytest.mark.slow
 def test_on_two_ranks(backend, request):
     thorough = ["--every-precision"] * (backend == "gpu" or request.config.getoption("--slow"))
     result = python("-m", "mpi4py", ROOT / "tests/conformance.py", backend, *thorough, ranks=2, timeout=1200)

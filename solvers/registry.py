@@ -178,7 +178,7 @@ class Registry:
 
 def _help_with(unknown: str, kind: type[Solver]) -> str:
     name, options = unknown.partition(".")[0], _option_types(kind)
-    if name in vars(kind) and not hasattr(Solver, name) and not callable(getattr(kind, name)):
+    if isinstance(vars(kind).get(name), int | float | str) and not hasattr(Solver, name):
         return f"give {name} a type, and {kind.__name__} the decorator @dataclass(frozen=True, kw_only=True)"
     nearest = "".join(f"did you mean {each}? " for each in difflib.get_close_matches(name, options, 1, 0.8))
     return f"{nearest}{kind.__name__} has {', '.join(options)}"

@@ -79,6 +79,7 @@ def test_the_manuals_two_level_method_is_short_and_uses_only_exported_names():
     [
         ({"coarse_solver": "gcr"}, "there is none"),
         ({"smoother": "MR"}, "smoother must be one of"),
+        ({"levels": 3}, "Multigrid has .*blocks"),
         ({"vector": 8}, "did you mean vectors"),
     ],
 )
@@ -119,3 +120,11 @@ def test_foretelling_the_memory_does_not_run_a_cycles_own_solvers_to_their_limit
     assert replace(job, request=replace(job.request, solver=TwoLevel())).footprint().peak > 0
     assert all(rehearsed)
     assert 0 < len(rehearsed) < 1000
+
+
+def test_an_option_without_a_type_is_named():
+    class Untyped(MR):
+        damping = 0.8
+
+    with pytest.raises(lqcd.InputError, match="give damping a type"):
+        lqcd.prepare(operator(LIGHT), Untyped(), damping=0.9)

@@ -12,9 +12,8 @@ from lqcd.device.backend import Array
 from lqcd.fields.domain import Domain
 from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.level import CoarseLevel
-from lqcd.multigrid.coarse.operator import CoarseOperator, CoarseSchur, with_even_sites
+from lqcd.multigrid.coarse.operator import ODD_PART, CoarseOperator, CoarseSchur, with_even_sites
 from lqcd.multigrid.hierarchy import Hierarchy, one_flavour
-from lqcd.multigrid.layout import DENSE_ROWS
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.couplings import Couplings
@@ -87,7 +86,7 @@ def improve_vectors(
     S = _own_operator(S, _LEAST_MASS)
     # On a larger level 1, finding its low modes again in each round would take longer than all the rest.
     level = hierarchy.levels[0]
-    is_small = level.parts[-1].size <= DENSE_ROWS and not level.lattice.split_directions
+    is_small = MultigridOptions().stores_inverse(level.lattice, level.parts[ODD_PART].size)
     deflation = level.whole.size // _ROWS_FOR_EACH_MODE if is_small else 0
     plain = MultigridOptions(dense=options.dense, deflation=deflation, coarse_cycles=3)
     cycle = Preconditioner(hierarchy, S, plain, depth=1)

@@ -178,10 +178,8 @@ class Inverter:
             if new_setup:
                 self._forget_bindings()
             solver = self.multigrid.solver_for(problem.gauge, new_setup)
-            leaves_stalls = None if new_setup else True
-            return self._attempt(
-                problem, replace(solver, tol=tol, maxiter=maxiter, _leaves_stalls=leaves_stalls)
-            )
+            solver = replace(solver, tol=tol, maxiter=maxiter, _leaves_stalls=not new_setup)
+            return self._attempt(problem, solver)
 
         if self.multigrid.is_worn_out:
             return attempt(new_setup=True)

@@ -56,11 +56,12 @@ def solve(
         rows = np.ascontiguousarray(np.atleast_2d(values), space.dtype)
         return np.ldexp(rows.view(np.float64), by).view(space.dtype)
 
+    request.require_no_shifts_with(guess)
     source = ArrayVector(space, scaled("source", b, -exponents))
     start = None if guess is None else ArrayVector(space, scaled("guess", guess, -exponents) * (largest > 0))
     inverse = request.solver.bind(Matrix(A, space, hermitian=request.solver.needs_hermitian))
     space.applications.clear()
-    vectors, report = request.run(inverse, source, start, progress)
+    vectors, report = request.run(inverse, source, [] if start is None else [start], progress)
     rows = space.stack(vectors).values
     rows = np.ascontiguousarray(rows if space.dtype.kind == "c" else rows.real)
     x = np.ldexp(rows.view(np.float64), exponents).view(space.dtype)

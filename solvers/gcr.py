@@ -20,25 +20,25 @@ class GCR(Krylov):
     def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
         directions: list[Vector] = []
         images: list[Vector] = []  # orthogonal: A z_k = w_k + sum_j projections[k][j] w_j
-        norms: list[Scalar] = []
+        scales: list[Scalar] = []  # 1 / |w_k|^2
         alphas, projections = [], []
         while True:
             directions.append(z := M @ r)
             w = A @ z
-            projections.append([ratio(h, ww) for h, ww in zip(overlaps(images, w), norms, strict=True)])
+            projections.append([h * scale for h, scale in zip(overlaps(images, w), scales, strict=True)])
             images.append(w := combination([-h for h in projections[-1]], images, w))
-            r, ww, alpha, rr = _descend(r, w)
-            norms.append(ww)
+            r, scale, alpha, rr = _descend(r, w)
+            scales.append(scale)
             alphas.append(alpha)
             yield partial(_solution, list(directions), list(alphas), projections), rr
 
 
 @fused
 def _descend(r: Vector, w: Vector) -> tuple[Vector, Scalar, Scalar, Scalar]:
-    ww = dot(w, w)
-    alpha = ratio(inner(w, r), ww)
+    scale = ratio(1.0, dot(w, w))
+    alpha = scale * inner(w, r)
     r = r - alpha * w
-    return r, ww, alpha, dot(r, r)
+    return r, scale, alpha, dot(r, r)
 
 
 def _solution(directions: list[Vector], weights: list[Scalar], projections: Sequence[Scalar]) -> Vector:

@@ -1,6 +1,6 @@
 """What a caller of `solve` asks for, checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,20 +47,24 @@ class Request:
             raise InputError(f"shifts need the solver {' or '.join(able)}")
         return cls(built, values, tolerances, bool(methods.plugin_files(built)))
 
+    def require_no_shifts_with(self, guess: object) -> None:
+        """Refuse a user's guess, if there is one, together with shifts."""
+        if guess is not None and self.shifts is not None:
+            raise InputError("a guess does not apply to shifts, which share one Krylov space")
+
     def run(
-        self, inverse: Inverse, b: Vector, guess: Vector | None, progress: Progress | None
+        self, inverse: Inverse, b: Vector, guesses: Sequence[Vector], progress: Progress | None
     ) -> tuple[list[Vector], Report]:
-        """The solution, or one for each shift."""
+        """The solution, or one for each shift. There is a guess for each of those, or none."""
         report: Report
         if self.shifts is None:
+            guess = guesses[0].at(b.storage) if guesses else None
             report = result = inverse.solve(b, guess, self.solver.tol, self.solver.maxiter, progress)
             solutions = [result.x]
-        elif guess is not None:
-            raise InputError("a guess does not apply to shifts, which share one Krylov space")
         else:
             assert isinstance(self.solver, CG)
             shifted = CGInverse(self.solver, inverse.A)
-            solutions, report = shifted.solve_shifted(b, self.shifts, self.tolerances, progress)
+            solutions, report = shifted.solve_shifted(b, self.shifts, self.tolerances, progress, guesses)
         return solutions, self._verified(inverse.A, b, solutions, report) if self.has_plugin else report
 
     def _verified(self, A: Operator, b: Vector, solutions: list[Vector], report: Report) -> Report:

@@ -107,6 +107,8 @@ class Backend(ABC):
     compresses_links: bool
     """Whether it pays to rebuild a link's third row rather than load it."""
     has_graphs = False
+    has_tensor_cores = False
+    """Whether kernels may use tensor_cores.h."""
     is_recording = False
     """Whether launches now go into a graph."""
     keeps_priorities = False

@@ -92,6 +92,7 @@ class Gpu(Backend):
         self.launches_early = (
             not runtime.is_hip and self._properties["major"] >= 9 and runtime.driverGetVersion() >= 12030
         )
+        self.has_tensor_cores = not runtime.is_hip and self._properties["major"] >= 8
         self.has_graphs = not runtime.is_hip  # CuPy can neither capture nor upload one there
         self.cache_bytes = 0.4 * self._properties["l2CacheSize"]  # the vectors need the rest
         self.block: int | None = None

@@ -1,10 +1,11 @@
 """Copying large arrays between the host and a GPU, while the GPU works on something else.
 
 A GPU copies fast only from pinned memory, and one thread fills that far more slowly than the GPU empties it.
-So each of many threads takes one time slice at a time through a pinned buffer.
+So each of many threads takes a few time slices at a time through a pinned buffer.
 """
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -16,7 +17,10 @@ LEAST_BYTES = 1 << 22
 """Of a spinor. For a smaller one the threads cost more than they save."""
 
 _THREADS = 12
-_LEADING_AXES = 3  # of [source, flavour, t, ...]
+_JOBS = 48  # with many more, their Python would hold up the thread that feeds the GPU
+_JOB_BYTES = 32 << 20
+
+_Index = tuple[int, int, slice]
 
 
 @cache
@@ -24,9 +28,12 @@ def _threads() -> Pool:
     return Pool(_THREADS)
 
 
-def _start(job: Callable[[tuple[int, ...]], None], slices: Iterable[tuple[int, ...]]) -> Task:
-    """Returns a function that waits for the jobs."""
-    started = [_threads().submit(job, index) for index in slices]
+def _start(job: Callable[[_Index], None], spinors: Array) -> Task:
+    """Divide spinors [source, flavour, t, ...] into jobs. Returns a function that waits for those."""
+    sources, flavours, times = spinors.shape[:3]
+    step = max(1, min(_JOB_BYTES, spinors.nbytes // _JOBS) // spinors[0, 0, 0].nbytes)
+    firsts = itertools.product(range(sources), range(flavours), range(0, times, step))
+    started = [_threads().submit(job, (*spinor, slice(first, first + step))) for *spinor, first in firsts]
     return lambda: [each.result() for each in started]
 
 
@@ -35,13 +42,13 @@ def upload(backend: Backend, spinors: Array) -> Callable[[], Array]:
     on_device = backend.empty(spinors.shape, np.complex128)
     earlier_work = backend.mark()  # which may still use that memory
 
-    def copy(index: tuple[int, ...]) -> None:
+    def copy(index: _Index) -> None:
         pinned = _pinned_like(backend, target := on_device[index])
         pinned[...] = spinors[index]
         earlier_work()
         backend.copy_beside(target, pinned)
 
-    wait = _start(copy, np.ndindex(spinors.shape[:_LEADING_AXES]))
+    wait = _start(copy, spinors)
     return lambda: (wait(), on_device)[1]
 
 
@@ -49,13 +56,13 @@ def download(backend: Backend, on_device: Array, spinors: Array) -> Task:
     """Start to copy what the device will have computed by now. Returns a function that waits for the copy."""
     earlier_work = backend.mark()
 
-    def copy(index: tuple[int, ...]) -> None:
+    def copy(index: _Index) -> None:
         pinned = _pinned_like(backend, source := on_device[index])
         earlier_work()
         backend.copy_beside(pinned, source)
         spinors[index] = pinned
 
-    return _start(copy, np.ndindex(on_device.shape[:_LEADING_AXES]))
+    return _start(copy, spinors)
 
 
 def _pinned_like(backend: Backend, array: Array) -> Array:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lqcd.device import kernels
-from lqcd.device.backend import Partials
+from lqcd.device.backend import Ingredients, Partials
 from lqcd.device.kernels import STORAGE_TYPES, TILE, address
 from lqcd.fusion.scalars import TraceError
 from lqcd.fusion.traffic import count_bytes
@@ -22,7 +22,8 @@ def _in_one_storage(basis: Sequence[Any]) -> list[Any]:
     return [vector.at(storage) for vector in basis]
 
 
-def _ingredients(basis: Sequence[Any], v: Any) -> tuple[dict[str, int | str], dict[str, Any]]:
+def _ingredients(basis: Sequence[Any], v: Any, weights: ArrayLike = ()) -> Ingredients:
+    """The addresses and any weights go to the device in one copy, since a GPU is idle meanwhile."""
     space, counts = v.space, {vector.count for vector in basis}
     if counts not in ({1}, {v.count}) or any(vector.space.layout != space.layout for vector in basis):
         raise TraceError("a basis must be of the vector's space, and as wide as its stack or single")
@@ -33,8 +34,10 @@ def _ingredients(basis: Sequence[Any], v: Any) -> tuple[dict[str, int | str], di
         "R": "double" if in_double else "float",
         "SEVERAL_SITES": not in_double,
     }
+    addresses = np.array([address(vector.buffer) for vector in basis], np.uint64)
+    table = space.backend.to_device(np.concatenate([addresses, np.ravel(weights).view(np.uint64)]))
     return constants, {
-        "basis": space.backend.to_device(np.array([address(vector.buffer) for vector in basis], np.uint64)),
+        "basis": table,
         "length": len(basis),
         "basis_columns": basis[0].count * space.flavours,
         "columns": v.count * space.flavours,
@@ -67,15 +70,11 @@ def overlaps(basis: Sequence[Any], v: Any) -> NDArray[np.complex128]:
 def combination(weights: Sequence[Any], basis: Sequence[Any], like: Any, added: bool) -> Any:
     basis, space = _in_one_storage(basis), like.space
     result = space.empty(like.count, finest(like.storage, basis[0].storage, "single"))
-    constants, arguments = _ingredients(basis, like)
     table = np.empty((len(basis), like.count, space.flavours), np.complex128)
     for row, weight in zip(table, weights, strict=True):
         row.T[:] = weight
-    arguments |= {
-        "weights": space.backend.to_device(table),
-        "start": like.buffer if added else None,
-        "result": result.buffer,
-    }
+    constants, arguments = _ingredients(basis, like, table)
+    arguments |= {"start": like.buffer if added else None, "result": result.buffer}
     constants["OfResult"] = STORAGE_TYPES[result.storage]
     space.launch(
         space.backend.site_kernel(

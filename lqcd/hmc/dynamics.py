@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -131,8 +131,7 @@ class Dynamics:
             with self._doing("heatbath and action", monomial):
                 start.append(float(monomial.heatbath(gauge, Stream(self.seed, number, stream))))
         unit = self.unit_of_work(gauge)
-        proposal = self._evolve(gauge, momenta)
-        dh = self._energy_change(start, proposal, momenta)
+        proposal, dh = self._evolve(gauge, momenta, start)
         seconds = time.perf_counter() - began
         work = {name: moved / unit for name, moved in self._bytes.items()}
         reversal = self._reverse(gauge, start, proposal, momenta) if reverse else None
@@ -175,35 +174,57 @@ class Dynamics:
             yield
         self._bytes[name] += meter.bytes
 
-    def _evolve(self, gauge: GaugeField, momenta: Array, backwards: bool = False) -> GaugeField:
-        """Integrate the equations of motion and return the new links. The momenta change in place."""
+    def _evolve(
+        self, gauge: GaugeField, momenta: Array, start: list[float], backwards: bool = False
+    ) -> tuple[GaugeField, float]:
+        """Integrate the equations of motion, and return the new links and dH. The momenta change in place.
+
+        `start` has the kinetic energy and each monomial's action, against which dH is taken.
+        """
+        actions: dict[str, float] = {}
         for stage in self.integrator.stages(backwards):
-            self._kick(gauge, momenta, stage.kicks)
+            self._kick(gauge, momenta, stage.kicks, actions=None if stage.drift else actions)
             for timescale, step, distance in stage.displaced_kicks:
                 self._kick(self._displaced(gauge, timescale, distance), momenta, {timescale: step})
             if stage.drift:
                 gauge = self.drifted(gauge, momenta, stage.drift)
-        return gauge
+        end = [self.fields.dot(momenta, momenta) / 2]
+        end += [actions[it.name] if it.name in actions else self._action(it, gauge) for it in self.monomials]
+        return gauge, sum(now - before for now, before in zip(end, start, strict=True))
 
     def _kick(
-        self, gauge: GaugeField, momenta: Array, steps: Mapping[int, float], only: Monomial | None = None
+        self,
+        gauge: GaugeField,
+        momenta: Array,
+        steps: Mapping[int, float],
+        only: Monomial | None = None,
+        actions: dict[str, float] | None = None,
     ) -> None:
-        """Add each monomial's force to the momenta, with the step that `steps` gives for its timescale."""
+        """Add each monomial's force to the momenta, with the step that `steps` gives for its timescale.
+
+        If `actions` is given, it gets each one's action too, whose solves then start from those of the force.
+        """
         kick = Kick(self.fields, gauge, momenta)
         for monomial in [only] if only else self.monomials:
             if monomial.has_force and (step := steps.get(monomial.timescale)):
                 kick.step = step
-                with self._doing(
-                    "fermion forces" if isinstance(monomial, Pseudofermion) else "gauge force", monomial
-                ):
+                activity = "fermion forces" if isinstance(monomial, Pseudofermion) else "gauge force"
+                keeping = nullcontext() if actions is None else self.inverter.keeping_solutions("double")
+                with self._doing(activity, monomial), keeping:
                     monomial.force(kick)
+                if actions is not None:
+                    actions[monomial.name] = self._action(monomial, gauge)
         with self._doing("clover force"):
             kick.finish()
+
+    def _action(self, monomial: Monomial, gauge: GaugeField) -> float:
+        with self._doing("heatbath and action", monomial):
+            return float(monomial.action(gauge))
 
     def _displaced(self, gauge: GaugeField, timescale: int, distance: float) -> GaugeField:
         """The links, moved along the force of one timescale."""
         force = self.fields.zero_momenta()
-        with self.inverter.keeping_solutions():
+        with self.inverter.keeping_solutions("single"):
             self._kick(gauge, force, {timescale: 1.0})
         return self.drifted(gauge, force, distance)
 
@@ -217,8 +238,7 @@ class Dynamics:
         fields, links, began = self.fields, 4 * self.fields.lattice.volume, time.perf_counter()
         self.inverter.forget()  # a trajectory from the end point would have no set-up and no history
         with self.inverter.counting_as(REVERSIBILITY):
-            returned = self._evolve(end, momenta, backwards=True)
-            dh = self._energy_change(start, returned, momenta)
+            returned, dh = self._evolve(end, momenta, start, backwards=True)
         seconds = time.perf_counter() - began
         difference = returned.links - gauge.links
         distances = sum(float(((abs(part) ** 2).sum(axis=(-2, -1)) ** 0.5).sum()) for part in difference)
@@ -229,13 +249,6 @@ class Dynamics:
             starting_energy=sum(start),
             seconds=seconds,
         )
-
-    def _energy_change(self, start: list[float], gauge: GaugeField, momenta: Array) -> float:
-        end = [self.fields.dot(momenta, momenta) / 2]
-        for monomial in self.monomials:
-            with self._doing("heatbath and action", monomial):
-                end.append(float(monomial.action(gauge)))
-        return sum(now - before for now, before in zip(end, start, strict=True))
 
 
 def _named(monomials: Sequence[Monomial]) -> list[Monomial]:

@@ -62,12 +62,14 @@ def trajectory_memory(
     by_monomial = [solves for each in monomials if (solves := each.planned_solves())]
     vectors = [sites * _ODD_SPINOR_SITE_BYTES * (1 + solves[0].quarks.doublet) for solves in by_monomial]
     kept = [1 + max(solve.solver.history for solve in solves) for solves in by_monomial]
-    nearby: Counter[int] = Counter()  # what a force gradient keeps of one timescale, in single precision
+    # A force gradient keeps one timescale's solutions in single precision, and the last force its own.
+    nearby: Counter[object] = Counter()
     has_multigrid = any(isinstance(it.solver.options, Multigrid) for solves in by_monomial for it in solves)
     for monomial in (each for each in monomials if each.has_force and has_multigrid):
         for solve in monomial.planned_solves()[:1]:
-            size = sites * _ODD_SPINOR_SITE_BYTES * (1 + solve.quarks.doublet) // 2
-            nearby[monomial.timescale] += max(1, solve.shifts) * size
+            size = sites * _ODD_SPINOR_SITE_BYTES * (1 + solve.quarks.doublet) * max(1, solve.shifts)
+            nearby[monomial.timescale] += size // 2
+            nearby[monomial] = size
     held, passing = _rehearse([each for solves in by_monomial for each in solves], lattice, backend)
     # The links are those of the start, of now and of one step on. The way back also keeps those of the end.
     links = 3 + reverses
@@ -114,7 +116,7 @@ def _rehearse(solves: list[PlannedSolve], lattice: Lattice, backend: str) -> tup
             rehearsed.add((key, solve.shifts))
             request = Request.checked(METHODS, bindings[key].solver, rehearsed_shifts(solve.shifts), {})
             sources = [stencil.space.empty() for _ in range(2)]  # the source, and its scaled copy
-            bindings[key].solve("qpqm", request, sources[:1], None, None, attempts=1)
+            bindings[key].solve("qpqm", request, sources[:1], [], None, attempts=1)
             del sources
         passing = max(passing, counter.peak - counter.held)
     return counter.held, passing

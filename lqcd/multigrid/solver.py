@@ -97,7 +97,9 @@ class Multigrid(MultigridOptions):
         hierarchy.require_served(S)
         with S.space.lock, hierarchy.lock:
             setup.smooth_stale_vectors(hierarchy, S)
-            setup.improve_vectors(hierarchy, S, self, rounds, silent)
+            if rounds:
+                setup.improve_vectors(hierarchy, S, self, rounds, silent)
+                hierarchy.fresh_residual = setup.first_residual(hierarchy, S)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the near-null vectors of a prepared solver, for `load`. They serve any grid. Collective."""

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from lqcd.errors import InputError
+from lqcd.multigrid.inverse import MultigridInverse
 from lqcd.solving.shifts import ShiftCarrier, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
@@ -64,37 +64,23 @@ class Binding:
         system: str,
         request: Request,
         b: Parts,
-        guess: Parts | None,
+        guesses: Sequence[Parts],
         progress: Progress | None,
         attempts: int = 3,
     ) -> tuple[list[Parts], Report]:
-        """The solution, or one for each shift."""
-        inverses = self.inverses(system)
+        """The solution, or one for each shift. There is a guess for each of those, or none."""
+        inverses, odd_guesses = self.inverses(system), [guess[-1] for guess in guesses]
         if system == "qpqm" and self.solver.needs_hermitian:
-            solutions, report = request.run(inverses[0], b[0], guess[0] if guess else None, progress)
-            return [[x] for x in solutions], report
-        if request.shifts is not None:
-            if guess is not None:
-                raise InputError("a guess does not apply to shifts")
-            solutions, report = self.solve_shifts(request, b[0], (), progress, attempts)
-            return [[x] for x in solutions], report
-        steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
-        x, report = _solve_and_check(steps, request.solver, b, guess, progress, attempts)
-        return [x], report
-
-    def solve_shifts(
-        self,
-        request: Request,
-        b: Vector,
-        guesses: Sequence[Vector],
-        progress: Progress | None,
-        attempts: int = 3,
-    ) -> tuple[list[Vector], Report]:
-        """The system qpqm by multigrid, from a guess for each of the request's shifts or for none."""
-        assert request.shifts is not None
-        self.inverses("qpqm")
-        solve_one = partial(self._solve_shifted, request.solver, attempts)
-        return solve_divided(self._S, request, b, guesses, solve_one, progress)
+            solutions, report = request.run(inverses[0], b[0], odd_guesses, progress)
+        elif request.shifts is not None:
+            solve_one = partial(self._solve_shifted, request.solver, attempts)
+            solutions, report = solve_divided(self._S, request, b[0], odd_guesses, solve_one, progress)
+        else:
+            steps = _Full(self._S, *inverses) if system == "full" else _TwoSolves(self._S, *inverses)
+            guess = [part.at("double") for part in guesses[0]] if guesses else None
+            x, report = _solve_and_check(steps, request.solver, b, guess, progress, attempts)
+            return [x], report
+        return [[x] for x in solutions], report
 
     def _solve_shifted(
         self,
@@ -179,7 +165,8 @@ def _full_residual(S: Schur, b_even: Vector, b_odd: Vector, *x: Vector) -> tuple
 class _TwoSolves:
     """The system qpqm as two solves: Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' has -mu."""
 
-    _NORM_OF_S = 2.0  # about; the second solve's residual is multiplied by S
+    # The second solve's residual is multiplied by S. What multigrid leaves has few of the high modes.
+    _NORM_OF_S, _GAIN_AFTER_MULTIGRID = 2.0, 0.6
 
     def __init__(self, S: Schur, first: Inverse, second: Inverse) -> None:
         self._S, self._first, self._second = S, first, second
@@ -190,8 +177,8 @@ class _TwoSolves:
 
     def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
         couplings = self._S.stencil.couplings
-        norm = self._NORM_OF_S + abs(couplings.twist) + abs(couplings.rho) + abs(couplings.epsilon)
-        norm += abs(couplings.flavour_rho)
+        norm = self._GAIN_AFTER_MULTIGRID if isinstance(self._second, MultigridInverse) else self._NORM_OF_S
+        norm += sum(map(abs, (couplings.twist, couplings.rho, couplings.epsilon, couplings.flavour_rho)))
         halfway = budget.solve(self._first, gamma_5(r[0]), 0.7 * aim)
         return [budget.solve(self._second, gamma_5(halfway), 0.7 * aim / norm) / couplings.scale**2]
 

@@ -86,7 +86,9 @@ def _rehearse(job: Job) -> Footprint:
         [stencil.space.empty(job.sources) for _ in range(n * (1 + (job.system == "full")))]
         for n in (1, job.has_guess)
     )
-    binding.solve(job.system, replace(job.request, solver=binding.solver), b, guess or None, None, attempts=1)
+    binding.solve(
+        job.system, replace(job.request, solver=binding.solver), b, [guess] if guess else [], None, attempts=1
+    )
     stencil.space.release()
     return Footprint(operator, prepared, setup_peak, counter.peak - prepared, solver)
 

@@ -34,15 +34,10 @@ def solve_packed(
         space.backend.synchronise()
         planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
         factor = scale_factors([source])
-        b, scaled = factor * source, [factor * guess for guess in guesses]
+        b, scaled = factor * source, [[factor * guess] for guess in guesses]
         with metered() as meter:
-            if request.shifts and guesses:
-                solutions, report = binding.solve_shifts(request, b, scaled, None)
-            else:
-                found, report = binding.solve(
-                    "qpqm", request, [b], [x.at("double") for x in scaled] or None, None
-                )
-                solutions = [x for (x,) in found]
+            found, report = binding.solve("qpqm", request, [b], scaled, None)
+        solutions = [x for (x,) in found]
         for x in solutions:  # in place, since a copy of every shift's solution would add to the peak
             numbers = x.buffer.view(np.float64)  # type: ignore[attr-defined]
             with np.errstate(all="ignore"):  # the padding holds anything

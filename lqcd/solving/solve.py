@@ -69,6 +69,7 @@ def solve(
     guesses = None if guess is None else as_spinors(guess, operator.shape, may_stack=True)
     stacked = np.ndim(source) > len(operator.shape)
     _check_system(operator, system, request, stacked)
+    request.require_no_shifts_with(guess)
     if guesses is not None and guesses.shape != sources.shape:
         raise InputError(f"the guess must have the source's shape, {list(np.shape(source))}")
     space = operator.space
@@ -151,12 +152,12 @@ def _solve_batch(
                 "a source lies on the even sites alone, which the system qpqm leaves out: "
                 "solve the system full"
             )
-    guess = None if guesses is None else _load(space, [*guesses, *zeros], system, factors)[0]
+    start = [] if guesses is None else [_load(space, [*guesses, *zeros], system, factors)[0]]
     count = len(sources)
     del sources, source, zeros, arrays[0]  # which may be a copy on the device
     if first == 0:  # not sooner, or clearing it would slow the loading
         result.begin()
-    solutions, report = ready.binding.solve(system, request, b, guess, progress)
+    solutions, report = ready.binding.solve(system, request, b, start, progress)
     undoing = ratio(1.0, factors)
     for row, solution in enumerate(solutions, first):
         result.save(solution, row, count, undoing)

@@ -99,3 +99,11 @@ def test_the_filter_bounds_the_error_below_the_range(degree, least):
 def test_the_production_settings_need_only_the_first_order():
     approximation = zolotarev(10, 0.0000344 / 4.3)
     assert ((1 + approximation.error) ** 2 - 1) ** 2 < approximation.gain * 1e-22**0.5
+
+
+def test_a_few_modes_just_below_the_range_cost_one_loose_solve_more(backend):
+    """The lowest eigenvalue is 0.164."""
+    error, solves = change_of_action("clovercor", backend, 1e-22, StildeMin=0.23, DegreeOfRational=5)
+    assert counts(solves) == [2, 2]
+    assert solves[1]["tol"] > 1000 * solves[0]["tol"]
+    assert error < 2

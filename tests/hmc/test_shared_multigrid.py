@@ -218,3 +218,27 @@ def test_the_solves_of_a_force_gradient_start_from_those_before_them():
     _, undisplaced, displaced, _ = forces
     assert displaced < undisplaced
     assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)
+
+
+def test_the_accept_step_starts_from_the_last_force(backend):
+    by_mg, by_cg = (trajectory(ladder(Solver=name), backend) for name in ("mg", "cg"))
+    *_, last_force, accept = (it for it in by_mg.solves if it["monomial"] == "light")
+    assert accept["true_residual"] <= accept["tol"] < last_force["tol"]
+    assert accept["iterations"] < last_force["iterations"] / 2
+    assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)
+
+
+@pytest.mark.parametrize("pinned", ["yes", "no"])
+def test_shifts_take_their_guesses_whichever_method_solves_them(backend, pinned):
+    keys = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MultigridShifts": pinned} | PRECISION
+
+    def with_light_by(solver):
+        content = text(["doublet", "light"], (4, 4, 4, 4), light={"Solver": solver} | PRECISION, doublet=keys)
+        return trajectory(content + block("ExternalInverter", "QUDA", MGNumberOfVectors=4), backend)
+
+    guessing, plain = with_light_by("mg"), with_light_by("cg")
+    assert guessing.dh == pytest.approx(plain.dh, abs=1e-6)
+    steps = [
+        [it["applications"][0] for it in run.solves if it["phase"] == "acc"] for run in (guessing, plain)
+    ]
+    assert steps[0][0] < steps[1][0]

@@ -22,18 +22,21 @@ struct Octet {
   float v[16];
 };
 
-// Bytes put into the mantissa of 2^23 are converted by one subtraction, at eight times the rate of a cast.
+// Entry i of some words. Put into the mantissa of 2^23, it is converted at eight times the rate of a cast.
+template <class Entry> LQCD_FN float entry_of(const unsigned* words, int i) {
+  const unsigned pick = sizeof(Entry) == 1 ? 0x7440 + i % 4 : i % 2 ? 0x7432 : 0x7410;
+  const unsigned bits = __byte_perm(words[i * sizeof(Entry) / 4], 0x4B000000u, pick);
+  return __uint_as_float(bits) - (8388608.0f + ZERO_ENTRY<Entry>);
+}
+
 template <class Entry> LQCD_FN Octet load_octet(const StoredOctet<Entry>* from) {
-  constexpr int per_word = 4 / sizeof(Entry);
+  constexpr int per_load = 16 / sizeof(Entry);
   Octet m;
   UNROLL for (int part = 0; part < int(sizeof(Entry)); part++) {
     const uint4 loaded = ((const uint4*)from)[part];
     const unsigned words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
-    UNROLL for (int i = 0; i < 4 * per_word; i++) {
-      const unsigned pick = sizeof(Entry) == 1 ? 0x7440 + i % 4 : i % 2 ? 0x7432 : 0x7410;
-      m.v[4 * per_word * part + i] =
-          __uint_as_float(__byte_perm(words[i / per_word], 0x4B000000u, pick)) - (8388608.0f + ZERO_ENTRY<Entry>);
-    }
+    UNROLL for (int i = 0; i < per_load; i++)
+      m.v[per_load * part + i] = entry_of<Entry>(words, i);
   }
   return m;
 }

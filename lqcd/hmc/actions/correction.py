@@ -8,7 +8,8 @@ heatbath is phi = (1 + Z)^(1/4) eta. Both are summed as binomial series.
 Relative residuals `tol` put an error of at most gain * tol * |v| into S v, where `gain` follows from the
 poles of R and is about 3. So even the first term of the action is known only to gain * tol * |phi|^2. That is
 the allowance for every other error too: to leading order in delta, each solve and the end of each series
-change dH by no more. All later solves act on smaller terms, and are looser by as much.
+change dH by no more. All later solves act on smaller terms, and are looser by as much. The heatbath cannot
+know Z at the end of the trajectory, and takes it to be about as large as at the start.
 """
 
 import math
@@ -43,20 +44,25 @@ class CorrectionMonomial(ZolotarevMonomial):
 
         Leaving the term c Z^k eta out of phi lowers the action by 2 c eta^dagger Z^k eta. To leading order it
         does so on every gauge field alike, so dH stays the same. That number is cheaper than the vector:
-        for k = 1 it takes one solve instead of two, and for any other k none.
+        for k = 1 it takes one solve instead of two, and for any other k none. The error of a loosely solved
+        Z eta is counted in the same way.
         """
         powers = _Powers(self, HEATBATH, gauge, noise)
         phi, first_power, moment = noise, None, powers.odd_moment(1.0)
+        self.heatbath_excess = 0.0
         for order in range(1, _MOST_POWERS + 1):
             coefficient, size = float(binom(1 / 4, order)), math.sqrt(powers.relative_size2)
-            if 4 * abs(coefficient) * powers.z_bound**2 * size <= powers.allowance:
-                self.heatbath_excess = -2 * coefficient * moment
+            if 4 * abs(coefficient) * powers.first_bound * powers.z_bound * size <= powers.allowance:
+                self.heatbath_excess -= 2 * coefficient * moment
                 return phi
-            if order > 1:
+            if first_power is None:
+                powers.first_even_moment()
+                first_power = powers.vector
+                self.heatbath_excess += 2 * coefficient * (dot(noise, first_power) - moment)
+            else:
                 powers.odd_moment(1 / size)
-            powers.even_moment(1 / size)
+                powers.even_moment(1 / size)
             phi = combined([coefficient], [powers.vector], phi)
-            first_power = powers.vector if first_power is None else first_power
             moment = dot(first_power, powers.vector)
         raise powers.divergence()
 
@@ -67,6 +73,8 @@ class CorrectionMonomial(ZolotarevMonomial):
         for order in range(1, 2 * _MOST_POWERS + 1):
             if order % 2:
                 moment = powers.odd_moment(1 / powers.relative_size2)
+            elif order == 2:
+                moment = powers.first_even_moment()
             else:
                 moment = powers.even_moment(1 / (powers.relative_size2 * powers.z_bound))
             action += float(binom(-1 / 2, order)) * moment
@@ -91,10 +99,10 @@ class _Powers:
         self._gain = monomial.approximation.gain
         self.allowance = self._gain * self._tol
         """The error that each step may add to the action, relative to |v|^2."""
-        self.z_bound = (1 + monomial.approximation.error) ** 2 - 1
+        self.z_bound = self._delta = (1 + monomial.approximation.error) ** 2 - 1
         """The bound on |Z|. It is delta, or 1 once there is any sign of an eigenvalue outside the range."""
         self.vector, self.first_size2 = v, dot(v, v)
-        self._size2 = self.first_size2
+        self._size2, self._first_bound = self.first_size2, 1.0
         self._halfway: Any = None  # S times `vector`
         self._error = 0.0  # the most that the solves have added to it, relative to the size of `vector`
 
@@ -102,6 +110,11 @@ class _Powers:
     def relative_size2(self) -> float:
         """|Z^j v|^2 / |v|^2"""
         return self._size2 / self.first_size2
+
+    @property
+    def first_bound(self) -> float:
+        """The bound on |Z v| / |v|. A few modes outside the range raise it far less than they do |Z|."""
+        return min(self.z_bound, self._first_bound)
 
     def odd_moment(self, slack: float) -> float:
         """v^dagger Z^(2 j + 1) v, which is |S Z^j v|^2 - |Z^j v|^2."""
@@ -112,6 +125,17 @@ class _Powers:
         if is_too_large or (is_first and self._has_low_mode(solutions)):
             self.z_bound = 1.0
         return moment
+
+    def first_even_moment(self) -> float:
+        """It is solved as loosely as a small Z v allows, and once more if Z v turns out to be large."""
+        v, error = self.vector, self._error
+        expected = min(self.z_bound, 2 * max(self._delta, math.sqrt(self.allowance)))
+        self.even_moment(1 / expected)
+        if (found := math.sqrt(self.relative_size2)) > expected and self.z_bound > expected:
+            self.vector, self._size2, self._error, expected = v, self.first_size2, error, min(1.0, 2 * found)
+            self.even_moment(1 / expected)
+        self._first_bound = expected
+        return self._size2
 
     def even_moment(self, slack: float) -> float:
         """Step from j to j + 1, and return v^dagger Z^(2 j + 2) v, which is |Z^(j + 1) v|^2."""

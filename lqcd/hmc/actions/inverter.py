@@ -19,6 +19,7 @@ from lqcd.problems.describing import describe_history, describe_outcome
 from lqcd.solving.even_odd import Binding
 from lqcd.solving.packed import solve_packed
 from lqcd.solving.preparing import METHODS
+from lqcd.solving.shifts import small_shifts
 from lqcd.solving.solve import Solution
 from lqcd.tmlqcd.settings import Quarks, Solver, describe_failure, relative_tolerance
 from lqcd.wilson.dirac import WilsonOperator
@@ -80,7 +81,7 @@ class Inverter:
         self.multigrid = SharedMultigrid()
         self._earlier: dict[str, deque[Vector]] = {}
         self._nearby: dict[object, list[Vector]] = {}
-        self._keeps_nearby = False
+        self._kept_as: str | None = None
         # The solvers of each operator are in a list, since a plug-in's options need not be hashable.
         self._bindings: weakref.WeakKeyDictionary[WilsonOperator, list[tuple[solvers.Solver, Binding]]] = (
             weakref.WeakKeyDictionary()
@@ -108,16 +109,17 @@ class Inverter:
             self._counted_as = None
 
     @contextmanager
-    def keeping_solutions(self) -> Iterator[None]:
-        """Multigrid's solutions within this are the guesses of the same solves next, on a nearby field.
+    def keeping_solutions(self, storage: str) -> Iterator[None]:
+        """The solutions within this are the guesses of the same solves next, on the same or a nearby field.
 
-        Unlike a history, they depend only on the present links, so the integrator stays reversible.
+        Unlike a history, they depend only on the present links, so the integrator stays reversible. A chain
+        without multigrid keeps none, so that its memory does not grow with its monomials.
         """
-        self._nearby, self._keeps_nearby = {}, True
+        self._nearby, self._kept_as = {}, storage if self.multigrid.has_users else None
         try:
             yield
         finally:
-            self._keeps_nearby = False
+            self._kept_as = None
 
     def tolerance(self, monomial: Client, phase: str, source: Vector) -> float:
         """The monomial's bound on the residual, as a relative and unsquared tolerance for this source."""
@@ -146,9 +148,14 @@ class Inverter:
             earlier = self._earlier.setdefault(monomial.name, deque(maxlen=solver.history))
         with self._clock.timing("solver set-up"):
             guess = chronological_guess(Normal(operator.schur), source, earlier)
-            nearby = [] if self._keeps_nearby else self._nearby.pop(kind, [])
+            nearby = [] if self._kept_as else self._nearby.pop(kind, [])
             problem = _Problem(fermion, gauge, source, shifts, [guess] if guess else nearby)
-            if multigrid := self.multigrid.options_for(fermion, solver, shifts is not None):
+            multigrid = self.multigrid.options_for(fermion, solver, shifts is not None)
+            if multigrid and shifts and not small_shifts(fermion.couplings, shifts):
+                # CG would take them all, so the set-up need not follow to this field.
+                most = options.maxiter if isinstance(options, solvers.CG) else solvers.CG.maxiter
+                solution = self._attempt(problem, solvers.CG(tol=options.tol, maxiter=most))
+            elif multigrid:
                 solution = self._by_multigrid(problem, options.tol, multigrid.maxiter, phase + monomial.name)
                 if not solution.converged and multigrid is not solver.options:
                     solution = _in_turn(solution, self._attempt(replace(problem, guesses=()), options))
@@ -167,8 +174,8 @@ class Inverter:
             spinor = fermion.unpacked(gauge, source)
             raise SolveFailed(monomial.name, reason, entry, gauge, fermion.quarks, spinor, shifts, options)
         earlier.appendleft(solution.x[0])
-        if self._keeps_nearby and multigrid and not solver.history:
-            self._nearby[kind] = [x.at("single") for x in solution.x]
+        if self._kept_as and not solver.history:
+            self._nearby[kind] = [x.at(self._kept_as) for x in solution.x]
         return solution.x
 
     def _by_multigrid(self, problem: _Problem, tol: float, maxiter: int, kind: str) -> Solution:

@@ -35,6 +35,10 @@ class SharedMultigrid:
                 raise InputError("all monomials share one multigrid, so they must give it the same options")
 
     @property
+    def has_users(self) -> bool:
+        return bool(self._users)
+
+    @property
     def lightest(self) -> tuple[Fermion, Multigrid]:
         """The quarks on which the set-up is made, and the options that it is made with."""
         return min(self._users, key=lambda user: abs(user[0].couplings.twist + user[0].couplings.rho))
@@ -56,6 +60,7 @@ class SharedMultigrid:
     def forget(self) -> None:
         """Drop the set-up, so a trajectory depends on no earlier one and a checkpoint needs no vectors."""
         self._prepared: Multigrid | None = None
+        self._served_field: object = None
         self._best_rates: dict[object, float] = {}
         self._wasted = 0.0
 
@@ -70,8 +75,9 @@ class SharedMultigrid:
             self.forget()
             self.refreshes += new_setup
             self._prepared = set_up(lightest, gauge, replace(options, seed=options.seed ^ new_setup))
-        else:
+        elif gauge.identity != self._served_field:
             self._prepared.refresh(lightest.operator(gauge), rounds=0)
+        self._served_field = gauge.identity
         return self._prepared
 
     def count_solve(self, kind: object, iterations: int, reduction: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lqcd.device.backend import Array
 from lqcd.multigrid.coarse.matrices import adjoint, inverted
-from lqcd.multigrid.coarse.operator import EVEN_PART, ODD_PART, CoarseOperator, CoarseSchur, with_even_sites
+from lqcd.multigrid.coarse.operator import EVEN_PART, ODD_PART, CoarseOperator, with_even_sites
 from lqcd.multigrid.coarse.product import dense_matrix, product
 from lqcd.multigrid.coarse.space import CoarseSpace
 from solvers.algebra import fused
@@ -47,8 +47,7 @@ class DenseInverse(Operator):
         """The operator's matrix is what it makes of the unit vectors."""
         odd, xp = self._odd, self._odd.backend.xp
         one = xp.eye(len(self._exact), dtype=np.complex64)
-        with odd.uncounted():
-            transposed = odd.as_rows(_undivided_schur(M, odd.from_rows(one))) + one * ~odd.is_used()
+        transposed = odd.as_rows(_undivided_schur(M, odd.from_rows(one))) + one * ~odd.is_used()
         return inverted(xp, transposed).T
 
     def _at_negated_mu(self) -> Array:
@@ -68,4 +67,8 @@ class DenseInverse(Operator):
 
 @fused
 def _undivided_schur(M: CoarseOperator, v: Vector) -> Vector:
-    return M.times_site_term(ODD_PART, CoarseSchur(M) @ v)
+    hop, within = M.level.hops[ODD_PART], M.times_site_term(ODD_PART, v)
+    if hop is None:
+        return within
+    others = M.solved_for(EVEN_PART, v) if M.has_parity else v
+    return product(M.parts[ODD_PART], hop, others, weight=-1.0, plus=[(1.0, within)])

@@ -17,6 +17,7 @@ from solvers.spaces import Vector
 _BUSY_WARPS = 3000  # about what a GPU needs to hide the wait for its memory
 _MOST_WARPS = 16
 _LEAST_BLOCKS = 256
+_SHARED_BYTES = 48 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,44 @@ def dense_matrix(backend: Backend, rows: int, length: int) -> BlockMatrix:
     return BlockMatrix(matrix, backend.to_device(np.zeros((1, 1), np.int32)), mixes_flavours=True)
 
 
+@dataclass(frozen=True)
+class _Division:
+    """How a product's work is shared out, in the terms of block_product.cu."""
+
+    parts: int
+    shares: int
+    warps: int
+    on_tensor_cores: bool
+
+    @property
+    def constants(self) -> dict[str, int | str]:
+        return {"PARTS": self.parts, "SHARES": self.shares, "TENSOR_CORES": self.on_tensor_cores} | (
+            KNOBS["constants"] if self.on_tensor_cores else {}
+        )
+
+
+KNOBS: Any = {"least": 2, "busy": 16000, "span": 48, "constants": {"RESIDENT": 1024, "LOADS": 18}}
+
+
+def _divided(
+    backend: Backend, sites: int, rows: int, length: int, F: QuantisedMatrix | None, columns: int
+) -> _Division:
+    tiles, parts = -(-rows // 8), 1
+    if F is None:
+        parts = min(tiles, max(-(-_LEAST_BLOCKS // sites), -(-tiles // _MOST_WARPS)))
+        tiles = -(-tiles // parts)
+        parts = -(-rows // (8 * tiles))
+    if backend.has_tensor_cores and columns >= KNOBS["least"] and tiles <= _MOST_WARPS:
+        room = _SHARED_BYTES // (64 * tiles * columns) - 1
+        most = max(1, min(_MOST_WARPS, room, -(-KNOBS["busy"] // (sites * parts)), length // 24))
+        shares = 1 << most.bit_length() - 1
+        strips = -(-F.rows // 16) if F and not length else shares
+        return _Division(parts, shares, min(_MOST_WARPS, strips), True)
+    shares = min(_BUSY_WARPS // (sites * parts * tiles) + 1, _MOST_WARPS // tiles, length // 64)
+    shares = max(1, shares) if backend.team > 1 else 1
+    return _Division(parts, shares, min(_MOST_WARPS, tiles * shares), False)
+
+
 def product(
     space: CoarseSpace,
     M: BlockMatrix | None,
@@ -65,16 +104,8 @@ def product(
     count, rows = (M.matrix.sites, M.matrix.rows) if M else (len(sites.members), sites.components)
     blocks, length = (M.table.shape[1], M.matrix.length) if M else (0, 0)
 
-    tiles, parts = -(-rows // 8), 1
-    if F is None:
-        parts = min(tiles, max(-(-_LEAST_BLOCKS // count), -(-tiles // _MOST_WARPS)))
-        tiles = -(-tiles // parts)
-        parts = -(-rows // (8 * tiles))
-    shares = min(_BUSY_WARPS // (count * parts * tiles) + 1, _MOST_WARPS // tiles, length // 64)
-    shares = max(1, shares) if backend.team > 1 else 1
     constants: dict[str, int | str] = {"Entry": "unsigned char", **(M.matrix.constants if M else {})}
     constants |= {"ROWS": rows, "BLOCKS": blocks, "WIDTH": length // blocks if M else 1}
-    constants |= {"PARTS": parts, "SHARES": shares}
     constants |= {"HAS_SITE_MATRIX": F is not None, "FLAVOURS": space.flavours if F else 1}
     arguments = {
         "matrix": M and M.matrix.entries,
@@ -97,6 +128,7 @@ def product(
         vectors = {"to": output, "from": buffers.get("from"), "before": buffers.get("before")}
         vectors["addends"] = buffers.get("addend 0"), buffers.get("addend 1")
         at_once = next(each for each in (4, 2, 1) if columns % each == 0)
+        division = _divided(backend, count, rows, length, F, at_once)
 
         def launch(site_list: Array, halos: Side) -> Launch:
             halo_buffers, strides = zip(*halos or [(None, 0)], strict=True)
@@ -105,9 +137,9 @@ def product(
                 arguments
                 | vectors
                 | {"site_list": site_list, "halos": halo_buffers, "halo_strides": strides},
-                parts * (count if site_list is None else len(site_list)),
-                warps=min(_MOST_WARPS, tiles * shares),
-                constants=constants | {"COLUMNS": at_once, "HAS_HALOS": bool(halos)},
+                division.parts * (count if site_list is None else len(site_list)),
+                warps=division.warps,
+                constants=constants | division.constants | {"COLUMNS": at_once, "HAS_HALOS": bool(halos)},
                 groups=columns // at_once,
             )
 

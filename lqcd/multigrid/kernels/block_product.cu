@@ -6,62 +6,38 @@
 // Negative ones lie on other ranks, and are in that block's halo. F acts within the site, on FLAVOURS columns
 // together. Any of M, F, `before` and the addends may be absent.
 //
-// A block of threads has one site, or one of its PARTS if there is no F. SHARES warps share each eight rows.
+// A block of threads has one site, or one of its PARTS if there is no F. Each row's sum is split into SHARES.
 #include "coarse.h"
 
 constexpr int LENGTH = BLOCKS * WIDTH, ROW_TILES = (ROWS + 7) / 8, THREADS = WARPS * TEAM;
 constexpr int OWN_TILES = (ROW_TILES + PARTS - 1) / PARTS, OWN_ROWS = PARTS > 1 ? 8 * OWN_TILES : ROWS;
-constexpr int SITE_ROWS = FLAVOURS * ROWS, SITE_TILES = (SITE_ROWS + 7) / 8;
+constexpr int SITE_ROWS = FLAVOURS * ROWS, SITE_TILES = (SITE_ROWS + 7) / 8, SOURCES = COLUMNS / FLAVOURS;
 
 using Rows = Pair[COLUMNS * OWN_ROWS];
 
-LQCD_FN void multiply_tile(const Args& a, int site, int tile, int share, int group, Pair* to) {
-  const auto* octets = (const StoredOctet<Entry>*)a.matrix + ((long long)site * ROW_TILES + tile) * LENGTH;
-  const int* table = (const int*)a.table + site * BLOCKS;
-  OctetSum sums[COLUMNS];
-  const auto add = [&](int block, int component) {
-    const Octet m = load_octet(octets + block * WIDTH + component);
-    const int from = table[block];
-    const bool remote = HAS_HALOS && from < 0;
-    UNROLL for (int c = 0; c < COLUMNS; c++) {
-      const Pair* x = coarse_column(remote ? a.halos[block] : a.from, group * COLUMNS + c, remote ? a.halo_strides[block] : a.from_stride);
-      sums[c].add(m, x[(remote ? -1 - from : from) * WIDTH + component]);
-    }
-  };
-  if constexpr (TEAM == 1) {
-    for (int block = 0; block < BLOCKS; block++) {
-      PARTLY_UNROLLED for (int component = 0; component < WIDTH; component++) add(block, component);
-    }
-  } else {
-    PARTLY_UNROLLED for (int first = 0; first < LENGTH; first += SHARES * TEAM) {
-      const int k = first + share * TEAM + thread_in_block() % TEAM;
-      if (LENGTH % (SHARES * TEAM) == 0 || k < LENGTH) add(k / WIDTH, k % WIDTH);
-    }
-  }
-  UNROLL for (int c = 0; c < COLUMNS; c++)
-    sums[c].store(to + c * OWN_ROWS, (const float*)a.units + 8 * (site * ROW_TILES + tile), ROWS - 8 * tile);
+LQCD_FN const StoredOctet<Entry>* tile_octets(const Args& a, int site, int tile) {
+  return (const StoredOctet<Entry>*)a.matrix + ((long long)site * ROW_TILES + tile) * LENGTH;
+}
+LQCD_FN const float* tile_units(const Args& a, int site, int tile) { return (const float*)a.units + 8 * (site * ROW_TILES + tile); }
+
+LQCD_FN const StoredOctet<unsigned short>* site_octets(const Args& a, int site, int tile) {
+  return (const StoredOctet<unsigned short>*)a.site_matrix + ((long long)site * SITE_TILES + tile) * SITE_ROWS;
+}
+LQCD_FN const float* site_units(const Args& a, int site, int tile) { return (const float*)a.site_units + 8 * (site * SITE_TILES + tile); }
+
+// The components of one column of `from` that a block of M multiplies.
+LQCD_FN const Pair* components_for(const Args& a, int site, int block, int column) {
+  const int from = ((const int*)a.table)[site * BLOCKS + block];
+  const bool remote = HAS_HALOS && from < 0;
+  const Pair* x = coarse_column(remote ? a.halos[block] : a.from, column, remote ? a.halo_strides[block] : a.from_stride);
+  return x + (remote ? -1 - from : from) * WIDTH;
 }
 
-LQCD_FN const StoredOctet<unsigned short>* site_octets(const Args& a, int site) {
-  return (const StoredOctet<unsigned short>*)a.site_matrix + (long long)site * SITE_TILES * SITE_ROWS;
-}
-
-LQCD_FN void multiply_within_site(const Args& a, int site, const Rows& from, Rows& to) {
-  constexpr int SOURCES = COLUMNS / FLAVOURS;
-  for (int tile = warp_in_block(); tile < SITE_TILES; tile += WARPS) {
-    OctetSum sums[SOURCES];
-    PARTLY_UNROLLED for (int first = 0; first < SITE_ROWS; first += TEAM) {
-      const int k = first + thread_in_block() % TEAM;
-      if (SITE_ROWS % TEAM && k >= SITE_ROWS) break;
-      const Octet m = load_octet(site_octets(a, site) + tile * SITE_ROWS + k);
-      UNROLL for (int s = 0; s < SOURCES; s++)
-        sums[s].add(m, from[s * SITE_ROWS + k]);
-    }
-    const float* units = (const float*)a.site_units + 8 * (site * SITE_TILES + tile);
-    UNROLL for (int s = 0; s < SOURCES; s++)
-      sums[s].store(to + s * SITE_ROWS + 8 * tile, units, SITE_ROWS - 8 * tile);
-  }
-}
+#if TENSOR_CORES
+#include "products_by_strips.h"
+#else
+#include "products_by_tiles.h"
+#endif
 
 LQCD_FN Pair plus_weighted(const Args& a, Pair sum, int k, Pair x) {
   const float re = float(a.weights_re[k]), im = float(a.weights_im[k]);
@@ -72,12 +48,9 @@ LQCD_FN void work(const Args& a, int item, int group) {
   BLOCK_SHARED Rows shares[SHARES], finished;
   const int site = a.site_list ? ((const int*)a.site_list)[item / PARTS] : item / PARTS;
   const int first_tile = item % PARTS * OWN_TILES, first_row = 8 * first_tile;
-  if (HAS_SITE_MATRIX && BLOCKS) prefetch_in_block(site_octets(a, site), 32 * SITE_TILES * SITE_ROWS, THREADS);
+  if (HAS_SITE_MATRIX && BLOCKS) prefetch_in_block(site_octets(a, site, 0), 32 * SITE_TILES * SITE_ROWS, THREADS);
   if constexpr (BLOCKS > 0) {
-    ROLLED for (int task = warp_in_block(); task < OWN_TILES * SHARES; task += WARPS) {
-      const int tile = task / SHARES, share = task % SHARES;
-      if (first_tile + tile < ROW_TILES) multiply_tile(a, site, first_tile + tile, share, group, shares[share] + 8 * tile);
-    }
+    multiply_neighbours(a, site, first_tile, group, shares);
     await_block();
   }
   const int site_before = a.sites_before ? ((const int*)a.sites_before)[site] : site;

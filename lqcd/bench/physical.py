@@ -1,5 +1,6 @@
 """Timing multigrid on thermalised fields that are not tiled, and where its time goes."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -65,8 +66,9 @@ def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> I
 
     first = timed("", operator, source)
     first |= {"setup_seconds": setup_seconds, "device_gigabytes": _device_gigabytes(backend)}
-    cycle.hierarchy.adopt(cycle.hierarchy.stacks, are_similar=True)  # as on a new field
-    first["refresh_seconds"] = device_seconds(backend, cycle.follow)
+    first["refresh_seconds"] = statistics.median(
+        device_seconds(backend, partial(_as_on_a_new_field, cycle)) for _ in range(3)
+    )
     first["levels"] = list(_levels(cycle, first["applications"]))
     yield first | {"baseline": case.quda if backend.name == "gpu" else None}
     del cycle
@@ -87,6 +89,11 @@ def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> I
 def _cycle_of(inverse: object) -> Preconditioner:
     assert isinstance(inverse, MultigridInverse)
     return inverse.M
+
+
+def _as_on_a_new_field(cycle: Preconditioner) -> None:
+    cycle.hierarchy.adopt(cycle.hierarchy.stacks, are_similar=True)
+    cycle.follow()
 
 
 def _device_gigabytes(backend: Backend) -> float | None:

@@ -221,6 +221,10 @@ class Backend(ABC):
     def to_device(self, array: Array) -> Array:
         return self.xp.ascontiguousarray(self.xp.asarray(array))
 
+    def send_table(self, table: NDArray[Any]) -> Array:
+        """A few words on the device, for the kernels that this thread launches before it sends others."""
+        return self.to_device(table)
+
     def to_host(self, array: Array) -> NDArray[Any]:
         return array if isinstance(array, np.ndarray) else array.get()
 

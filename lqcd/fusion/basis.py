@@ -35,7 +35,7 @@ def _ingredients(basis: Sequence[Any], v: Any, weights: ArrayLike = ()) -> Ingre
         "SEVERAL_SITES": not in_double,
     }
     addresses = np.array([address(vector.buffer) for vector in basis], np.uint64)
-    table = space.backend.to_device(np.concatenate([addresses, np.ravel(weights).view(np.uint64)]))
+    table = space.backend.send_table(np.concatenate([addresses, np.ravel(weights).view(np.uint64)]))
     return constants, {
         "basis": table,
         "length": len(basis),
@@ -63,7 +63,10 @@ def overlaps(basis: Sequence[Any], v: Any) -> NDArray[np.complex128]:
         backend.scalar_kernel(kernels.read("rank_sums.cu"), terms | {"shares": totals}, count, tiles),
     )
     count_bytes(_size(*basis) + parts * _size(v))
-    own = backend.to_host(totals).view(np.complex128).reshape(parts, v.count, space.flavours, _AT_ONCE)
+    arrived = backend.allocate_visible(totals.nbytes).view(np.float64)
+    backend.copier(arrived, totals)()
+    backend.synchronise()
+    own = arrived.view(np.complex128).reshape(parts, v.count, space.flavours, _AT_ONCE)
     return sites.world.sum(own.sum(axis=2).swapaxes(1, 2).reshape(-1, v.count)[: len(basis)])
 
 

@@ -23,6 +23,7 @@ class DeviceState:
             for _ in range(3)
         )
         self._copies = [(copy, backend.copier(copy, self.buffer)) for copy in copies]
+        self._send = backend.copier(self.buffer, self._first)
         self._await_last_write: Task = lambda: None
 
     def write(self, scalars: Sequence[Mapping[str, float]]) -> None:
@@ -42,7 +43,7 @@ class DeviceState:
         self._await_last_write()
         self._first.fill(0)
         yield self._first
-        self.backend.copy(self.buffer, self._first)
+        self._send()
         self._await_last_write = self.backend.mark()
 
     def read(self) -> NDArray[np.float64]:

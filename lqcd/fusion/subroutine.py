@@ -44,9 +44,9 @@ class _Body:
             count_bytes(self._bytes)
         graph, own_source, own_result = self._graph
         assert graph is not None
-        backend.copy(own_source, source)  # a graph knows its addresses
+        backend.copier(own_source, source)()  # a graph knows its addresses
         graph()
-        backend.copy(result, own_result)
+        backend.copier(result, own_result)()
 
     def _record(self) -> tuple[Task | None, Any, Any]:
         space = self._space

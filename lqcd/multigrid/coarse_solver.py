@@ -9,15 +9,15 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from lqcd.fusion.space import DeviceSpace
 from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.dense_inverse import DenseInverse
 from lqcd.multigrid.coarse.normal_polynomial import NormalPolynomial
 from lqcd.multigrid.coarse.operator import ODD_PART, CoarseOperator, CoarseSchur, ThroughOddSites
 from lqcd.multigrid.hierarchy import Hierarchy
-from lqcd.multigrid.levels import Maps, maps_below
+from lqcd.multigrid.levels import Maps, maps_below, masses_of
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.couplings import Couplings
+from lqcd.wilson.operators import Schur
 from solvers.algebra import dot, fused
 from solvers.composing import approximate_inverse
 from solvers.gcr import GCR
@@ -28,6 +28,7 @@ from solvers.solver import Solver
 from solvers.spaces import Operator, Vector
 
 _SMOOTHING_STEP = 0.9 + 0j  # the eigenvalues of a coarse even-odd operator fill about a disc around 1
+_MU_GROWTH = 2.7  # from one smoothed level to the next, below level 2
 _NORMAL_SMOOTHING = 4  # the degree in M^dagger M that stands in for one of those steps
 _LOWEST_DEGREE, _DEGREE_WITHIN_GCR, _HIGHEST_DEGREE = 8, 16, 64  # of the polynomials on a last level
 
@@ -35,35 +36,36 @@ _LOWEST_DEGREE, _DEGREE_WITHIN_GCR, _HIGHEST_DEGREE = 8, 16, 64  # of the polyno
 class CoarseSolver:
     """It serves both signs of mu and every shift of one operator, since those change only the site terms."""
 
-    def __init__(
-        self,
-        hierarchy: Hierarchy,
-        depth: int,
-        fine: DeviceSpace,
-        masses: Couplings,
-        options: MultigridOptions,
-    ) -> None:
+    def __init__(self, hierarchy: Hierarchy, depth: int, S: Schur, options: MultigridOptions) -> None:
         """It uses the first `depth` coarse levels, which must be those of the operator's field."""
         self._hierarchy, self._options, levels = hierarchy, options, hierarchy.levels[:depth]
-        self._state = hierarchy.version, masses
+        self._depth, self._state = depth, self._state_for(S)
         self.operators = [
-            CoarseOperator(level, self._masses_on(level.number, masses), fine) for level in levels
+            CoarseOperator(level, self._masses_on(level.number, S), S.space) for level in levels
         ]
         all_sites = [hierarchy.domain, *(sites for level in levels for sites in (level.own, level.whole))]
         self._transports = list(dict.fromkeys(each.transport for each in all_sites if each.transport))
         self.inverse = self._inverse(0)
 
-    def follow(self, masses: Couplings) -> None:
-        """Go over to these masses, and to the hierarchy's present matrices."""
-        if self._state != (state := (self._hierarchy.version, masses)):
+    def follow(self, S: Schur) -> None:
+        """Go over to this operator's masses, and to the hierarchy's present matrices."""
+        if self._state != (state := self._state_for(S)):
             for operator in self.operators:
-                operator.refresh(self._masses_on(operator.level.number, masses))
+                operator.refresh(self._masses_on(operator.level.number, S))
             self.inverse.refresh()
             self._state = state
 
-    def _masses_on(self, number: int, masses: Couplings) -> Couplings:
-        """Deeper levels have spurious low modes, which the fine operator lacks. A larger mu hides them."""
-        least = 2 * masses.kappa * self._options.coarsest_mu * (number > 1)
+    def _state_for(self, S: Schur) -> object:
+        return self._hierarchy.version, S.stencil.couplings, S.stencil.rough_couplings, S.has_negated_mu
+
+    def _masses_on(self, number: int, S: Schur) -> Couplings:
+        """Deeper levels have spurious low modes, which the fine operator lacks. A larger mu hides them.
+
+        From level 3 on, a level that is smoothed also needs it to keep its site terms from being singular.
+        """
+        masses = masses_of(S, roughly=number > 1)
+        growth = _MU_GROWTH ** max(0, min(number, self._depth - 1) - 2)
+        least = 2 * masses.kappa * self._options.coarsest_mu * growth * (number > 1)
         return replace(masses, twist=math.copysign(max(abs(masses.twist), least), masses.twist))
 
     def _inverse(self, index: int) -> Operator:
@@ -71,7 +73,7 @@ class CoarseSolver:
         M, options = self.operators[index], self._options
         if index + 1 == len(self.operators):
             return self._last_inverse(M)
-        solver = options.coarse_solver or GCR(steps=options.deep_cycles if index else options.coarse_cycles)
+        solver = options.coarse_solver or GCR(steps=options.steps_on(M.level.number))
         if _suits_even_odd(M):
             return ThroughOddSites(M, self._iterated(solver, CoarseSchur(M), self._even_odd_cycle(index)))
         return self._iterated(solver, M, self._whole_cycle(index))
@@ -87,7 +89,8 @@ class CoarseSolver:
         rows = M.level.whole.size
         deflated = options.deflated_modes(M.level.lattice, rows)
         gcr, degree = GCR(steps=options.coarse_cycles), options.coarsest_degree or _DEGREE_WITHIN_GCR
-        if not deflated and _suits_even_odd(M):
+        # From level 3 on, a few modes of the site terms are nearly singular, which noise does not reveal.
+        if not deflated and M.level.number < 3 and _suits_even_odd(M):
             return ThroughOddSites(M, self._iterated(gcr, A, Richardson.like_gmres(A, degree, "single")))
         if not deflated and M.level.number == 1:  # no level above it makes up for the modes that it misses
             return self._iterated(gcr, M, NormalPolynomial(M, degree, deflated=0))
@@ -129,11 +132,8 @@ def _degree_to_reach_deflated(rows: int, deflated: int) -> int:
 def _suits_even_odd(M: CoarseOperator) -> bool:
     """Whether a step of its smoother shortens noise. It does not once the site terms are nearly singular.
 
-    That happens where a site stands for a large physical volume, as on a very coarse lattice. From level 3 on
-    it happens to a few modes, which noise does not reveal.
+    That happens where a site stands for a large physical volume, as on a very coarse lattice.
     """
-    if M.level.number >= 3:
-        return False
     A, noise = CoarseSchur(M), M.parts[ODD_PART].noise(0)
     with A.space.uncounted():
         rest = noise - _SMOOTHING_STEP * (A @ noise)

@@ -73,6 +73,8 @@ class Hierarchy:
         """The parts that its preconditioners have in common, for as long as one of those lasts."""
         self.fresh_residual = 0.0
         """|S v|^2 of the first near-null vector, on the field on which it was last improved."""
+        self.age_of_coarse_vectors = 0
+        """How often the fine vectors have changed since the coarse levels found their own."""
         self._built = 0
         self._own_vectors: dict[int, Array] = {}
         self.adopt([])
@@ -88,6 +90,7 @@ class Hierarchy:
         """
         self.stacks = stacks
         self._field: object = None
+        self.age_of_coarse_vectors = self.age_of_coarse_vectors + 1 if are_similar else 0
         if not are_similar:
             self._own_vectors = {}
 

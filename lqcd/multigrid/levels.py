@@ -42,8 +42,9 @@ def maps_below(hierarchy: Hierarchy, index: int, sites: CoarseSites) -> Maps:
     return Maps(hierarchy.transfer(index, sites), hierarchy.levels[index + 1].gathering)
 
 
-def masses_of(S: Schur) -> Couplings:
-    return S.stencil.couplings.negated_mu if S.has_negated_mu else S.stencil.couplings
+def masses_of(S: Schur, roughly: bool = False) -> Couplings:
+    couplings = S.stencil.rough_couplings if roughly else S.stencil.couplings
+    return couplings.negated_mu if S.has_negated_mu else couplings
 
 
 def public_levels(hierarchy: Hierarchy, S: Schur) -> Levels:

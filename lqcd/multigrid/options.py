@@ -65,7 +65,7 @@ class MultigridOptions(Solver):
     coarse_cycles: int = 6
     """The steps of the GCR that otherwise solves on level 1."""
     deep_cycles: int = 3
-    """The steps of GCR on the levels below level 1."""
+    """The steps of GCR on level 2. Each further level takes one fewer."""
     coarsest_solver: Solver | None = None
     dense: int = layout.DENSE_ROWS
     """Otherwise the last level's inverse is stored, if it has at most so many rows and is not split."""
@@ -74,7 +74,7 @@ class MultigridOptions(Solver):
     coarsest_degree: int | None = None
     """Of the polynomial that solves for its other modes."""
     coarsest_mu: float = 0.0045
-    """The least a mu on the levels below level 1."""
+    """The least a mu on level 2. It grows on further levels that are smoothed."""
     gathered: int = 512
     """Ranks pool the sites of a small level, until each has up to so many."""
     bits: int = 8
@@ -125,6 +125,10 @@ class MultigridOptions(Solver):
     @classmethod
     def inapplicable(cls, options: Mapping[str, Any]) -> set[str]:
         return {name for part, names in _REPLACED_BY.items() if options.get(part) for name in names}
+
+    def steps_on(self, level: int) -> int:
+        """Of the built-in GCR on a coarse level. They fall, or the visits of deep levels would multiply."""
+        return self.coarse_cycles if level == 1 else max(1, self.deep_cycles + 2 - level)
 
     def stores_inverse(self, lattice: Lattice, rows: int) -> bool:
         """Whether a last level is inverted exactly, if its even-odd operator has so many rows."""

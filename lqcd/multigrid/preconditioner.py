@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lqcd.multigrid.coarse_solver import CoarseSolver
 from lqcd.multigrid.hierarchy import Hierarchy
-from lqcd.multigrid.levels import fine_maps, masses_of
+from lqcd.multigrid.levels import fine_maps
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.stencil import Stencil
@@ -22,7 +22,7 @@ class SharedParts:
         S = Schur(stencil)
         hierarchy.follow(S, depth)
         self.stencil = stencil
-        self.coarse = CoarseSolver(hierarchy, depth, S.space, stencil.couplings, options)
+        self.coarse = CoarseSolver(hierarchy, depth, S, options)
         self.smoothing_steps: tuple[complex, ...] = ()
         if not options.smoother:
             self.smoothing_steps = Richardson.like_gmres(
@@ -78,4 +78,4 @@ class Preconditioner(Operator):
     def follow(self) -> None:
         """Bring the coarse levels to this operator's field and masses, from those that they served last."""
         self.hierarchy.follow(self.fine, self._depth)
-        self.parts.coarse.follow(masses_of(self.fine))
+        self.parts.coarse.follow(self.fine)

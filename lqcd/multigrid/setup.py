@@ -36,7 +36,8 @@ _ROWS_FOR_EACH_MODE = 32  # of a small level 1 that this cycle deflates
 _PROBING_CYCLES = 5
 _TOLERATED_LOSS = 1.15  # the squared residual after those cycles varies so much between equally good vectors
 _STALE_RESIDUAL = 2e-4  # |S v|^2 grows by this in a molecular-dynamics time of about 0.01
-_SMOOTHING_DEGREE, _SMOOTHING_PASSES = 8, 3  # beyond the critical kappa, many more would spoil the vectors
+_SMOOTHING_DEGREE = 25
+_SMOOTHINGS_OF_COARSE_VECTORS = 6  # after so many, the coarse levels find their own vectors again
 _COARSE_TWIST = 0.0005  # of the inverse iteration on the coarse levels, times 2 kappa
 _COARSE_ITERATIONS, _COARSE_STEPS, _COARSE_DEGREE = 4, 3, 24
 
@@ -107,19 +108,14 @@ def smooth_stale_vectors(hierarchy: Hierarchy, S: Schur) -> None:
     """Remove the high modes that the vectors have gained since the field moved, if those are many.
 
     This needs no coarse level, so it works even where the stale cycle has stopped converging (Luescher,
-    JHEP 12, 011, 2007). It leaves the low modes much as they are.
+    JHEP 12, 011, 2007). The filter of Q Q^dagger leaves the low modes much as they are. A polynomial of S
+    itself would not: beyond the critical kappa it lets a few modes grow, which spoils the coarse vectors.
     """
     S = one_flavour(S)
     if first_residual(hierarchy, S) < hierarchy.fresh_residual + _STALE_RESIDUAL:
         return
-    smoother = Richardson.like_gmres(S, _SMOOTHING_DEGREE, "half")
-
-    def smoothed(stack: Vector) -> Vector:
-        for _ in range(_SMOOTHING_PASSES):
-            stack = stack - smoother.A @ (smoother @ stack)
-        return stack
-
-    hierarchy.adopt(_orthonormal(map(smoothed, hierarchy.stacks)), are_similar=True)
+    smoothed = _orthonormal(_filtered(Normal(S), hierarchy.stacks, _SMOOTHING_DEGREE))
+    hierarchy.adopt(smoothed, are_similar=hierarchy.age_of_coarse_vectors + 1 < _SMOOTHINGS_OF_COARSE_VECTORS)
     hierarchy.fresh_residual = first_residual(hierarchy, S)
 
 

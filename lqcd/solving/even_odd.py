@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from lqcd.multigrid.inverse import MultigridInverse
-from lqcd.solving.shifts import ShiftCarrier, solve_divided
+from lqcd.solving.shifts import ShiftCarrier, SmallShift, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
 from solvers.algebra import dot, fused, ratio
@@ -86,8 +86,7 @@ class Binding:
         self,
         solver: Solver,
         attempts: int,
-        shift: float,
-        tol: float,
+        shift: SmallShift,
         b: Vector,
         nearest: list[Vector],
         progress: Progress | None,
@@ -97,7 +96,7 @@ class Binding:
             self._carrier = ShiftCarrier(self._S.stencil)
         S = Schur(self._carrier.shifted(shift))
         steps = _TwoSolves(S, self._inverse(S), self._inverse(S.negated_mu))
-        source, limits = self._carrier.embedded(b), replace(solver, tol=tol)
+        source, limits = self._carrier.embedded(b), replace(solver, tol=shift.tol)
         guess = chronological_guess(Normal(S), source, map(self._carrier.embedded, nearest))
         (x,), report = _solve_and_check(
             steps, limits, [source], [guess] if guess else None, progress, attempts

@@ -8,7 +8,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Normal, Schur
@@ -19,9 +19,18 @@ from solvers.result import Outcome, Report
 from solvers.solver import Progress
 from solvers.spaces import Vector
 
-SolveOne = Callable[[float, float, Vector, list[Vector], Progress | None], tuple[Vector, Report]]
-"""It is given a shift, its tolerance, the source, vectors to make its guess from, and the progress."""
 
+class SmallShift(NamedTuple):
+    value: float
+    shared: float
+    """The one that the deep levels take, whose inverse would otherwise be made anew for every shift."""
+    tol: float
+
+
+SolveOne = Callable[[SmallShift, Vector, list[Vector], Progress | None], tuple[Vector, Report]]
+"""It is given a shift, the source, vectors to make its guess from, and the progress."""
+
+_SHARED_RANGE, _SHARED_BELOW_TOP = 100.0, 4.0  # the deep levels bear too large a shift better than too small
 _GUESSED_FROM = 3
 _NORM_OF_S = 2.0  # roughly
 _COST_OF_A_SHIFT = 60.0
@@ -46,6 +55,15 @@ def small_shifts(couplings: Couplings, shifts: Sequence[float]) -> list[int]:
     by_cg = [_NORM_OF_S * couplings.scale / root if root else math.inf for root in roots] + [0.0]
     each = _COST_OF_A_SHIFT * (1 + _needs_second_flavour(couplings))
     return order[: min(range(len(by_cg)), key=lambda count: count * each + by_cg[count])]
+
+
+def shared_shifts(descending: Sequence[float]) -> list[float]:
+    """For each shift, the one that stands in for it and its neighbours on the deep levels."""
+    shared: list[float] = []
+    while rest := descending[len(shared) :]:
+        group = [shift for shift in rest if shift * _SHARED_RANGE >= rest[0]]
+        shared += [max(group[-1], group[0] / _SHARED_BELOW_TOP)] * len(group)
+    return shared
 
 
 def solve_divided(
@@ -77,10 +95,12 @@ def solve_divided(
         )
         solutions |= dict(zip(large, found, strict=True))
         reports.append(report)
-    for k in small:
+    for k, shared in zip(small, shared_shifts([shifts[k] for k in small]), strict=True):
         nearest = [solutions[j] for j in sorted(solutions, key=shifts.__getitem__)[:_GUESSED_FROM]]
         nearest = [guesses[k].at("double")] if guesses else nearest
-        solutions[k], report = solve_one(shifts[k], tolerances[k], b, nearest, continued())
+        solutions[k], report = solve_one(
+            SmallShift(shifts[k], shared, tolerances[k]), b, nearest, continued()
+        )
         reports.append(report)
     outcomes: dict[int, Outcome] = dict(
         zip(large + small, (each for it in reports for each in it.outcomes), strict=True)
@@ -105,16 +125,16 @@ class ShiftCarrier:
 
     def __init__(self, stencil: Stencil) -> None:
         self._space, self._stencil = stencil.space, stencil
-        self._shifted: dict[float, Stencil] = {}
+        self._shifted: dict[tuple[float, float], Stencil] = {}
         if _needs_second_flavour(stencil.couplings):
             self._stencil = Stencil(stencil.coefficients, replace(stencil.couplings, flavours=2))
             self._stencil.space.applications = stencil.space.applications
             weakref.finalize(self, self._stencil.space.release).atexit = False
 
-    def shifted(self, shift: float) -> Stencil:
-        if shift not in self._shifted:
-            self._shifted[shift] = self._stencil.shifted(shift)
-        return self._shifted[shift]
+    def shifted(self, shift: SmallShift) -> Stencil:
+        if (key := (shift.value, shift.shared)) not in self._shifted:
+            self._shifted[key] = self._stencil.shifted(*key)
+        return self._shifted[key]
 
     def embedded(self, b: Any) -> Vector:
         if (space := self._stencil.space) is self._space:

@@ -51,6 +51,13 @@ class Couplings(FieldCouplings):
         """Those of gamma_5 M^dagger gamma_5."""
         return replace(self, twist=-self.twist, rho=-self.rho, flavour_rho=-self.flavour_rho)
 
+    def shifted(self, shift: float) -> "Couplings":
+        """Those whose Q Q^dagger is larger by a shift. A single flavour must have no twist."""
+        if self.flavours == 2:
+            return replace(self, flavour_rho=math.sqrt(shift) / self.scale)
+        assert self.twist == 0
+        return replace(self, rho=math.sqrt(self.rho**2 + shift))
+
     @property
     def twist_root(self) -> complex:
         """The twisted terms together have the eigenvalues plus and minus this."""

@@ -84,17 +84,14 @@ class Stencil:
         self.coefficients, self.couplings, self.domain = coefficients, couplings, coefficients.domain
         self.space, self.is_isolated = space or SpinorSpace(self.domain, couplings.flavours), is_isolated
         self.unshifted: Stencil | None = None
+        self.rough_couplings = couplings
+        """Those that a rough inverse may take instead, so that it can serve neighbouring shifts too."""
 
-    def shifted(self, shift: float) -> "Stencil":
-        """The stencil whose Q Q^dagger is this one's plus a shift. A single flavour must have no twist."""
-        couplings = self.couplings
-        if couplings.flavours == 2:
-            couplings = replace(couplings, flavour_rho=math.sqrt(shift) / couplings.scale)
-        else:
-            assert couplings.twist == 0
-            couplings = replace(couplings, rho=math.sqrt(couplings.rho**2 + shift))
-        shifted = Stencil(self.coefficients, couplings, self.space)
+    def shifted(self, shift: float, rough_shift: float | None = None) -> "Stencil":
+        """The stencil whose Q Q^dagger is this one's plus a shift."""
+        shifted = Stencil(self.coefficients, self.couplings.shifted(shift), self.space)
         shifted.unshifted = self
+        shifted.rough_couplings = self.couplings.shifted(shift if rough_shift is None else rough_shift)
         return shifted
 
     def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:

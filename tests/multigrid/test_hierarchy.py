@@ -5,8 +5,10 @@ import pytest
 from tmlqcd import DOUBLET, LIGHT, distance, operator, reference
 
 import lqcd
+from lqcd.multigrid.coarse.operator import CoarseSchur
 from lqcd.multigrid.transfer import galerkin
 from lqcd.multigrid.transfer.fine import FineLevel
+from lqcd.problems.problem import BUILT_IN_GAUGE
 from solvers import dot, inner
 
 COUPLINGS = LIGHT | {"theta_x": 0.4}
@@ -97,3 +99,21 @@ def test_a_hierarchy_prints_itself():
         "level 1: 2x2x4x2 sites with 12 components; 4 vectors on blocks of 2x1x2x2",
         "level 2: 1x2x2x1 sites with 8 components",
     ]
+
+
+@pytest.mark.parametrize(("couplings", "vectors", "bits"), [(LIGHT, "5,12", 8), (DOUBLET, "12,5", 16)])
+def test_a_stack_gives_what_its_vectors_give_alone(couplings, vectors, bits, backend):
+    """Four columns on so many sites take a GPU's tensor cores, and these rows do not fill their strips."""
+    dirac = operator(couplings, backend, lqcd.load_gauge(BUILT_IN_GAUGE))
+    shape = {"blocks": "2x2x2x2,2x2x2x4", "vectors": vectors, "bits": bits}
+    _, first, last = lqcd.prepare(dirac, "mg", filter=1, rounds=0, **shape).levels
+    even_odd = CoarseSchur(first.operator)
+    for source, mapped in (
+        (first.operator, first.operator.__matmul__),
+        (first.operator, first.restrict),
+        (last.operator, first.prolong),
+        (even_odd, even_odd.__matmul__),
+    ):
+        together = mapped(stack := source.space.noise(1, 4))
+        for v, image in zip(stack.space.split(stack), together.space.split(together), strict=True):
+            assert relative_difference(image, mapped(v)) < 1e-5

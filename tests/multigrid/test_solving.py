@@ -18,6 +18,9 @@ from tmlqcd import (
 )
 
 import lqcd
+from lqcd.multigrid.coarse.dense_inverse import DenseInverse
+from lqcd.solving import shifts
+from lqcd.solving.shifts import shared_shifts
 
 FEW = {"blocks": "2x3x2x5,2x1x2x2", "vectors": "8,8"}
 FLAGS = ("--gauge", SMALL, "--kappa", 0.134, "--csw", 1.69, "--solver", "mg", "--backend", "cpu")
@@ -89,6 +92,18 @@ def test_vectors_are_smoothed_once_they_are_stale_and_only_then(backend):
     stale = lqcd.solve(moved, b := lqcd.noise(moved), solver=solver)
     solver.refresh(moved, rounds=0)
     assert lqcd.solve(moved, b, solver=solver).iterations < stale.iterations
+
+
+def test_neighbouring_shifts_share_the_inverse_of_the_last_level(monkeypatch):
+    assert shared_shifts([4e-4, 1e-4, 1e-5, 1e-6, 0.0]) == [1e-4, 1e-4, 1e-4, 1e-6, 0.0]
+    solver = lqcd.prepare(operator(LIGHT), "mg", vectors=4, blocks="2x3x2x5,2x1x1x1")
+    masses, inverted = [], DenseInverse._inverted
+    monkeypatch.setattr(DenseInverse, "_inverted", lambda *a: masses.append(a[1].masses) or inverted(*a))
+    monkeypatch.setattr(shifts, "_COST_OF_A_SHIFT", 1e-3)
+    doublet = operator(DOUBLET)
+    solution = lqcd.solve(doublet, lqcd.noise(doublet), solver=solver, shifts=[1e-5, 1e-4, 4e-4])
+    assert max(outcome.true_residual for outcome in solution.outcomes) <= 1e-10
+    assert sum(each.flavour_rho != 0 for each in masses) == 1
 
 
 def test_the_same_call_gives_the_same_bits(backend):

@@ -7,7 +7,7 @@
 
 // These sums take few registers, and the wait for memory is best hidden by many warps.
 #undef LQCD_BLOCK_BOUNDS
-#define LQCD_BLOCK_BOUNDS(threads) __launch_bounds__(threads, RESIDENT / (threads))
+#define LQCD_BLOCK_BOUNDS(threads) __launch_bounds__(threads, 1024 / (threads))
 
 LQCD_FN float leading_bits(float value) { return __uint_as_float(__float_as_uint(value) & 0xffffe000u); }
 

@@ -5,6 +5,9 @@
 
 LQCD_FN void work(const Args& a, int item, int, double*) {
   double* plain = (double*)a.plain + 24ll * (a.both_parities ? 2 * item + Site(a, item).at[0] % 2 : item);
+#ifdef LQCD_GPU
+  plain = (double*)__builtin_assume_aligned(plain, 16);  // so that a complex number is one access
+#endif
   Spinor<double> s;
   if constexpr (OUTWARD) s = a.factor * load_spinor<double>(a.column, item);
   UNROLL for (int k = 0; k < 6; k++) {

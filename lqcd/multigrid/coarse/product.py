@@ -1,5 +1,6 @@
 """The one product that every coarse operator and transfer is made of: block_product.cu."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +11,12 @@ from lqcd.device.backend import Array, Backend, Launch, Task
 from lqcd.fields.batch import Batch
 from lqcd.multigrid.coarse.halos import Neighbours
 from lqcd.multigrid.coarse.quantised import SITE_BITS, QuantisedMatrix
-from lqcd.multigrid.coarse.sites import Side
+from lqcd.multigrid.coarse.sites import NUMBER_BYTES, Side
 from lqcd.multigrid.coarse.space import CoarseSpace
 from solvers.spaces import Vector
 
 _BUSY_WARPS = 3000  # about what a GPU needs to hide the wait for its memory
+_BUSY_TENSOR_WARPS = 32_000  # each of those has far fewer bytes in flight
 _MOST_WARPS = 16
 _LEAST_BLOCKS = 256
 _SHARED_BYTES = 48 << 10
@@ -55,31 +57,28 @@ class _Division:
 
     @property
     def constants(self) -> dict[str, int | str]:
-        return {"PARTS": self.parts, "SHARES": self.shares, "TENSOR_CORES": self.on_tensor_cores} | (
-            KNOBS["constants"] if self.on_tensor_cores else {}
-        )
-
-
-KNOBS: Any = {"least": 2, "busy": 16000, "span": 48, "constants": {"RESIDENT": 1024, "LOADS": 18}}
+        return {"PARTS": self.parts, "SHARES": self.shares, "TENSOR_CORES": self.on_tensor_cores}
 
 
 def _divided(
     backend: Backend, sites: int, rows: int, length: int, F: QuantisedMatrix | None, columns: int
 ) -> _Division:
+    """Tensor cores pay only where the arithmetic of four columns is the limit, and so on many sites."""
     tiles, parts = -(-rows // 8), 1
     if F is None:
         parts = min(tiles, max(-(-_LEAST_BLOCKS // sites), -(-tiles // _MOST_WARPS)))
         tiles = -(-tiles // parts)
         parts = -(-rows // (8 * tiles))
-    if backend.has_tensor_cores and columns >= KNOBS["least"] and tiles <= _MOST_WARPS:
-        room = _SHARED_BYTES // (64 * tiles * columns) - 1
-        most = max(1, min(_MOST_WARPS, room, -(-KNOBS["busy"] // (sites * parts)), length // 24))
-        shares = 1 << most.bit_length() - 1
-        strips = -(-F.rows // 16) if F and not length else shares
-        return _Division(parts, shares, min(_MOST_WARPS, strips), True)
+    is_large = columns == 4 and 2 * sites * parts >= _LEAST_BLOCKS
+    if backend.has_tensor_cores and is_large and tiles <= _MOST_WARPS:
+        room = _SHARED_BYTES // (8 * tiles * columns * NUMBER_BYTES) - 1
+        most = max(1, min(_MOST_WARPS, room, -(-_BUSY_TENSOR_WARPS // (sites * parts)), length // 24))
+        shares = 2 ** int(math.log2(most))
+        warps = -(-F.rows // 16) if F and not length else shares
+        return _Division(parts, shares, min(_MOST_WARPS, warps), on_tensor_cores=True)
     shares = min(_BUSY_WARPS // (sites * parts * tiles) + 1, _MOST_WARPS // tiles, length // 64)
     shares = max(1, shares) if backend.team > 1 else 1
-    return _Division(parts, shares, min(_MOST_WARPS, tiles * shares), False)
+    return _Division(parts, shares, min(_MOST_WARPS, tiles * shares), on_tensor_cores=False)
 
 
 def product(

@@ -4,7 +4,7 @@
 
 LQCD_FN void multiply_neighbours(const Args& a, int site, int first_tile, int group, Rows* shares) {
   constexpr int STRIPS = (OWN_TILES + 1) / 2, SPAN = (LENGTH + 4 * SHARES - 1) / (4 * SHARES) * 4;
-  constexpr int IN_FLIGHT = (LOADS + STRIPS * sizeof(Entry) - 1) / (STRIPS * sizeof(Entry));
+  constexpr int WORDS_OF_A_STEP = STRIPS * sizeof(Entry), IN_FLIGHT = (18 + WORDS_OF_A_STEP - 1) / WORDS_OF_A_STEP;
   const int first = warp_in_block() * SPAN, tiles = ROW_TILES - (PARTS > 1 ? first_tile : 0);
   StripSums<STRIPS, COLUMNS> sums;
 #pragma unroll IN_FLIGHT

@@ -46,11 +46,16 @@ def _rows(pieces: Array) -> Array:
     return pieces.reshape(*pieces.shape[:3], -1)
 
 
-def _overlaps_with(xp: Any, left: Array) -> Callable[[Array], Array]:
-    """A function that gives [aggregate, chirality, i, j]: the product of vector i of `left` with vector j."""
-    rows = _rows(left).swapaxes(-1, -2)
-    conjugate = xp.conjugate(rows, out=xp.empty(rows.shape, rows.dtype))
-    return lambda right: (_rows(right) @ conjugate).swapaxes(-1, -2)
+def _conjugated(xp: Any, pieces: Array) -> Array:
+    """[aggregate, chirality, component, place, vector]"""
+    turned = xp.moveaxis(pieces, 2, -1)
+    return xp.conjugate(turned, out=xp.empty(turned.shape, turned.dtype))
+
+
+def _overlaps(conjugated: Array, right: Array) -> Array:
+    """[aggregate, chirality, i, j]: the product of the conjugated vector i with vector j of the pieces."""
+    columns = conjugated.reshape(*conjugated.shape[:2], -1, conjugated.shape[-1])
+    return (_rows(right) @ columns).swapaxes(-1, -2)
 
 
 def project(finer: FinerLevel, terms: Terms, images: Array, keep: Callable[[slice, Array], None]) -> None:
@@ -71,22 +76,24 @@ def project(finer: FinerLevel, terms: Terms, images: Array, keep: Callable[[slic
     for part in backend.in_parts(aggregates.count, int(_COPIES * piece_bytes)):
         chosen = numbers[part]
         P = finer.cut(everywhere, chosen)
-        images[part], weights[part], missing = _orthonormalising(xp, _overlaps_with(xp, P)(P))
+        images[part], weights[part], missing = _orthonormalising(xp, _overlaps(_conjugated(xp, P), P))
         P = (weights[part].swapaxes(-1, -2) @ _rows(P)).reshape(P.shape)
         keep(part, P)
-        overlaps = _overlaps_with(xp, P)
-        terms.odd_projector[part] = overlaps(finer.on_odd_sites(chosen, P))
-        half = overlaps(finer.forward_terms(everywhere, chosen, within, P)).reshape(len(P), 2 * count, -1)
+        left = _conjugated(xp, P)
+        terms.odd_projector[part] = _overlaps(left, finer.on_odd_sites(chosen, P))
+        half = _overlaps(left, finer.forward_terms(everywhere, chosen, within, P))
+        half = half.reshape(len(chosen), 2 * count, -1)
         site = half + gamma_5_adjoint(half)
         site[:, :count, :count] += missing[:, 0]
         site[:, count:, count:] += missing[:, 1]
         terms.site[part] = site
-        del overlaps
+        del P
         for mu in directions:
             end = aggregates.face(mu, -1)
             hopped = finer.forward_terms(end, chosen, aggregates.sources_across(mu), faces_ahead[mu](chosen))
-            products = _overlaps_with(xp, P.take(xp.asarray(end), axis=-1))(hopped)
-            terms.links[part, mu] = products.reshape(len(P), 2 * count, -1)
+            products = _overlaps(left.take(xp.asarray(end), axis=3), hopped)
+            terms.links[part, mu] = products.reshape(len(chosen), 2 * count, -1)
+        del left
 
     # The next aggregate's vectors were taken as they are, since its weights were not yet known.
     for mu in directions:

@@ -6,6 +6,7 @@ unpacked. Empty slices at either end are left out, which for a source is all but
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _BRICK = (2, 4, 4)
 """The extents z, y, x of the 32 sites that a GPU's warp takes. A compact shape has few outside neighbours."""
 _WORK_BYTES = 2**31
 """The work arrays hold as many time slices as fit into this, and at least one."""
+_STAGING_WARPS = 4
+"""With more spinors than a block has warps, those warps take them in turn, and share the links."""
 _SPINOR, _LINK = 12, 9  # complex numbers
 
 
@@ -121,8 +124,11 @@ class _Slices:
         arguments = {"links": links, "from": old, "to": new, "neighbours": self._neighbours}
         arguments |= {"sites": self._sites, "slots": self._slots}
         arguments |= {"own_weight": 1 / (1 + 6 * alpha), "hop_weight": alpha / (1 + 6 * alpha)}
-        return self._fields.backend.site_kernel(
-            "smear_spinors", arguments, len(old) * self._sites, groups=old.shape[1], resident_blocks=3
+        backend, spinors = self._fields.backend, old.shape[1]
+        is_staged = backend.stages_batches and spinors > _STAGING_WARPS
+        shape: dict[str, Any] = {"groups": spinors, "staging_warps": is_staged * _STAGING_WARPS}
+        return backend.site_kernel(
+            "smear_spinors", arguments, len(old) * self._sites, resident_blocks=3, **shape
         )
 
     def _exchange_faces(self, packed: Array) -> None:

@@ -1,5 +1,6 @@
 """Timing multigrid on thermalised fields that are not tiled, and where its time goes."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -48,6 +49,7 @@ def time_multigrid(case: PhysicalCase, gauge: GaugeField, backend: Backend) -> I
     source = noise(operator)
     attempt(operator, source, system="full", solver="mg", filter=3, rounds=1, maxiter=1)  # compiles
     del operator
+    gc.collect()  # an operator and its compiled code refer to each other
     backend.release_cached_memory()
 
     operator, start = Dirac(gauge, backend=backend, **case.couplings), time.perf_counter()

@@ -61,7 +61,8 @@ class Workspace:
         if region not in self._regions or self._regions[region].size < bounds[-1]:
             with space.setting_up():
                 self.forget_loops()
-                self._regions.pop(region, None)  # frees it first
+                if self._regions.pop(region, None) is not None:
+                    space.backend.release_cached_memory()  # or small arrays would come to pin its block
                 self._regions[region] = space.backend.allocate(bounds[-1])
         pieces = (self._regions[region][start:end] for start, end in itertools.pairwise(bounds))
         return [Field(piece, size) for piece, (_, size) in zip(pieces, shapes, strict=True)]

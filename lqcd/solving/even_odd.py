@@ -97,7 +97,9 @@ class Binding:
         S = Schur(self._carrier.shifted(shift))
         steps = _TwoSolves(S, self._inverse(S), self._inverse(S.negated_mu))
         source, limits = self._carrier.embedded(b), replace(solver, tol=shift.tol)
-        guess = chronological_guess(Normal(S), source, map(self._carrier.embedded, nearest))
+        guess = chronological_guess(
+            Normal(S), source, (self._carrier.embedded(x.at("double")) for x in nearest)
+        )
         (x,), report = _solve_and_check(
             steps, limits, [source], [guess] if guess else None, progress, attempts
         )
@@ -178,8 +180,8 @@ class _TwoSolves:
         couplings = self._S.stencil.couplings
         norm = self._GAIN_AFTER_MULTIGRID if isinstance(self._second, MultigridInverse) else self._NORM_OF_S
         norm += sum(map(abs, (couplings.twist, couplings.rho, couplings.epsilon, couplings.flavour_rho)))
-        halfway = budget.solve(self._first, gamma_5(r[0]), 0.7 * aim)
-        return [budget.solve(self._second, gamma_5(halfway), 0.7 * aim / norm) / couplings.scale**2]
+        halfway = gamma_5(budget.solve(self._first, gamma_5(r[0]), 0.7 * aim))
+        return [budget.solve(self._second, halfway, 0.7 * aim / norm) / couplings.scale**2]
 
 
 def _solve_and_check(

@@ -1,7 +1,8 @@
 """Solving for a vector that is packed on the device and stays there, as in an HMC."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from lqcd.wilson.dirac import WilsonOperator
 from solvers.algebra import ratio
 from solvers.request import Request
 from solvers.result import Report
-from solvers.spaces import Vector
+from solvers.spaces import Scalar, Vector
 
 
 def solve_packed(
@@ -34,14 +35,11 @@ def solve_packed(
         space.backend.synchronise()
         planned, compiled, applied = time.perf_counter(), space.setup_seconds, space.applications.copy()
         factor = scale_factors([source])
-        b, scaled = factor * source, [[factor * guess] for guess in guesses]
+        _multiply(guesses, factor)
         with metered() as meter:
-            found, report = binding.solve("qpqm", request, [b], scaled, None)
+            found, report = binding.solve("qpqm", request, [factor * source], [[x] for x in guesses], None)
         solutions = [x for (x,) in found]
-        for x in solutions:  # in place, since a copy of every shift's solution would add to the peak
-            numbers = x.buffer.view(np.float64)  # type: ignore[attr-defined]
-            with np.errstate(all="ignore"):  # the padding holds anything
-                numbers *= float(ratio(1.0, factor)[0])
+        _multiply({*solutions, *guesses}, ratio(1.0, factor))
         space.backend.synchronise()
         compiled, applied = space.setup_seconds - compiled, space.applications - applied
     return Solution(
@@ -52,3 +50,11 @@ def solve_packed(
         applications=tuple(applied[level] for level in range(max(applied, default=0) + 1)),
         work=meter.bytes / operator.application_bytes,
     )
+
+
+def _multiply(vectors: Iterable[Any], factor: Scalar) -> None:
+    """In place, since a copy for every shift would add to the peak. The factor is a power of two, or 0."""
+    for v in vectors:
+        numbers = v.buffer.view({"double": np.float64, "single": np.float32}[v.storage])
+        with np.errstate(all="ignore"):  # the padding holds anything
+            numbers *= float(factor[0])

@@ -97,7 +97,7 @@ def solve_divided(
         reports.append(report)
     for k, shared in zip(small, shared_shifts([shifts[k] for k in small]), strict=True):
         nearest = [solutions[j] for j in sorted(solutions, key=shifts.__getitem__)[:_GUESSED_FROM]]
-        nearest = [guesses[k].at("double")] if guesses else nearest
+        nearest = [guesses[k]] if guesses else nearest
         solutions[k], report = solve_one(
             SmallShift(shifts[k], shared, tolerances[k]), b, nearest, continued()
         )

@@ -90,4 +90,6 @@ class SharedMultigrid:
 def set_up(fermion: Fermion, gauge: GaugeField, options: Multigrid) -> Multigrid:
     stencil = fermion.operator(gauge).schur.stencil
     with stencil.space.lock:
-        return options.prepared(first_operator(stencil, options))
+        prepared = options.prepared(first_operator(stencil, options))
+    stencil.domain.backend.release_cached_memory()
+    return prepared

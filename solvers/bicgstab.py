@@ -14,11 +14,21 @@ from solvers.spaces import Operator, Scalar, Vector
 class BiCGstab(Krylov):
     def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
         x, p, shadow, rho = 0.0 * r, r, r, inner(r, r)
+        step = _fused_step if M.is_fixed else _step
         while True:
-            y = M @ p
-            v, s, alpha = _along_direction(A, y, r, shadow, rho)
-            x, r, p, rho, rr = _minimise(A, M @ s, s, x, y, p, v, shadow, alpha, rho)
+            x, r, p, rho, rr = step(A, M, x, r, p, shadow, rho)
             yield x, rr
+
+
+def _step(
+    A: Operator, M: Operator, x: Vector, r: Vector, p: Vector, shadow: Vector, rho: Scalar
+) -> tuple[Vector, Vector, Vector, Scalar, Scalar]:
+    y = M @ p
+    v, s, alpha = _along_direction(A, y, r, shadow, rho)
+    return _minimise(A, M @ s, s, x, y, p, v, shadow, alpha, rho)
+
+
+_fused_step = fused(_step)  # the host then waits once in an iteration, and not twice
 
 
 @fused

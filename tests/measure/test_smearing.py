@@ -91,6 +91,12 @@ def test_gaussian_smearing_is_numpys_and_covariant(backend, steps, work_bytes, m
     np.testing.assert_allclose(turned, found @ turn, rtol=0, atol=1e-13)
 
 
+def test_a_stack_that_shares_its_links_on_a_gpu_is_smeared_alike(backend):
+    stack = np.stack([np.roll(PSI[0], k, axis=3) for k in range(7)])
+    found = lqcd.gaussian_smear(lqcd.GaugeField(LINKS), stack, alpha=0.8, steps=3, backend=backend)
+    np.testing.assert_allclose(found, gaussian(LINKS, stack, 0.8, 3), rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize("times", [[], [1], [2], [0, 2]])
 def test_a_real_source_with_empty_time_slices_is_smeared_alike(backend, times):
     source = PSI[0].real * np.isin(range(3), times).reshape(3, 1, 1, 1, 1, 1)

@@ -58,7 +58,7 @@ def gaussian_smear(
 
 def _occupied_times(stack: Array, lattice: Lattice) -> slice:
     """The local times outside of which the stack is zero on every rank. Ranks must exchange faces in step."""
-    is_occupied = on_host(stack[0, :, 0, 0, 0]).any(axis=(1, 2))
+    is_occupied: Array = on_host(stack[0, :, 0, 0, 0]).any(axis=(1, 2))
     if not (is_occupied[0] and is_occupied[-1]):  # one site settles it for a propagator
         is_occupied = on_host(stack.reshape(*stack.shape[:2], -1).any(axis=2)).any(axis=0)
     times = np.flatnonzero(np.any(lattice.world.gather(is_occupied), axis=0)).tolist() or [0]

@@ -208,6 +208,7 @@ class Inverter:
         unlimited = replace(options, tol=solvers.Solver.tol, maxiter=solvers.Solver.maxiter)
         bindings = self._bindings.setdefault(operator, [])
         if (binding := next((each for solver, each in bindings if solver == unlimited), None)) is None:
+            operator.space.backend.release_cached_memory()  # whose blocks may be too small for its vectors
             with operator.space.lock:
                 binding = Binding(operator.schur.stencil, unlimited)
             bindings.append((unlimited, binding))

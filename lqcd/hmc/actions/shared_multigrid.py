@@ -90,6 +90,4 @@ class SharedMultigrid:
 def set_up(fermion: Fermion, gauge: GaugeField, options: Multigrid) -> Multigrid:
     stencil = fermion.operator(gauge).schur.stencil
     with stencil.space.lock:
-        prepared = options.prepared(first_operator(stencil, options))
-    stencil.domain.backend.release_cached_memory()
-    return prepared
+        return options.prepared(first_operator(stencil, options))

@@ -4,6 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -192,6 +193,13 @@ class Backend(ABC):
     def release_cached_memory(self) -> None:
         """Give back the freed blocks of a set-up, whose sizes a solve would not ask for again."""
         return
+
+    @contextmanager
+    def keeping_no_cache(self) -> Iterator[None]:
+        """For work whose blocks should not add to those that are cached before it or after it."""
+        self.release_cached_memory()
+        yield
+        self.release_cached_memory()
 
     def release_stacks(self) -> None:
         """Give back what set-up kernels reserved for their threads' stacks."""

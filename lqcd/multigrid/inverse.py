@@ -1,6 +1,7 @@
 """A multigrid solve: flexible GCR around the cycle, and CG to finish where the cycle does not help."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from solvers.solver import Inverse, Progress
 from solvers.spaces import Scalar, Vector
 
 _ROUNDING = 1e-13  # CG could not improve on such a residual either
+_THOROUGH_CYCLES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,16 +28,35 @@ class _Outer(GCR):
     slowest_rate: ClassVar = 0.9
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Impatient(GCR):
+    """It stops sooner, for a cycle whose deep levels can still be solved better. A rough field has 0.6."""
+
+    slowest_rate: ClassVar = 0.75
+
+
 class MultigridInverse(Inverse):
     solver: MultigridOptions
 
     def __init__(self, options: MultigridOptions, M: Preconditioner) -> None:
         super().__init__(options, M.fine)
-        outer = GCR if options.nested else _Outer
         self.M = M
-        self._outer = outer(
+        self._has_reserve = len(M.hierarchy.levels) > 2 and options.deep_cycles < _THOROUGH_CYCLES
+        self._has_reserve &= not options.nested
+        self._outer = self._around(M, GCR if options.nested else _Impatient if self._has_reserve else _Outer)
+
+    def _around(self, M: Preconditioner, outer: type[GCR]) -> Inverse:
+        options = self.solver
+        return outer(
             tol=options.tol, maxiter=options.maxiter, precision=options.precision, restart=options.restart
         ).bind(M.fine, M)
+
+    @cached_property
+    def _thorough(self) -> Inverse:
+        """Beyond the critical kappa, level 2 has more low modes than the usual few steps can resolve."""
+        options = replace(self.solver, deep_cycles=_THOROUGH_CYCLES)
+        with self.space.setting_up():  # type: ignore[attr-defined]
+            return self._around(Preconditioner(self.M.hierarchy, self.M.fine, options), _Outer)
 
     def __matmul__(self, b: Vector, /) -> Vector:
         """As a preconditioner it is one cycle."""
@@ -54,6 +75,12 @@ class MultigridInverse(Inverse):
     ) -> Result:
         with self.M.hierarchy.lock:  # or another operator might move it to its own field
             result = self._outer.solve(b, guess, tol, maxiter, progress)
+            left = (maxiter or self.solver.maxiter) - result.longest
+            is_slow = any(outcome.stop_reason == "stagnated" for outcome in result.outcomes)
+            if is_slow and self._has_reserve and left > 0 and result.true_residual > _ROUNDING:
+                later = self._thorough.solve(b, result.x, tol, left, result.continuing(progress))
+                note = f"multigrid was slow, so it went on with deep_cycles={_THOROUGH_CYCLES}"
+                result = replace(result.followed_by(later), notes=(note, *later.notes))
         reasons = {outcome.stop_reason for outcome in result.outcomes}
         if self.solver.nested or self.solver._leaves_stalls or reasons <= {"converged", "maxiter"}:
             return result

@@ -4,7 +4,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from lqcd.hmc.actions.fermion import Fermion, dot
 from lqcd.hmc.actions.shared_multigrid import SharedMultigrid
 from lqcd.hmc.clock import SOLVER, Clock
 from lqcd.hmc.settings import DERIVATIVE, MONITOR
+from lqcd.multigrid.solver import Multigrid
 from lqcd.problems.describing import describe_history, describe_outcome
 from lqcd.solving.even_odd import Binding
 from lqcd.solving.packed import solve_packed
@@ -212,7 +213,10 @@ class Inverter:
             with operator.space.lock:
                 binding = Binding(operator.schur.stencil, unlimited)
             bindings.append((unlimited, binding))
-        return solve_packed(operator, binding, request, problem.source, problem.guesses)
+        # Multigrid's shifts take the most memory, in blocks of a size that little else asks for.
+        is_largest = problem.shifts is not None and isinstance(options, Multigrid)
+        with operator.space.backend.keeping_no_cache() if is_largest else nullcontext():
+            return solve_packed(operator, binding, request, problem.source, problem.guesses)
 
     def _forget_bindings(self) -> None:
         """An operator's compiled code holds on to a solver's set-up, so that code goes too. CG has none."""

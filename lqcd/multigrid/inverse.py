@@ -1,12 +1,12 @@
-"""A multigrid solve: flexible GCR around the cycle, and CG to finish where the cycle does not help."""
+"""A multigrid solve: GCR around the cycle, then around a more thorough one, and CG where neither helps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
 from lqcd.multigrid.options import MultigridOptions
+from lqcd.multigrid.outer import ImpatientOuter, Outer
 from lqcd.multigrid.preconditioner import Preconditioner
 from lqcd.wilson.operators import Normal, gamma_5
 from solvers.algebra import dot, ratio
@@ -21,29 +21,16 @@ _ROUNDING = 1e-13  # CG could not improve on such a residual either
 _THOROUGH_CYCLES = 12
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Outer(GCR):
-    """An iteration costs about 40 of CG, which gain more than this even for a light quark. 0.3 is usual."""
-
-    slowest_rate: ClassVar = 0.9
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Impatient(GCR):
-    """It stops sooner, for a cycle whose deep levels can still be solved better. A rough field has 0.6."""
-
-    slowest_rate: ClassVar = 0.75
-
-
 class MultigridInverse(Inverse):
     solver: MultigridOptions
 
     def __init__(self, options: MultigridOptions, M: Preconditioner) -> None:
         super().__init__(options, M.fine)
         self.M = M
-        self._has_reserve = len(M.hierarchy.levels) > 2 and options.deep_cycles < _THOROUGH_CYCLES
-        self._has_reserve &= not options.nested
-        self._outer = self._around(M, GCR if options.nested else _Impatient if self._has_reserve else _Outer)
+        has_deep_cycles = len(M.hierarchy.levels) > 2 and not options.nested
+        self._has_reserve = has_deep_cycles and options.deep_cycles < _THOROUGH_CYCLES
+        outer = ImpatientOuter if self._has_reserve else Outer
+        self._outer = self._around(M, GCR if options.nested else outer)
 
     def _around(self, M: Preconditioner, outer: type[GCR]) -> Inverse:
         options = self.solver
@@ -55,8 +42,8 @@ class MultigridInverse(Inverse):
     def _thorough(self) -> Inverse:
         """Beyond the critical kappa, level 2 has more low modes than the usual few steps can resolve."""
         options = replace(self.solver, deep_cycles=_THOROUGH_CYCLES)
-        with self.space.setting_up():  # type: ignore[attr-defined]
-            return self._around(Preconditioner(self.M.hierarchy, self.M.fine, options), _Outer)
+        with self.M.fine.space.setting_up():
+            return self._around(Preconditioner(self.M.hierarchy, self.M.fine, options), Outer)
 
     def __matmul__(self, b: Vector, /) -> Vector:
         """As a preconditioner it is one cycle."""

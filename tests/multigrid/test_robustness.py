@@ -7,9 +7,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import COARSE, SMALL, command, document, flags
-from tmlqcd import distance, gauge, operator, reference
+from tmlqcd import LIGHT, distance, gauge, operator, reference
 
 import lqcd
+from lqcd.multigrid.outer import ImpatientOuter
+from solvers import krylov
 
 ROUGH = {"kappa": 0.148, "csw": 1.75, "mu": 0.0007}
 BEYOND_CRITICAL = {"kappa": 0.25, "mu": 0.01}
@@ -28,6 +30,12 @@ def test_every_path_holds_on_a_rough_field(backend, tmp_path):
     solver.save(saved := tmp_path / "setup.lime")
     default = iterations(solver, backend)
     assert default <= 60
+    # Such a source has little but the near-null modes, on which plain GCR makes no progress at all.
+    dirac = operator(ROUGH, backend, gauge(COARSE))
+    low_modes = lqcd.solve(dirac, lqcd.noise(dirac), solver=solver, tol=1e-4).x
+    solution = lqcd.solve(dirac, low_modes, solver=solver, tol=1e-4)
+    assert not solution.notes
+    assert solution.iterations <= 2 * default
     assert iterations("mg", backend, dense=0) <= 2 * default
     assert iterations("mg", backend, rounds=10) <= 1.1 * default
     deep = {"load": saved, "blocks": "4x4x4x4,1x1x2x2,2x2x1x1", "vectors": "24,40,48"}
@@ -39,6 +47,19 @@ def test_every_path_holds_on_a_rough_field(backend, tmp_path):
     split = document(command("solve", *words, "--json", ranks=2))
     assert split["iterations"] <= 2 * default
     assert not split.get("notes")
+
+
+def test_a_slow_solve_goes_on_with_a_more_thorough_cycle(backend, monkeypatch):
+    dirac = operator(LIGHT, backend)
+    solver = lqcd.prepare(dirac, "mg", vectors=4, blocks="2x3x2x5,2x1x1x1,1x2x1x1", restart=2)
+    usual = lqcd.solve(dirac, b := lqcd.noise(dirac), system="full", solver=solver)
+    monkeypatch.setattr(ImpatientOuter, "slowest_rate", 1e-9)
+    monkeypatch.setattr(krylov, "_REVIEWED", 2)
+    slow = lqcd.solve(dirac, b, system="full", solver=solver)
+    assert not usual.notes
+    assert slow.notes == ("multigrid was slow, so it went on with deep_cycles=12",)
+    assert slow.applications[3] > 2 * usual.applications[3]
+    assert distance(reference(LIGHT).M(slow.x), b) <= 1e-10
 
 
 def corner_of(name):

@@ -1,4 +1,4 @@
-// NVIDIA and AMD GPUs. Vendor intrinsics and the warp size appear in this file alone.
+// NVIDIA and AMD GPUs. What differs between the vendors appears only here and in tensor_cores.h.
 #define LQCD_GPU
 #define LQCD_FN __device__ __forceinline__
 #define UNROLL _Pragma("unroll")

@@ -63,7 +63,7 @@ class _Division:
 def _divided(
     backend: Backend, sites: int, rows: int, length: int, F: QuantisedMatrix | None, columns: int
 ) -> _Division:
-    """Tensor cores pay only where the arithmetic of four columns is the limit, and so on many sites."""
+    """Tensor cores pay only where the arithmetic of four columns is the limit, which takes many sites."""
     tiles, parts = -(-rows // 8), 1
     if F is None:
         parts = min(tiles, max(-(-_LEAST_BLOCKS // sites), -(-tiles // _MOST_WARPS)))

@@ -62,14 +62,14 @@ def trajectory_memory(
     by_monomial = [solves for each in monomials if (solves := each.planned_solves())]
     vectors = [sites * _ODD_SPINOR_SITE_BYTES * (1 + solves[0].quarks.doublet) for solves in by_monomial]
     kept = [1 + max(solve.solver.history for solve in solves) for solves in by_monomial]
-    # A force gradient keeps one timescale's solutions in single precision, and the last force its own.
-    nearby: Counter[object] = Counter()
+    nearby: Counter[int] = Counter()  # what a force gradient keeps of one timescale, in single precision
+    of_last_force = 0  # what one monomial keeps for its accept step, in double
     has_multigrid = any(isinstance(it.solver.options, Multigrid) for solves in by_monomial for it in solves)
     for monomial in (each for each in monomials if each.has_force and has_multigrid):
         for solve in monomial.planned_solves()[:1]:
             size = sites * _ODD_SPINOR_SITE_BYTES * (1 + solve.quarks.doublet) * max(1, solve.shifts)
             nearby[monomial.timescale] += size // 2
-            nearby[monomial] = size
+            of_last_force = max(of_last_force, size)
     held, passing = _rehearse([each for solves in by_monomial for each in solves], lattice, backend)
     # The links are those of the start, of now and of one step on. The way back also keeps those of the end.
     links = 3 + reverses
@@ -78,7 +78,7 @@ def trajectory_memory(
     return TrajectoryMemory(
         links_and_momenta=sites * (links * GAUGE_SITE_BYTES + _MOMENTUM_SITE_BYTES + _INSERTION_SITE_BYTES),
         pseudofermions=sum(count * size for count, size in zip(kept, vectors, strict=True))
-        + max(nearby.values(), default=0),
+        + max([of_last_force, *nearby.values()]),
         operators_and_solvers=held,
         passing=max(passing, copies, _VECTORS_OF_A_FORCE * max(vectors, default=0)),
     )

@@ -28,7 +28,6 @@ class Outer(GCR):
         first = next(iterates)
         is_stuck = first[1] > _PLATEAU * dot(r, r)
         if not is_stuck.any():
-            del r
             yield first
             yield from iterates
         else:

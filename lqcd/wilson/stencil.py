@@ -87,11 +87,11 @@ class Stencil:
         self.rough_couplings = couplings
         """Those that a rough inverse may take instead, so that it can serve neighbouring shifts too."""
 
-    def shifted(self, shift: float, rough_shift: float | None = None) -> "Stencil":
+    def shifted(self, shift: float, rough_shift: float) -> "Stencil":
         """The stencil whose Q Q^dagger is this one's plus a shift."""
         shifted = Stencil(self.coefficients, self.couplings.shifted(shift), self.space)
         shifted.unshifted = self
-        shifted.rough_couplings = self.couplings.shifted(shift if rough_shift is None else rough_shift)
+        shifted.rough_couplings = self.couplings.shifted(rough_shift)
         return shifted
 
     def launch(self, kernel: SiteKernel, hop: Hop, neighbours: Array, meanwhile: Sequence[Task]) -> Launch:

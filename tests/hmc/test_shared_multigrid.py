@@ -228,9 +228,9 @@ def test_the_accept_step_starts_from_the_last_force(backend):
     assert by_mg.dh == pytest.approx(by_cg.dh, abs=1e-7)
 
 
-@pytest.mark.parametrize("pinned", ["yes", "no"])
-def test_shifts_take_their_guesses_whichever_method_solves_them(backend, pinned):
-    keys = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MultigridShifts": pinned} | PRECISION
+@pytest.mark.parametrize("multigrid_shifts", ["yes", "no"])
+def test_shifts_take_their_guesses_whichever_method_solves_them(backend, multigrid_shifts):
+    keys = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd", "MultigridShifts": multigrid_shifts} | PRECISION
 
     def with_light_by(solver):
         content = text(["doublet", "light"], (4, 4, 4, 4), light={"Solver": solver} | PRECISION, doublet=keys)

@@ -20,7 +20,6 @@ from tmlqcd import (
 import lqcd
 from lqcd.multigrid.coarse.dense_inverse import DenseInverse
 from lqcd.solving import shifts
-from lqcd.solving.shifts import shared_shifts
 
 FEW = {"blocks": "2x3x2x5,2x1x2x2", "vectors": "8,8"}
 FLAGS = ("--gauge", SMALL, "--kappa", 0.134, "--csw", 1.69, "--solver", "mg", "--backend", "cpu")
@@ -95,7 +94,7 @@ def test_vectors_are_smoothed_once_they_are_stale_and_only_then(backend):
 
 
 def test_neighbouring_shifts_share_the_inverse_of_the_last_level(monkeypatch):
-    assert shared_shifts([4e-4, 1e-4, 1e-5, 1e-6, 0.0]) == [1e-4, 1e-4, 1e-4, 1e-6, 0.0]
+    assert shifts.shared_shifts([4e-4, 1e-4, 1e-5, 1e-6, 0.0]) == [1e-4, 1e-4, 1e-4, 1e-6, 0.0]
     solver = lqcd.prepare(operator(LIGHT), "mg", vectors=4, blocks="2x3x2x5,2x1x1x1")
     masses, inverted = [], DenseInverse._inverted
     monkeypatch.setattr(DenseInverse, "_inverted", lambda *a: masses.append(a[1].masses) or inverted(*a))

@@ -51,7 +51,7 @@ class SharedMultigrid:
         """
         if isinstance(solver.options, Multigrid):
             return solver.options
-        if not (has_shifts and solver.multigrid_shifts and self._users):
+        if not (has_shifts and solver.multigrid_shifts and self.has_users):
             return None
         lightest, options = self.lightest
         is_served = lightest.couplings.field_couplings() == fermion.couplings.field_couplings()

@@ -3,7 +3,7 @@
 The names below are the whole public interface. The modules behind them may change.
 """
 
-from solvers.algebra import combination, dot, fused, inner, overlaps, quotient, ratio, where
+from solvers.algebra import combination, dot, fused, inner, orthogonalised, overlaps, quotient, ratio, where
 from solvers.arrays import solve
 from solvers.bicgstab import BiCGstab
 from solvers.block_cg import BlockCG
@@ -40,6 +40,7 @@ __all__ = [
     "inner",
     "join",
     "mix",
+    "orthogonalised",
     "overlaps",
     "quotient",
     "ratio",

@@ -73,6 +73,16 @@ def combination(weights: Sequence[Scalar], basis: Sequence[Vector], start: Vecto
     return start.combined(weights, basis, added=True) if basis else start
 
 
+def orthogonalised(
+    v: Vector, basis: Sequence[Vector], scales: Sequence[Scalar] | None = None
+) -> tuple[Vector, list[Scalar]]:
+    """One step of Gram-Schmidt: v - sum_k weight_k basis_k, and those weights.
+
+    The basis is orthogonal, and `scales` has 1 / |basis_k|^2 unless all of those are 1.
+    """
+    return v.orthogonalised(basis, [1.0] * len(basis) if scales is None else scales) if basis else (v, [])
+
+
 def where(condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
     if hasattr(condition, "select"):
         return condition.select(yes, no)

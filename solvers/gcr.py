@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from solvers.algebra import combination, dot, fused, inner, overlaps, ratio
+from solvers.algebra import combination, dot, fused, inner, orthogonalised, ratio
 from solvers.krylov import Iterates, Krylov
 from solvers.spaces import Operator, Scalar, Vector
 
@@ -24,9 +24,9 @@ class GCR(Krylov):
         alphas, projections = [], []
         while True:
             directions.append(z := M @ r)
-            w = A @ z
-            projections.append([h * scale for h, scale in zip(overlaps(images, w), scales, strict=True)])
-            images.append(w := combination([-h for h in projections[-1]], images, w))
+            w, weights = orthogonalised(A @ z, images, scales)
+            images.append(w)
+            projections.append(weights)
             r, scale, alpha, rr = _descend(r, w)
             scales.append(scale)
             alphas.append(alpha)

@@ -5,6 +5,7 @@ The method solves for a correction, in its working precision and from zero. Once
 """
 
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -179,12 +180,9 @@ class _Watch:
         self.bb, self.target, self.maxiter, self._progress = bb, np.square(tol) * bb, maxiter, progress
         self.iterations, self._strikes, self.restarts = np.zeros(len(bb), int), np.zeros(len(bb), int), 0
         self.true_rr = self.aim = self._iterated_rr = self._best = np.full(len(bb), np.inf)
-        self._reasons = np.full(len(bb), "", object)
+        self.active, self._reasons = np.ones(len(bb), bool), np.full(len(bb), "", object)
+        self._enough, self._diverged = _MARGIN**2 * self.target, _DIVERGED * bb
         self._history, self._reviewed = History(), (self.iterations, bb)
-
-    @property
-    def active(self) -> Scalar:
-        return self._reasons == ""
 
     def goes_on(self, rr: Scalar, slowest_rate: float | None) -> bool:
         """Take note of true residuals."""
@@ -194,10 +192,9 @@ class _Watch:
         self.true_rr, self._best = rr, np.fmin(self._best, rr)
         self._lowest, self._waited, self.restarts = rr, 0, self.restarts + 1
         if self.active[0] or self.restarts == 1:
-            log = self._history.updates if self.restarts > 1 else self._history.iterated
-            log.append((int(self.iterations[0]), float(self._relative(rr)[0])))
+            self._log(self._history.updates if self.restarts > 1 else self._history.iterated, rr)
         self._stop(rr <= self.target, "converged")
-        self._stop(~(rr < _DIVERGED * self.bb), "breakdown")
+        self._stop(~(rr < self._diverged), "breakdown")
         self._stop(self.iterations >= self.maxiter, "maxiter")
         self._stop(self._strikes >= _STRIKES, "stagnated")
         steps = self.iterations - self._reviewed[0]
@@ -209,21 +206,25 @@ class _Watch:
         return bool(self.active.any())
 
     def iterates_on(self, rr: Scalar) -> bool:
-        """Take note of an iteration. Right-hand sides that are done only keep the others company."""
-        counted = self.active & (self._iterated_rr > _MARGIN**2 * self.target)
-        counted |= self.active & (self._iterated_rr is self.true_rr)
+        """Take note of an iteration. Right-hand sides that are done only keep the others company.
+
+        A GPU is idle meanwhile, so this takes few array operations.
+        """
+        is_first = self._iterated_rr is self.true_rr
+        counted = self.active if is_first else self.active & (self._iterated_rr > self._enough)
         self.iterations += counted
-        self._stop(~(abs(rr) < _DIVERGED * self.bb), "breakdown")
         self._iterated_rr = rr = abs(rr)
         if counted[0]:
-            self._history.iterated.append((int(self.iterations[0]), float(self._relative(rr)[0])))
+            self._log(self._history.iterated, rr)
+        if not all(is_bounded := rr < self._diverged):
+            self._stop(~is_bounded, "breakdown")
         if self._progress is not None:
             self._progress(int(self.iterations.max()), float(self._relative(rr)[self.active].max(initial=0)))
         wanted = self.active & (rr > self.aim)
-        self._waited = 0 if (wanted & (rr < self._lowest)).any() else self._waited + 1
+        self._waited = 0 if any(wanted & (rr < self._lowest)) else self._waited + 1
         self._lowest = np.fmin(self._lowest, rr)
-        exhausted = (self.active & (self.iterations >= self.maxiter)).any()
-        return bool(wanted.any() and self._waited < _PATIENCE and not exhausted)
+        exhausted = max(self.iterations[self.active], default=0) >= self.maxiter
+        return any(wanted) and self._waited < _PATIENCE and not exhausted
 
     def result(self, x: Vector, precision: str) -> Result:
         ends = zip(
@@ -237,6 +238,12 @@ class _Watch:
 
     def _stop(self, condition: Scalar, reason: str) -> None:
         self._reasons[self.active & condition] = reason
+        self.active = self.active & ~condition
+
+    def _log(self, log: list[tuple[int, float]], rr: Scalar) -> None:
+        """A history is that of the first right-hand side."""
+        bb = float(self.bb[0])
+        log.append((int(self.iterations[0]), math.sqrt(float(rr[0]) / bb) if bb > 0 else 0.0))
 
     def _relative(self, rr: Scalar) -> Scalar:
         return np.sqrt(ratio(rr, self.bb))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.algebra import combination, dot, fused, overlaps, ratio
+from solvers.algebra import dot, fused, orthogonalised, ratio
 from solvers.checks import InputError
 from solvers.solver import SetupProgress, silent
 from solvers.spaces import ROUNDING, Operator, Scalar, Vector
@@ -188,9 +188,8 @@ class _Search:
         """Orthonormalise a vector and add it. Returns its overlaps with the basis, and the rest's norm."""
         column = np.zeros(len(self._basis))
         for _ in range(2):
-            projections = overlaps(self._basis, w)
+            w, projections = orthogonalised(w, self._basis)
             column += np.ravel(projections).real
-            w = combination([-h for h in projections], self._basis, w)
         norm = math.sqrt(dot(w, w)[0])
         if norm > 1e-14 * abs(column).max(initial=0):
             self._basis.append(w / norm)

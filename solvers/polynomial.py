@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from solvers import checks
-from solvers.algebra import combination, dot, fused_if_fixed, overlaps
+from solvers.algebra import dot, fused_if_fixed, orthogonalised
 from solvers.krylov import Restarted
 from solvers.mr import MR
 from solvers.solver import Inverse, Solver
@@ -98,9 +98,8 @@ def _harmonic_ritz_values(A: Operator, count: int, storage: str) -> Sequence[com
         basis.append(w / norm)
         w = A @ basis[k]
         for _ in range(2):
-            projections = overlaps(basis, w)
+            w, projections = orthogonalised(w, basis)
             hessenberg[: k + 1, k] += np.ravel(projections)
-            w = combination([-h for h in projections], basis, w)
         hessenberg[k + 1, k : k + 1] = norm = np.sqrt(dot(w, w))
         if not norm[0] > 1e-5 * abs(hessenberg).max():  # the space has no more dimensions
             hessenberg = np.nan_to_num(hessenberg[: k + 2, : k + 1], posinf=0, neginf=0)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from solvers.algebra import combination, dot, overlaps
+from solvers.algebra import combination, dot, orthogonalised, overlaps
 from solvers.spaces import Operator, Space, Vector
 
 
@@ -32,7 +32,7 @@ def chronological_guess(A: Operator, b: Vector, earlier: Iterable[Vector]) -> Ve
     for v in earlier:
         size = dot(v, v)
         for _ in range(2):  # they are nearly parallel
-            v = combination([-h for h in overlaps(basis, v)], basis, v)
+            v, _ = orthogonalised(v, basis)
         if ((rest := dot(v, v)) > 1e-26 * size).all():
             basis.append(v / np.sqrt(rest))
     return Projection(A, basis) @ b if basis else None

@@ -78,6 +78,10 @@ class Vector(ABC):
         first, *others = [self] * added + [w * vector for w, vector in zip(weights, basis, strict=True)]
         return sum(others, first)
 
+    def orthogonalised(self, basis: Sequence[Self], scales: Sequence[Scalar]) -> tuple[Self, list[Scalar]]:
+        weights = [h * scale for h, scale in zip(self.overlaps(basis), scales, strict=True)]
+        return self.combined([-weight for weight in weights], basis, added=True), weights
+
     def run(self, function: Callable[..., T], arguments: Sequence[Any]) -> T:
         """Call a fused function, among whose arguments this is the first vector."""
         return function(*arguments)

@@ -171,7 +171,7 @@ class Backend(ABC):
         self.copy(to, source)
 
     def copier(self, to: Array, source: Array) -> Task:
-        """The same for a few words that are copied again and again."""
+        """The same for a few words that are copied again and again. On a GPU one end may be an Address."""
         return partial(self.copy, to, source)
 
     @abstractmethod
@@ -319,3 +319,19 @@ class Backend(ABC):
         partials = Partials(self.allocate(8 * sums * tiles), tiles)
         self.site_kernel(name, arguments, items, sums=sums, partials=partials, **options)()
         return self.to_host(partials.buffer).view(np.float64).reshape(sums, tiles).sum(axis=1)
+
+
+class Sender:
+    """It copies small host arrays to the start of one buffer on the device, in turn with the kernels."""
+
+    def __init__(self, backend: Backend, buffer: Array) -> None:
+        self._backend, self._buffer, self._visible = backend, buffer, backend.allocate_visible(buffer.size)
+        self._copy = backend.copier(buffer, self._visible)
+        self._await_last_copy: Task = lambda: None
+
+    def __call__(self, array: NDArray[Any]) -> Array:
+        self._await_last_copy()
+        self._visible[: array.nbytes] = array.ravel().view(np.uint8)
+        self._copy()
+        self._await_last_copy = self._backend.mark()
+        return self._buffer

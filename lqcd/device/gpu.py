@@ -10,10 +10,10 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
-from lqcd.device.backend import Array, Backend, Launch, SideQueue, Task, prepare, run
+from lqcd.device.backend import Array, Backend, Launch, Sender, SideQueue, Task, prepare, run
 from lqcd.device.driver import EarlyLaunch, PrioritisedGraph
 from lqcd.device.forking import Pool
-from lqcd.device.kernels import TILE, address
+from lqcd.device.kernels import TILE, Address, address
 from lqcd.geometry.cores import usable_cores
 from lqcd.geometry.world import World
 
@@ -75,22 +75,6 @@ class _SideStream(SideQueue):
         cupy.cuda.get_current_stream().wait_event(self._event)
 
 
-class _TableSender:
-    """It copies tables of up to one size to the same place on the device."""
-
-    def __init__(self, gpu: "Gpu", size: int) -> None:
-        self._gpu, self._pinned, self._on_device = gpu, gpu.allocate_visible(size), gpu.allocate(size)
-        self._copy = gpu.copier(self._on_device, self._pinned)
-        self._await_last_copy: Task = lambda: None
-
-    def __call__(self, table: NDArray[Any]) -> Array:
-        self._await_last_copy()
-        self._pinned[: table.nbytes] = table.view(np.uint8)
-        self._copy()
-        self._await_last_copy = self._gpu.mark()
-        return self._on_device
-
-
 class Gpu(Backend):
     name = "gpu"
     xp = cupy
@@ -149,12 +133,13 @@ class Gpu(Backend):
 
     def copier(self, to: Array, source: Array) -> Task:
         """A kernel. A copy engine is slower to start, and may be busy with a large copy beside the solve."""
-        return self.site_kernel("copy_words", {"to": to, "from": source}, source.nbytes // 4)
+        sized = to if isinstance(source, Address) else source
+        return self.site_kernel("copy_words", {"to": to, "from": source}, sized.nbytes // 4)
 
     def send_table(self, table: NDArray[Any]) -> Array:
         senders, size = vars(self._of_thread).setdefault("senders", {}), 2 ** table.nbytes.bit_length()
         if size not in senders:
-            senders[size] = _TableSender(self, size)
+            senders[size] = Sender(self, self.allocate(size))
         return senders[size](table)
 
     def mark(self) -> Task:

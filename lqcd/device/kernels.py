@@ -70,22 +70,39 @@ class Address:
 
 def pack_arguments(arguments: Mapping[str, Any]) -> tuple[Signature, bytearray]:
     """The fields of `struct Args`, and its bytes. An array becomes a char*, and a tuple a C array."""
-    signature: list[tuple[str, str]] = []
-    flat: list[float] = []
-    layout, late = "", []
-    for name, value in arguments.items():
-        items = value if isinstance(value, tuple) else (value,)
-        code = next((code for kind, code in _CODES if isinstance(items[0], kind)), "P")
-        signature.append((name, f"{len(items)}{code}" if items is value else code))
-        for item in items:
-            layout += code
-            if isinstance(item, Address):
-                late.append((item, struct.calcsize(layout) - _POINTER.size))
-            flat.append(item if code != "P" else 0 if isinstance(item, Address) else address(item))
-    packed = bytearray(struct.pack(layout + "0d", *flat))
+    kinds: list[Any] = []
+    flat: list[Any] = []
+    for value in arguments.values():
+        if isinstance(value, tuple):
+            kinds.append((type(value[0]), len(value)))
+            flat += value
+        else:
+            kinds.append((type(value), None))
+            flat.append(value)
+    signature, packer, pointers = _struct_of(tuple(arguments), tuple(kinds))
+    late = [(flat[place], offset) for place, offset in pointers if isinstance(flat[place], Address)]
+    for place, _ in pointers:
+        flat[place] = 0 if isinstance(flat[place], Address) else address(flat[place])
+    packed = bytearray(packer.pack(*flat))
     for item, offset in late:
         item.uses.append((packed, offset))
-    return tuple(signature), packed
+    return signature, packed
+
+
+@cache
+def _struct_of(
+    names: tuple[str, ...], kinds: tuple[tuple[type, int | None], ...]
+) -> tuple[Signature, struct.Struct, list[tuple[int, int]]]:
+    """Also gives each pointer's place among the values, and its offset in bytes."""
+    signature, layout = [], ""
+    for name, (kind, length) in zip(names, kinds, strict=True):
+        code = next((code for base, code in _CODES if issubclass(kind, base)), "P")
+        signature.append((name, f"{length or ''}{code}"))
+        layout += code * (length or 1)
+    pointers = [
+        (place, struct.calcsize(layout[:place] + "0P")) for place, code in enumerate(layout) if code == "P"
+    ]
+    return tuple(signature), struct.Struct(layout + "0d"), pointers
 
 
 @cache

@@ -1,7 +1,8 @@
 """A fused function, compiled for one kind of arguments. Each call gives it new buffers."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ from lqcd.device.backend import prepare, run
 from lqcd.device.kernels import Address
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.field_space import FieldSpace
-from lqcd.fusion.plan import make_plan
+from lqcd.fusion.plan import Plan, make_plan
 from lqcd.fusion.program import Program
 from lqcd.fusion.scalar_text import Commit, StateLayout
 from lqcd.fusion.scalars import ComplexSymbol, Stored, Symbol, TraceError, is_complex, symbol
 from lqcd.fusion.trace import Buffer, Trace, Value
+from lqcd.fusion.traffic import Traffic, count_bytes
 from solvers.spaces import Vector
+
+_SCALARS = np.ndarray | numbers.Complex
 
 
 def is_scalar(argument: Any) -> bool:
     """Integers are not: they are fixed when the function is traced, like operators."""
-    return isinstance(argument, np.ndarray | numbers.Complex) and not isinstance(argument, numbers.Integral)
+    return isinstance(argument, _SCALARS) and not isinstance(argument, numbers.Integral)
 
 
 def signature(argument: Any) -> object:
@@ -56,13 +60,27 @@ class CompiledCall:
         batch = owner.batch(self._count)
         self._state = DeviceState(owner.backend, layout, plan.state_size, batch.systems)
         self._state.write([])
-        self.tasks = Program(
-            plan,
-            batch,
-            lambda access, _: self._addresses[self._shared.get(access.buffer, access.buffer)],
-            self._state,
-        ).tasks()
+        program = Program(
+            plan, batch, lambda access, _: self._addresses[self._own(access.buffer)], self._state
+        )
+        *stages, last = program.stages()
+        traffic = Traffic.of(plan, batch)
+        last.append(partial(count_bytes, batch.sources * traffic.vectors + traffic.matrices))
+        self.tasks = [task for stage in (*stages, last) for task in stage]
+        self._stages = [*zip(self._first_used(plan), stages, strict=True), ([], last)]
         self._temporaries: list[Any] = list(dict.fromkeys(plan.temporaries.values()))
+
+    def _own(self, buffer: Buffer) -> Buffer:
+        """Temporaries whose lives do not overlap are one buffer."""
+        return self._shared.get(buffer, buffer)
+
+    def _first_used(self, plan: Plan) -> Iterator[list[Any]]:
+        """The buffers of each sweep that no earlier one has."""
+        seen: set[Buffer] = set()
+        for sweep in plan.sweeps:
+            buffers = dict.fromkeys(self._own(access.buffer) for access in (*sweep.inputs, *sweep.fields))
+            yield [buffer for buffer in buffers if buffer not in seen]
+            seen.update(buffers)
 
     def prepare(self) -> None:
         prepare(self.tasks)
@@ -77,9 +95,8 @@ class CompiledCall:
         return self._addresses[source], self._addresses[result], result
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
-        vectors: dict[Buffer, Any] = {
-            each: each.space.empty(self._count, each.storage) for each in self._temporaries
-        }
+        """A GPU is idle until the first kernel, so each sweep gets its buffers only when it is next."""
+        vectors: dict[Buffer, Any] = {}
         scalars = {}
         for given, argument in zip(self._given, arguments, strict=True):
             if isinstance(given, Buffer):
@@ -88,18 +105,21 @@ class CompiledCall:
                 scalars[given.slot] = argument
             elif isinstance(given, ComplexSymbol):
                 scalars |= {given.real.slot: argument.real, given.imag.slot: argument.imag}  # type: ignore[attr-defined]
-        for buffer, vector in vectors.items():
-            self._addresses[buffer].point_at(vector.buffer)
         if self._takes_scalars:
             self._state.write_slots(scalars, self._count)
-        run(self.tasks)
+        for buffers, tasks in self._stages:
+            for buffer in buffers:
+                if (vector := vectors.get(buffer)) is None:
+                    vector = vectors[buffer] = buffer.space.empty(self._count, buffer.storage)
+                self._addresses[buffer].point_at(vector.buffer)
+            run(tasks)
         for buffer in vectors:
             self._addresses[buffer].target = None
         for level, applications in self.applications.items():
             self._owner.applications[level] += applications * self._count
         state = self._state.read()[: self._count] if self._reads_scalars else None
         results = tuple(
-            vectors[self._shared.get(result, result)] if isinstance(result, Buffer) else result(state)
+            vectors[self._own(result)] if isinstance(result, Buffer) else result(state)
             for result in self._results
         )
         return results if self._returns_tuple else results[0]

@@ -1,13 +1,12 @@
 """The scalars of a solve, which stay on the device while the host only looks on."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lqcd.device.backend import Backend, Task
+from lqcd.device.backend import Backend, Sender
 from lqcd.fusion.scalar_text import StateLayout
 from solvers.system import LOG_LENGTH, LOGS, Snapshot
 
@@ -18,33 +17,24 @@ class DeviceState:
     def __init__(self, backend: Backend, layout: StateLayout, size: int, systems: int) -> None:
         self.layout, self.size, self.backend = layout, size, backend
         self.buffer = backend.allocate(8 * size * systems)
-        self._first, *copies = (
-            backend.allocate_visible(self.buffer.size).view(np.float64).reshape(systems, size)
-            for _ in range(3)
-        )
-        self._copies = [(copy, backend.copier(copy, self.buffer)) for copy in copies]
-        self._send = backend.copier(self.buffer, self._first)
-        self._await_last_write: Task = lambda: None
+        self._shape = systems, size
+        copies = (backend.allocate_visible(self.buffer.size).view(np.float64) for _ in range(2))
+        self._copies = [(copy.reshape(self._shape), backend.copier(copy, self.buffer)) for copy in copies]
+        self._send = Sender(backend, self.buffer)
 
     def write(self, scalars: Sequence[Mapping[str, float]]) -> None:
         """Set the named scalars of each system in turn, and zero all others."""
-        with self._writing() as rows:
-            for row, values in zip(rows, scalars, strict=False):
-                row[[self.layout.slots[name] for name in values]] = list(values.values())
+        rows = np.zeros(self._shape)
+        for row, values in zip(rows, scalars, strict=False):
+            row[[self.layout.slots[name] for name in values]] = list(values.values())
+        self._send(rows)
 
     def write_slots(self, columns: Mapping[int, Any], count: int) -> None:
         """Set each of these slots in the first `count` systems, and zero the rest."""
-        with self._writing() as rows:
-            for slot, values in columns.items():
-                rows[:count, slot] = values
-
-    @contextmanager
-    def _writing(self) -> Iterator[NDArray[np.float64]]:
-        self._await_last_write()
-        self._first.fill(0)
-        yield self._first
-        self._send()
-        self._await_last_write = self.backend.mark()
+        rows = np.zeros(self._shape)
+        for slot, values in columns.items():
+            rows[:count, slot] = values
+        self._send(rows)
 
     def read(self) -> NDArray[np.float64]:
         """Wait until the device has done all its work, and return the scalars as [system, slot]."""

@@ -1,8 +1,8 @@
 """A plan bound to buffers: the launches that carry it out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from lqcd.device import kernels
@@ -13,7 +13,6 @@ from lqcd.fields.sites import SiteKernel, Sites
 from lqcd.fusion.device_state import DeviceState
 from lqcd.fusion.plan import Plan, Reduction, Sweep
 from lqcd.fusion.site_text import Access
-from lqcd.fusion.traffic import Traffic, count_bytes
 
 
 def _sites(sweep: Sweep) -> Sites:
@@ -70,19 +69,16 @@ class Program:
             if reduction.terms and (transport := _sites(reduction.terms[0][0]).transport)
         }
 
-    def tasks(self) -> list[Task]:
-        """One run for all the right-hand sides, which also counts its bytes."""
-        traffic = Traffic.of(self._plan, self._batch)
-        return [
-            *self.launches(),
-            partial(count_bytes, self._batch.sources * traffic.vectors + traffic.matrices),
-        ]
-
     def launches(self, slot: int = 0, seen: Array = None) -> list[Task]:
         """One run, with the ring at `slot`. The new status of each system is also written to `seen`."""
-        plan, tasks = self._plan, []
+        return [task for stage in self.stages(slot, seen) for task in stage]
+
+    def stages(self, slot: int = 0, seen: Array = None) -> Iterator[list[Task]]:
+        """The same, as the tasks up to and including each sweep, and then those after the last one."""
+        plan = self._plan
         halves = [(reduction, *self._reduce(reduction, slot, seen)) for reduction in plan.reductions]
         for index in range(len(plan.sweeps) + 1):
+            tasks = []
             for reduction, start, finish in halves:
                 tasks += start if reduction.after + 1 == index else []
                 tasks += finish if reduction.before == index else []
@@ -96,7 +92,7 @@ class Program:
                     for task in gather.meanwhile
                 ]
                 tasks += self._sweep(plan.sweeps[index], slot, backwards, sends)
-        return tasks
+            yield tasks
 
     @cached_property
     def _side(self) -> SideQueue:

@@ -59,6 +59,11 @@ class DeviceVector(Vector):
     def combined(self, weights: Sequence[Scalar], basis: Sequence[Any], added: bool) -> Any:
         return kernels_of_bases.combination(weights, basis, self, added)
 
+    def orthogonalised(self, basis: Sequence[Any], scales: Sequence[Scalar]) -> tuple[Any, list[Scalar]]:
+        if self.space.sites.world.size > 1:
+            return super().orthogonalised(basis, scales)
+        return kernels_of_bases.orthogonalised(self, basis, scales)
+
     def bytes_of(self, source: int) -> Array:
         size = self.space.source_bytes(self.storage)
         return self.buffer[source * size : (source + 1) * size]

@@ -26,7 +26,9 @@ class _Body:
         self.tasks, self.applications = call.tasks, call.applications
         self._source, self._result, self.kind_of_result = call.with_own_temporaries()
         self._space, self._count, self._storage, self._transports = v.space, v.count, v.storage, transports
-        self._graph: tuple[Task | None, Any, Any] | None = None
+        self._graph: Sequence[Task] = ()
+        self._bytes = 0
+        self._given_source, self._given_result = Address(), Address()
 
     def run(self, source: Any, result: Any) -> None:
         backend = self._space.backend
@@ -36,20 +38,20 @@ class _Body:
             self._result.point_at(result)
             run(self.tasks)
             return
-        if self._graph is None:
+        if self._graph:
+            count_bytes(self._bytes)
+        else:
             with metered() as meter:  # recording counts the bytes of this first run
                 self._graph = self._record()
             self._bytes = meter.bytes
-        else:
-            count_bytes(self._bytes)
-        graph, own_source, own_result = self._graph
-        assert graph is not None
-        backend.copier(own_source, source)()  # a graph knows its addresses
-        graph()
-        backend.copier(result, own_result)()
+        self._given_source.point_at(source)
+        self._given_result.point_at(result)
+        run(self._graph)
+        self._given_source.target = self._given_result.target = None
 
-    def _record(self) -> tuple[Task | None, Any, Any]:
-        space = self._space
+    def _record(self) -> list[Task]:
+        """A graph knows its addresses, so it stands between two copies."""
+        space, backend = self._space, self._space.backend
         tasks: Sequence[Task] = self.tasks
         with space.setting_up():
             source, result = (
@@ -59,7 +61,13 @@ class _Body:
             self._result.point_at(result)
             for transport in self._transports:
                 tasks = transport.recordable(tasks)
-            return space.backend.record(tasks), source, result
+            graph = backend.record(tasks)
+            assert graph is not None
+            return [
+                backend.copier(source, self._given_source),
+                graph,
+                backend.copier(self._given_result, result),
+            ]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Normal, Schur
 from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Stencil
-from solvers.algebra import combination, dot, overlaps, ratio
+from solvers.algebra import dot, orthogonalised, ratio
 from solvers.gcr import GCR
 from solvers.lanczos import chebyshev, largest_eigenvalue
 from solvers.polynomial import Richardson
@@ -142,7 +142,7 @@ def _orthonormal(stacks: Iterable[Vector]) -> list[Vector]:
         space = stack.space
         basis = [v for each in done for v in space.split(each)]
         for v in space.split(stack):
-            v = combination([-h for h in overlaps(basis, v)], basis, v)
+            v, _ = orthogonalised(v, basis)
             basis.append((ratio(1.0, np.sqrt(dot(v, v))) * v).at("half"))
         done.append(space.stack(basis[-stack.count :]))
     return done

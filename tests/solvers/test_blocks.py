@@ -11,7 +11,7 @@ from tmlqcd import DOUBLET, LIGHT, PRECISIONS, distance, operator
 import lqcd
 import solvers
 from lqcd.fields.domain import ODD
-from solvers import fused, gram, join, mix, split
+from solvers import fused, gram, join, mix, orthogonalised, split
 
 RANDOM = np.random.default_rng(0)
 MATRIX = sparse.diags_array(np.geomspace(1e-4, 1, 200))  # as ill-conditioned as a light quark
@@ -40,6 +40,18 @@ def test_the_algebra_is_that_of_tall_matrices(couplings, backend):
         mix(a, matrix, start=a)
     with pytest.raises(TypeError, match="fused"):
         fused(lambda v: gram(v, v))(a)
+
+
+@pytest.mark.parametrize("couplings", [LIGHT, DOUBLET], ids=["one flavour", "doublet"])
+@pytest.mark.parametrize("width", [1, 3], ids=["single vectors", "stacks"])
+def test_gram_schmidt_takes_out_the_weights_that_it_returns(couplings, width, backend):
+    space = operator(couplings, backend).space
+    v, basis = space.noise(0, 3), [space.noise(seed, width) for seed in range(1, 6)]
+    scales = np.linspace(0.1, 1, 15).reshape(5, 3)
+    rest, weights = orthogonalised(v, basis, list(scales))
+    U = np.stack([as_rows(u) for u in basis])
+    assert distance(np.array(weights), scales * (U.conj() * as_rows(v)).sum(axis=2)) < 1e-13
+    assert distance(as_rows(rest), as_rows(v) - (np.array(weights)[..., None] * U).sum(axis=0)) < 1e-14
 
 
 @cache

@@ -109,6 +109,9 @@ class Solver(ABC):
 class Inverse(Operator):
     """A solver with its operator. `inverse @ b` is a solve whose failure is ignored: a preconditioner."""
 
+    leaves_smooth_residual = False
+    """Whether its residual has few high modes, so that the operator shortens it."""
+
     def __init__(self, solver: Solver, A: Operator) -> None:
         if solver.hermitian and not A.hermitian:
             raise InputError(f"{type(solver).__name__} needs a Hermitian positive operator")

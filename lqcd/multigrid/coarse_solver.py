@@ -45,7 +45,16 @@ class CoarseSolver:
         ]
         all_sites = [hierarchy.domain, *(sites for level in levels for sites in (level.own, level.whole))]
         self._transports = list(dict.fromkeys(each.transport for each in all_sites if each.transport))
+        self._is_even_odd: dict[CoarseOperator, bool] = {}
+        self._is_fitted = bool(options.nested)
         self.inverse = self._inverse(0)
+
+    def is_like_a_new_one(self, S: Schur) -> bool:
+        """After a new set-up it is, unless a level needs another cycle or a part was fitted to the last."""
+        if self._is_fitted:
+            return False
+        self.follow(S)
+        return all(_suits_even_odd(M) == chosen for M, chosen in self._is_even_odd.items())
 
     def follow(self, S: Schur) -> None:
         """Go over to this operator's masses, and to the hierarchy's present matrices."""
@@ -74,7 +83,8 @@ class CoarseSolver:
         if index + 1 == len(self.operators):
             return self._last_inverse(M)
         solver = options.coarse_solver or GCR(steps=options.steps_on(M.level.number))
-        if _suits_even_odd(M):
+        self._is_even_odd[M] = _suits_even_odd(M)
+        if self._is_even_odd[M]:
             return ThroughOddSites(M, self._iterated(solver, CoarseSchur(M), self._even_odd_cycle(index)))
         return self._iterated(solver, M, self._whole_cycle(index))
 
@@ -86,7 +96,7 @@ class CoarseSolver:
             return ThroughOddSites(M, self._iterated(options.coarsest_solver, A, None))
         if options.stores_inverse(M.level.lattice, A.space.dimension):
             return DenseInverse(M)
-        rows = M.level.whole.size
+        rows, self._is_fitted = M.level.whole.size, True
         deflated = options.deflated_modes(M.level.lattice, rows)
         gcr, degree = GCR(steps=options.coarse_cycles), options.coarsest_degree or _DEGREE_WITHIN_GCR
         # From level 3 on, a few modes of the site terms are nearly singular, which noise does not reveal.

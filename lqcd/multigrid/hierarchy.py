@@ -42,8 +42,11 @@ class Hierarchy:
     The lists here have an entry for each coarse level, so entry 0 is of level 1.
     """
 
-    def __init__(self, domain: Domain, layout: Layout, search: VectorSearch) -> None:
-        self.domain, self.layout, self._search, backend = domain, layout, search, domain.backend
+    search: VectorSearch
+    """A set-up gives it, together with the fine level's vectors."""
+
+    def __init__(self, domain: Domain, layout: Layout) -> None:
+        self.domain, self.layout, backend = domain, layout, domain.backend
         self.levels: list[CoarseLevel] = []
         self.aggregates: list[Aggregates] = []
         finer: Sites = domain
@@ -71,6 +74,8 @@ class Hierarchy:
         self.last_served: Schur | None = None
         self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
         """The parts that its preconditioners have in common, for as long as one of those lasts."""
+        self.spare_parts: dict[object, Any] = {}
+        """Those of an earlier set-up, whose graphs may serve again."""
         self.fresh_residual = 0.0
         """|S v|^2 of the first near-null vector, on the field on which it was last improved."""
         self.age_of_coarse_vectors = 0
@@ -82,6 +87,13 @@ class Hierarchy:
     def require_served(self, S: Schur) -> None:
         """Refuse an operator of another lattice, grid or backend."""
         SpinorSpace(self.domain, S.space.flavours).require_same(S.space)
+
+    def forget_set_up(self) -> None:
+        """Drop the vectors. Any preconditioner that was fitted to them must be dropped too."""
+        self.spare_parts = dict(self.shared_parts) or self.spare_parts
+        self.shared_parts.clear()
+        self.fresh_residual = 0.0
+        self.adopt([])
 
     def adopt(self, stacks: list[Any], are_similar: bool = False) -> None:
         """Take new near-null vectors of the fine level: stacks on the odd sites, in half precision.
@@ -124,7 +136,7 @@ class Hierarchy:
         vectors = [self._inherited[index][..., :inherit]]
         if count > inherit:
             if index not in self._own_vectors:
-                self._own_vectors[index] = self._search(level, count - inherit)
+                self._own_vectors[index] = self.search(level, count - inherit)
             vectors.append(self._own_vectors[index])
         self._project(index + 1, UpperLevel(level, self.aggregates[index + 1], vectors), partial(_store, P))
         for transfer in self._transfers[index].values():

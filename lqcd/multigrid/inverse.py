@@ -23,6 +23,7 @@ _THOROUGH_CYCLES = 12
 
 class MultigridInverse(Inverse):
     solver: MultigridOptions
+    leaves_smooth_residual = True
 
     def __init__(self, options: MultigridOptions, M: Preconditioner) -> None:
         super().__init__(options, M.fine)

@@ -18,11 +18,24 @@ from solvers.spaces import Operator, Space, Vector
 class SharedParts:
     """What the cycles for both signs of mu, and for all shifts of one operator, have in common."""
 
-    def __init__(self, hierarchy: Hierarchy, stencil: Stencil, options: MultigridOptions, depth: int) -> None:
+    coarse: CoarseSolver
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        stencil: Stencil,
+        options: MultigridOptions,
+        depth: int,
+        spare: "SharedParts | None",
+    ) -> None:
+        """`spare` are the same parts of an earlier set-up."""
         S = Schur(stencil)
         hierarchy.follow(S, depth)
         self.stencil = stencil
-        self.coarse = CoarseSolver(hierarchy, depth, S, options)
+        if spare and spare.coarse.is_like_a_new_one(S):
+            self.coarse = spare.coarse
+        else:
+            self.coarse = CoarseSolver(hierarchy, depth, S, options)
         self.smoothing_steps: tuple[complex, ...] = ()
         if not options.smoother:
             self.smoothing_steps = Richardson.like_gmres(
@@ -48,7 +61,9 @@ class Preconditioner(Operator):
         # The parts hold the stencil, so its id stays its own. A plug-in's options need not be hashable.
         stencil = S.stencil.unshifted or S.stencil
         key = id(stencil), repr(replace(options, tol=0.5, maxiter=1)), self._depth
-        self.parts = hierarchy.shared_parts.get(key) or SharedParts(hierarchy, stencil, options, self._depth)
+        self.parts = hierarchy.shared_parts.get(key) or SharedParts(
+            hierarchy, stencil, options, self._depth, hierarchy.spare_parts.pop(key, None)
+        )
         hierarchy.shared_parts[key] = self.parts
         smoother: Operator
         if options.smoother:

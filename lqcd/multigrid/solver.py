@@ -52,20 +52,31 @@ class Multigrid(MultigridOptions):
         resolved = self.fitted(A)
         shape = resolved._layout(domain.lattice)
         if old is not None and old.layout == shape:
+            if not old.stacks:
+                self._set_up(old, S, progress)
             return resolved
-        hierarchy = Hierarchy(domain, shape, partial(setup.coarse_vectors, domain, self.seed))
+        self._set_up(hierarchy := Hierarchy(domain, shape), S, progress)
+        return replace(resolved, _hierarchy=hierarchy)
+
+    def _set_up(self, hierarchy: Hierarchy, S: Schur, progress: SetupProgress) -> None:
+        hierarchy.search = partial(setup.coarse_vectors, hierarchy.domain, self.seed)
         if self.load is not None:
-            space = SpinorSpace(domain, 1)
-            hierarchy.adopt(
-                stored.read_vectors(Path(self.load), space, setup.stack_sizes(space, shape.vectors[0]))
-            )
+            space = SpinorSpace(hierarchy.domain, 1)
+            sizes = setup.stack_sizes(space, hierarchy.layout.vectors[0])
+            hierarchy.adopt(stored.read_vectors(Path(self.load), space, sizes))
         else:
             progress(setup.ACTIVITY, 0.0)
             setup.start_vectors(hierarchy, S, self.seed, self.filter)
             setup.improve_vectors(hierarchy, S, self, self.rounds, progress)
             hierarchy.fresh_residual = setup.first_residual(hierarchy, S)
         hierarchy.last_served = S
-        return replace(resolved, _hierarchy=hierarchy)
+
+    def forget_set_up(self) -> None:
+        """Its next set-up gives the same bits as a new solver's, but reuses the levels' memory and graphs.
+
+        The caller must drop whatever it has bound with this solver.
+        """
+        self._prepared_hierarchy().forget_set_up()
 
     def bind(self, A: Operator) -> Inverse:
         solver, S = self.prepared(A), _unsquared(A)

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from lqcd.multigrid.inverse import MultigridInverse
 from lqcd.solving.shifts import ShiftCarrier, SmallShift, solve_divided
 from lqcd.wilson.operators import Normal, Schur, gamma_5
 from lqcd.wilson.stencil import Stencil
@@ -166,8 +165,7 @@ def _full_residual(S: Schur, b_even: Vector, b_odd: Vector, *x: Vector) -> tuple
 class _TwoSolves:
     """The system qpqm as two solves: Q Q^dagger is gamma_5 S gamma_5 S', scaled, where S' has -mu."""
 
-    # The second solve's residual is multiplied by S. What multigrid leaves has few of the high modes.
-    _NORM_OF_S, _GAIN_AFTER_MULTIGRID = 2.0, 0.6
+    _NORM_OF_S, _GAIN_IF_SMOOTH = 2.0, 0.6  # the second solve's residual is multiplied by S
 
     def __init__(self, S: Schur, first: Inverse, second: Inverse) -> None:
         self._S, self._first, self._second = S, first, second
@@ -178,7 +176,7 @@ class _TwoSolves:
 
     def correction(self, r: Parts, aim: Scalar, budget: _Budget) -> Parts:
         couplings = self._S.stencil.couplings
-        norm = self._GAIN_AFTER_MULTIGRID if isinstance(self._second, MultigridInverse) else self._NORM_OF_S
+        norm = self._GAIN_IF_SMOOTH if self._second.leaves_smooth_residual else self._NORM_OF_S
         norm += sum(map(abs, (couplings.twist, couplings.rho, couplings.epsilon, couplings.flavour_rho)))
         halfway = gamma_5(budget.solve(self._first, gamma_5(r[0]), 0.7 * aim))
         return [budget.solve(self._second, halfway, 0.7 * aim / norm) / couplings.scale**2]

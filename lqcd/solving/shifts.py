@@ -127,8 +127,7 @@ class ShiftCarrier:
         self._space, self._stencil = stencil.space, stencil
         self._shifted: dict[tuple[float, float], Stencil] = {}
         if _needs_second_flavour(stencil.couplings):
-            self._stencil = Stencil(stencil.coefficients, replace(stencil.couplings, flavours=2))
-            self._stencil.space.applications = stencil.space.applications
+            self._stencil = stencil.for_two_flavours
             weakref.finalize(self, self._stencil.space.release).atexit = False
 
     def shifted(self, shift: SmallShift) -> Stencil:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from lqcd.device.backend import Array, Ingredients, Launch, Task, Together
@@ -86,6 +87,13 @@ class Stencil:
         self.unshifted: Stencil | None = None
         self.rough_couplings = couplings
         """Those that a rough inverse may take instead, so that it can serve neighbouring shifts too."""
+
+    @cached_property
+    def for_two_flavours(self) -> "Stencil":
+        """That of a degenerate doublet, whose applications count as this one's."""
+        doubled = Stencil(self.coefficients, replace(self.couplings, flavours=2))
+        doubled.space.applications = self.space.applications
+        return doubled
 
     def shifted(self, shift: float, rough_shift: float) -> "Stencil":
         """The stencil whose Q Q^dagger is this one's plus a shift."""

@@ -22,6 +22,7 @@ from lqcd.hmc.actions import inverter
 from lqcd.hmc.actions import shared_multigrid as multigrid
 from lqcd.multigrid import outer
 from lqcd.multigrid.solver import Multigrid
+from lqcd.solving import shifts
 from lqcd.track import compare
 from lqcd.track.present.report import write_report
 from solvers import krylov
@@ -136,17 +137,17 @@ def test_rational_monomials_take_a_set_up_that_is_there_anyway(light, doublet, t
 
 
 def test_a_failed_solve_is_tried_again_after_a_new_set_up(backend, set_ups, monkeypatch):
-    calls, attempt = [], inverter.Inverter._attempt
+    vectors, attempt = [], inverter.Inverter._attempt
 
     def starving_the_third(self, problem, solver):
-        calls.append(solver)
-        return attempt(self, problem, replace(solver, maxiter=1) if len(calls) == 3 else solver)
+        vectors.append(solver._hierarchy.stacks)
+        return attempt(self, problem, replace(solver, maxiter=1) if len(vectors) == 3 else solver)
 
     whole = trajectory(ladder(), backend)
     monkeypatch.setattr(inverter.Inverter, "_attempt", starving_the_third)
     done = trajectory(ladder(), backend)
     assert len(set_ups) == 3
-    assert calls[2]._hierarchy is not calls[3]._hierarchy is calls[-1]._hierarchy
+    assert vectors[2] is not vectors[3]
     assert [entry.get("refreshes", 0) for entry in done.solves] == [0, 0, 1, *[0] * (len(whole.solves) - 3)]
     assert all(entry["converged"] for entry in done.solves)
     assert done.dh == pytest.approx(whole.dh, abs=1e-7)
@@ -242,3 +243,24 @@ def test_shifts_take_their_guesses_whichever_method_solves_them(backend, multigr
         [it["applications"][0] for it in run.solves if it["phase"] == "acc"] for run in (guessing, plain)
     ]
     assert steps[0][0] < steps[1][0]
+
+
+def test_coarse_solvers_outlast_a_set_up_and_change_no_bit(backend, monkeypatch):
+    monkeypatch.setattr(shifts, "_COST_OF_A_SHIFT", 5)  # so that multigrid takes the smallest shift
+    keys = {"kappa": 0.125, "CSW": 1.3, "Solver": "cgmmsnd"} | PRECISION
+    content = text(["doublet", "light"], (4, 4, 4, 4), light={"Solver": "mg"} | PRECISION, doublet=keys)
+    used, new = (
+        dynamics_of(content + block("ExternalInverter", "QUDA", MGNumberOfVectors=4), backend)
+        for _ in range(2)
+    )
+
+    def coarse_solvers():
+        return {parts.coarse for parts in used.inverter.multigrid._prepared._hierarchy.shared_parts.values()}
+
+    gauge = used.trajectory(rough_gauge(used.fields), 0).gauge
+    earlier = coarse_solvers()
+    continued, resumed = (each.trajectory(gauge, 1) for each in (used, new))
+    assert {each.operators[0].masses.flavours for each in earlier} == {1, 2}
+    assert coarse_solvers() == earlier
+    assert continued.dh == resumed.dh
+    assert [it["work"] for it in continued.solves] == [it["work"] for it in resumed.solves]

@@ -96,9 +96,8 @@ class Inverter:
 
     def forget(self) -> None:
         """Drop the set-ups and the earlier solutions, so that what follows does not depend on them."""
-        self.multigrid.forget()
         self._earlier, self._nearby = {}, {}
-        self._forget_bindings()
+        self._forget_set_ups()
 
     @contextmanager
     def counting_as(self, phase: str) -> Iterator[None]:
@@ -184,7 +183,7 @@ class Inverter:
 
         def attempt(new_setup: bool) -> Solution:
             if new_setup:
-                self._forget_bindings()
+                self._forget_set_ups()
             solver = self.multigrid.solver_for(problem.gauge, new_setup)
             solver = replace(solver, tol=tol, maxiter=maxiter, _leaves_stalls=not new_setup)
             return self._attempt(problem, solver)
@@ -218,8 +217,9 @@ class Inverter:
         with operator.space.backend.keeping_no_cache() if is_largest else nullcontext():
             return solve_packed(operator, binding, request, problem.source, problem.guesses)
 
-    def _forget_bindings(self) -> None:
+    def _forget_set_ups(self) -> None:
         """An operator's compiled code holds on to a solver's set-up, so that code goes too. CG has none."""
+        self.multigrid.forget()
         for operator, bindings in self._bindings.items():
             if any(type(solver) is not solvers.CG for solver, _ in bindings):
                 operator.space.release()

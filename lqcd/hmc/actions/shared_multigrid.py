@@ -22,6 +22,7 @@ class SharedMultigrid:
 
     def __init__(self) -> None:
         self._users: list[tuple[Fermion, Multigrid]] = []
+        self._prepared: Multigrid | None = None
         self.refreshes = 0
         """This counts the set-ups, apart from the first of each trajectory."""
         self.forget()
@@ -59,7 +60,8 @@ class SharedMultigrid:
 
     def forget(self) -> None:
         """Drop the set-up, so a trajectory depends on no earlier one and a checkpoint needs no vectors."""
-        self._prepared: Multigrid | None = None
+        if self._prepared is not None:
+            self._prepared.forget_set_up()
         self._served_field: object = None
         self._best_rates: dict[object, float] = {}
         self._wasted = 0.0
@@ -68,13 +70,13 @@ class SharedMultigrid:
     def is_worn_out(self) -> bool:
         return self._wasted >= _SET_UP_COST
 
-    def solver_for(self, gauge: GaugeField, new_setup: bool = False) -> Multigrid:
-        """The solver with a set-up for this field."""
+    def solver_for(self, gauge: GaugeField, is_again: bool = False) -> Multigrid:
+        """The solver with a set-up for this field. A trajectory's later set-ups start from other noise."""
         lightest, options = self.lightest
-        if self._prepared is None or new_setup:
-            self.forget()
-            self.refreshes += new_setup
-            self._prepared = set_up(lightest, gauge, replace(options, seed=options.seed ^ new_setup))
+        if self._prepared is None or self._served_field is None:
+            self.refreshes += is_again
+            seeded = replace(self._prepared or options, seed=options.seed ^ is_again)
+            self._prepared = replace(set_up(lightest, gauge, seeded), seed=options.seed)
         elif gauge.identity != self._served_field:
             self._prepared.refresh(lightest.operator(gauge), rounds=0)
         self._served_field = gauge.identity
@@ -89,5 +91,5 @@ class SharedMultigrid:
 
 def set_up(fermion: Fermion, gauge: GaugeField, options: Multigrid) -> Multigrid:
     stencil = fermion.operator(gauge).schur.stencil
-    with stencil.space.lock:
+    with stencil.space.lock, stencil.space.backend.keeping_no_cache():
         return options.prepared(first_operator(stencil, options))

@@ -6,6 +6,7 @@ coarse levels run as one graph.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +14,9 @@ from lqcd.fusion.subroutine import Subroutine
 from lqcd.multigrid.coarse.dense_inverse import DenseInverse
 from lqcd.multigrid.coarse.normal_polynomial import NormalPolynomial
 from lqcd.multigrid.coarse.operator import ODD_PART, CoarseOperator, CoarseSchur, ThroughOddSites
+from lqcd.multigrid.coarsening import DeepCoarsening
 from lqcd.multigrid.hierarchy import Hierarchy
-from lqcd.multigrid.levels import Maps, maps_below, masses_of
+from lqcd.multigrid.levels import Maps, coarse_maps, masses_of
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.wilson.couplings import Couplings
 from lqcd.wilson.operators import Schur
@@ -36,10 +38,13 @@ _LOWEST_DEGREE, _DEGREE_WITHIN_GCR, _HIGHEST_DEGREE = 8, 16, 64  # of the polyno
 class CoarseSolver:
     """It serves both signs of mu and every shift of one operator, since those change only the site terms."""
 
-    def __init__(self, hierarchy: Hierarchy, depth: int, S: Schur, options: MultigridOptions) -> None:
-        """It uses the first `depth` coarse levels, which must be those of the operator's field."""
-        self._hierarchy, self._options, levels = hierarchy, options, hierarchy.levels[:depth]
-        self._depth, self._state = depth, self._state_for(S)
+    def __init__(
+        self, hierarchy: Hierarchy, deeper: Sequence[DeepCoarsening], S: Schur, options: MultigridOptions
+    ) -> None:
+        """It uses level 1 and these deeper ones, which must be those of the operator's field."""
+        self._deeper, self._options = deeper, options
+        self._levels = levels = [each.level for each in (hierarchy.first, *deeper)]
+        self._state = self._state_for(S)
         self.operators = [
             CoarseOperator(level, self._masses_on(level.number, S), S.space) for level in levels
         ]
@@ -65,7 +70,7 @@ class CoarseSolver:
             self._state = state
 
     def _state_for(self, S: Schur) -> object:
-        return self._hierarchy.version, S.stencil.couplings, S.stencil.rough_couplings, S.has_negated_mu
+        return self._levels[0].version, S.stencil.couplings, S.stencil.rough_couplings, S.has_negated_mu
 
     def _masses_on(self, number: int, S: Schur) -> Couplings:
         """Deeper levels have spurious low modes, which the fine operator lacks. A larger mu hides them.
@@ -73,7 +78,7 @@ class CoarseSolver:
         From level 3 on, a level that is smoothed also needs it to keep its site terms from being singular.
         """
         masses = masses_of(S, roughly=number > 1)
-        growth = _MU_GROWTH ** max(0, min(number, self._depth - 1) - 2)
+        growth = _MU_GROWTH ** max(0, min(number, len(self._deeper)) - 2)
         least = 2 * masses.kappa * self._options.coarsest_mu * growth * (number > 1)
         return replace(masses, twist=math.copysign(max(abs(masses.twist), least), masses.twist))
 
@@ -114,7 +119,7 @@ class CoarseSolver:
 
     def _even_odd_cycle(self, index: int) -> Cycle:
         M, chosen = self.operators[index], self._options.coarse_smoother
-        A, maps = CoarseSchur(M), maps_below(self._hierarchy, index, M.level.parts[ODD_PART])
+        A, maps = CoarseSchur(M), coarse_maps(self._deeper[index], M.level.parts[ODD_PART])
         steps = (_SMOOTHING_STEP,) * self._options.coarse_smoothing
         smoother = approximate_inverse(chosen, A) if chosen else Richardson(A, steps, "single")
         level = Level(A, partial(_restrict_undivided, M, maps), maps.prolong)
@@ -122,7 +127,7 @@ class CoarseSolver:
 
     def _whole_cycle(self, index: int) -> Cycle:
         M, chosen = self.operators[index], self._options.coarse_smoother
-        maps = maps_below(self._hierarchy, index, M.level.whole)
+        maps = coarse_maps(self._deeper[index], M.level.whole)
         degree = _NORMAL_SMOOTHING * self._options.coarse_smoothing
         smoother = approximate_inverse(chosen, M) if chosen else NormalPolynomial(M, degree, deflated=0)
         return Cycle(Level(M, maps.restrict, maps.prolong), self._inverse(index + 1), smoother)

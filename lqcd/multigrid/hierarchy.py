@@ -1,30 +1,18 @@
 """The coarse levels at zero mass. They follow the gauge field from one set of near-null vectors."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
-
-from lqcd.device.backend import Array
 from lqcd.device.forking import Lock
 from lqcd.fields.domain import Domain
-from lqcd.fields.sites import Sites
-from lqcd.multigrid.coarse.level import CoarseLevel, Terms
-from lqcd.multigrid.coarse.sites import CoarseSites
+from lqcd.multigrid.coarsening import Coarsening, DeepCoarsening, VectorSearch
 from lqcd.multigrid.layout import Layout
-from lqcd.multigrid.transfer import galerkin
-from lqcd.multigrid.transfer.aggregates import Aggregates
-from lqcd.multigrid.transfer.coarse import CoarseTransfer, UpperLevel
 from lqcd.multigrid.transfer.fine import FineLevel, FineTransfer
 from lqcd.wilson.operators import Schur
 from lqcd.wilson.spinors import SpinorSpace
 from lqcd.wilson.stencil import Stencil
-
-VectorSearch = Callable[[CoarseLevel, int], Array]
-"""It finds so many near-null vectors on a coarse level: [site, chirality, component, vector]."""
 
 
 def one_flavour(S: Schur) -> Schur:
@@ -37,39 +25,18 @@ def one_flavour(S: Schur) -> Schur:
 
 
 class Hierarchy:
-    """A coarse level inherits the near-null vectors of the level above, and finds any further ones itself.
-
-    The lists here have an entry for each coarse level, so entry 0 is of level 1.
-    """
-
     search: VectorSearch
     """A set-up gives it, together with the fine level's vectors."""
 
     def __init__(self, domain: Domain, layout: Layout) -> None:
-        self.domain, self.layout, backend = domain, layout, domain.backend
-        self.levels: list[CoarseLevel] = []
-        self.aggregates: list[Aggregates] = []
-        finer: Sites = domain
-        for block, grid, count in zip(layout.blocks, layout.grids, layout.vectors, strict=True):
-            aggregates = Aggregates(self.levels[-1].lattice if self.levels else domain.lattice, block)
-            self.aggregates.append(aggregates)
-            self.levels.append(
-                CoarseLevel(len(self.aggregates), finer, aggregates.lattice, grid, count, layout.bits)
-            )
-            finer = self.levels[-1].whole
-        self.fine_transfer = FineTransfer(domain, self.aggregates[0], self.levels[0].own, layout.bits)
-        steps = list(zip(self.levels, self.aggregates[1:], self.levels[1:], strict=False))
-        self._transfers: list[dict[CoarseSites, CoarseTransfer]] = [{} for _ in steps]
-        self.prolongators = [
-            backend.empty((each.count, 2, below.vectors, level.vectors, each.volume), np.complex64)
-            for level, each, below in steps
-        ]
-        """P from each coarse level to the next, in pieces."""
-        self._inherited = [
-            backend.empty(level.terms.odd_projector.shape, np.complex64) for level in self.levels
-        ]
-        self.version = 0
-        """This counts the changes of the levels, so that whatever is derived from them can tell."""
+        self.domain, self.layout = domain, layout
+        first, *others = zip(layout.blocks, layout.grids, layout.vectors, strict=True)
+        self.first = above = Coarsening(1, domain, *first, layout.bits)
+        self.deeper = [above := DeepCoarsening(above, *shape, layout.bits) for shape in others]
+        self.levels = [each.level for each in (self.first, *self.deeper)]
+        """The coarse ones, so entry 0 is level 1."""
+        self.fine_transfer = FineTransfer(domain, self.first.aggregates, self.first.level.own, layout.bits)
+        self._other_last: dict[int, DeepCoarsening] = {}
         self.lock = Lock()
         self.last_served: Schur | None = None
         self.shared_parts: WeakValueDictionary[object, Any] = WeakValueDictionary()
@@ -80,8 +47,6 @@ class Hierarchy:
         """|S v|^2 of the first near-null vector, on the field on which it was last improved."""
         self.age_of_coarse_vectors = 0
         """How often the fine vectors have changed since the coarse levels found their own."""
-        self._built = 0
-        self._own_vectors: dict[int, Array] = {}
         self.adopt([])
 
     def require_served(self, S: Schur) -> None:
@@ -104,57 +69,26 @@ class Hierarchy:
         self._field: object = None
         self.age_of_coarse_vectors = self.age_of_coarse_vectors + 1 if are_similar else 0
         if not are_similar:
-            self._own_vectors = {}
+            for each in (*self.deeper, *self._other_last.values()):
+                each.own_vectors = None
 
-    def follow(self, S: Schur, depth: int | None = None) -> None:
-        """Make the coarse levels, or so many of them, those of this operator's field, unless they are."""
+    def deeper_with_last(self, vectors: int) -> list[DeepCoarsening]:
+        """The deeper coarsenings, where the last one has so many vectors."""
+        layout, (*others, usual) = self.layout, self.deeper
+        if vectors != usual.level.vectors and vectors not in self._other_last:
+            above = [self.first, *others][-1]
+            self._other_last[vectors] = DeepCoarsening(
+                above, layout.blocks[-1], layout.grids[-1], vectors, layout.bits
+            )
+        return [*others, self._other_last.get(vectors, usual)]
+
+    def follow(self, S: Schur, deeper: Sequence[DeepCoarsening]) -> None:
+        """Make level 1 and these deeper ones those of this operator's field, unless they are."""
         if self._field != S.stencil.coefficients.field:
-            self._field, self._built = S.stencil.coefficients.field, 0
-        while self._built < (depth or len(self.levels)):
-            self.version += 1
-            if self._built:
-                self._build_below(self._built - 1)
-            else:
-                self._build_first(one_flavour(S), is_temporary=S.space.flavours > 1)
-            self._built += 1
-
-    def transfer(self, index: int, sites: CoarseSites) -> CoarseTransfer:
-        """Between those sites of a coarse level and the next level, which must have been built."""
-        if sites not in (known := self._transfers[index]):
-            known[sites] = CoarseTransfer(sites, self.aggregates[index + 1], self.levels[index + 1].own)
-            known[sites].fill(self.prolongators[index])
-        return known[sites]
-
-    def _build_first(self, S: Schur, is_temporary: bool) -> None:
-        self._project(0, FineLevel(S, self.aggregates[0], self.stacks), self.fine_transfer.fill)
-        if is_temporary:
-            S.space.release()
-
-    def _build_below(self, index: int) -> None:
-        level, count, P = self.levels[index], self.levels[index + 1].vectors, self.prolongators[index]
-        inherit = min(count, level.vectors)
-        vectors = [self._inherited[index][..., :inherit]]
-        if count > inherit:
-            if index not in self._own_vectors:
-                self._own_vectors[index] = self.search(level, count - inherit)
-            vectors.append(self._own_vectors[index])
-        self._project(index + 1, UpperLevel(level, self.aggregates[index + 1], vectors), partial(_store, P))
-        for transfer in self._transfers[index].values():
-            transfer.fill(P)
-
-    def _project(self, index: int, finer: galerkin.FinerLevel, keep: Callable[[slice, Array], None]) -> None:
-        level, inherited = self.levels[index], self._inherited[index]
-        if level.gathering is None:
-            galerkin.project(finer, level.terms, inherited, keep)
-        else:
-            own = Terms(level.own)
-            images = level.backend.empty(own.odd_projector.shape, np.complex64)
-            galerkin.project(finer, own, images, keep)
-            level.gathering.fill(inherited, images)
-            for name, array in vars(own).items():
-                level.gathering.fill(getattr(level.terms, name), array)
-        level.pack_links()
-
-
-def _store(whole: Array, part: slice, values: Array) -> None:
-    whole[part] = values
+            own = one_flavour(S)
+            self.first.project(FineLevel(own, self.first.aggregates, self.stacks), self.fine_transfer.fill)
+            if own is not S:
+                own.space.release()
+            self._field = S.stencil.coefficients.field
+        for each in deeper:
+            each.follow(self.search)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lqcd.multigrid.coarse.operator import ODD_PART
+from lqcd.multigrid.layout import MOST_VECTORS
 from lqcd.multigrid.options import MultigridOptions
 from lqcd.multigrid.outer import ImpatientOuter, Outer
 from lqcd.multigrid.preconditioner import Preconditioner
@@ -18,7 +20,7 @@ from solvers.solver import Inverse, Progress
 from solvers.spaces import Scalar, Vector
 
 _ROUNDING = 1e-13  # CG could not improve on such a residual either
-_THOROUGH_CYCLES = 12
+_THOROUGH_CYCLES, _THOROUGH_GROWTH = 12, 3
 
 
 class MultigridInverse(Inverse):
@@ -41,10 +43,24 @@ class MultigridInverse(Inverse):
 
     @cached_property
     def _thorough(self) -> Inverse:
-        """Beyond the critical kappa, level 2 has more low modes than the usual few steps can resolve."""
-        options = replace(self.solver, deep_cycles=_THOROUGH_CYCLES)
-        with self.M.fine.space.setting_up():
-            return self._around(Preconditioner(self.M.hierarchy, self.M.fine, options), Outer)
+        """Beyond the critical kappa, the deep levels have more low modes than the usual cycle can resolve."""
+        options, hierarchy, S = (
+            replace(self.solver, deep_cycles=_THOROUGH_CYCLES),
+            self.M.hierarchy,
+            self.M.fine,
+        )
+        with S.space.setting_up():
+            deeper = hierarchy.deeper_with_last(self._thorough_vectors)
+            return self._around(Preconditioner(hierarchy, S, options, deeper), Outer)
+
+    @property
+    def _thorough_vectors(self) -> int:
+        """Those of the last level: more than usual, as far as its inverse can still be stored."""
+        *_, upper, last = self.M.hierarchy.levels
+        rows_for_each = self.M.fine.space.flavours * last.parts[ODD_PART].size // last.vectors
+        room = upper.vectors * self.M.hierarchy.deeper[-1].aggregates.volume
+        most = min(_THOROUGH_GROWTH * last.vectors, self.solver.dense // rows_for_each, room, MOST_VECTORS)
+        return last.vectors if last.lattice.split_directions else max(last.vectors, most // 8 * 8)
 
     def __matmul__(self, b: Vector, /) -> Vector:
         """As a preconditioner it is one cycle."""
@@ -67,7 +83,10 @@ class MultigridInverse(Inverse):
             is_slow = any(outcome.stop_reason == "stagnated" for outcome in result.outcomes)
             if is_slow and self._has_reserve and left > 0 and result.true_residual > _ROUNDING:
                 later = self._thorough.solve(b, result.x, tol, left, result.continuing(progress))
-                note = f"multigrid was slow, so it went on with deep_cycles={_THOROUGH_CYCLES}"
+                note = (
+                    f"multigrid was slow, so it went on with deep_cycles={_THOROUGH_CYCLES} and "
+                    f"{self._thorough_vectors} vectors on its last level"
+                )
                 result = replace(result.followed_by(later), notes=(note, *later.notes))
         reasons = {outcome.stop_reason for outcome in result.outcomes}
         if self.solver.nested or self.solver._leaves_stalls or reasons <= {"converged", "maxiter"}:

@@ -6,6 +6,7 @@ from lqcd.geometry.lattice import Lattice, show
 from lqcd.multigrid.coarse.gathering import Gathering
 from lqcd.multigrid.coarse.operator import CoarseOperator
 from lqcd.multigrid.coarse.sites import CoarseSites
+from lqcd.multigrid.coarsening import DeepCoarsening
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.multigrid.transfer.coarse import CoarseTransfer
 from lqcd.multigrid.transfer.fine import FineTransfer
@@ -37,9 +38,9 @@ def fine_maps(hierarchy: Hierarchy) -> Maps:
     return Maps(hierarchy.fine_transfer, hierarchy.levels[0].gathering)
 
 
-def maps_below(hierarchy: Hierarchy, index: int, sites: CoarseSites) -> Maps:
-    """From those sites of a coarse level to the next. Index 0 is level 1."""
-    return Maps(hierarchy.transfer(index, sites), hierarchy.levels[index + 1].gathering)
+def coarse_maps(below: DeepCoarsening, sites: CoarseSites) -> Maps:
+    """From those sites of a coarse level to the next."""
+    return Maps(below.transfer(sites), below.level.gathering)
 
 
 def masses_of(S: Schur, roughly: bool = False) -> Couplings:
@@ -49,11 +50,11 @@ def masses_of(S: Schur, roughly: bool = False) -> Couplings:
 
 def public_levels(hierarchy: Hierarchy, S: Schur) -> Levels:
     """Level 0 has the even-odd operator, and each coarse level has its operator on all sites."""
-    hierarchy.follow(S)
+    hierarchy.follow(S, hierarchy.deeper)
     coarse = hierarchy.levels
     all_maps = [
         fine_maps(hierarchy),
-        *(maps_below(hierarchy, k, it.whole) for k, it in enumerate(coarse[:-1])),
+        *(coarse_maps(below, level.whole) for below, level in zip(hierarchy.deeper, coarse, strict=False)),
     ]
     operators = [S, *(CoarseOperator(level, masses_of(S), S.space) for level in coarse)]
     texts = [_described(hierarchy.domain.lattice, 12)]

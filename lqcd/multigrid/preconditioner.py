@@ -1,8 +1,10 @@
 """The cycle on the fine level, which is the preconditioner of a multigrid solve."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lqcd.multigrid.coarse_solver import CoarseSolver
+from lqcd.multigrid.coarsening import DeepCoarsening
 from lqcd.multigrid.hierarchy import Hierarchy
 from lqcd.multigrid.levels import fine_maps
 from lqcd.multigrid.options import MultigridOptions
@@ -25,17 +27,17 @@ class SharedParts:
         hierarchy: Hierarchy,
         stencil: Stencil,
         options: MultigridOptions,
-        depth: int,
+        deeper: Sequence[DeepCoarsening],
         spare: "SharedParts | None",
     ) -> None:
         """`spare` are the same parts of an earlier set-up."""
         S = Schur(stencil)
-        hierarchy.follow(S, depth)
+        hierarchy.follow(S, deeper)
         self.stencil = stencil
         if spare and spare.coarse.is_like_a_new_one(S):
             self.coarse = spare.coarse
         else:
-            self.coarse = CoarseSolver(hierarchy, depth, S, options)
+            self.coarse = CoarseSolver(hierarchy, deeper, S, options)
         self.smoothing_steps: tuple[complex, ...] = ()
         if not options.smoother:
             self.smoothing_steps = Richardson.like_gmres(
@@ -51,18 +53,18 @@ def _smoothed(S: Schur, options: MultigridOptions) -> Schur:
 
 
 class Preconditioner(Operator):
-    """It is one cycle. With `depth`, it uses only so many coarse levels."""
+    """It is one cycle. It uses level 1, and the levels that `deeper` leads to."""
 
     def __init__(
-        self, hierarchy: Hierarchy, S: Schur, options: MultigridOptions, depth: int | None = None
+        self, hierarchy: Hierarchy, S: Schur, options: MultigridOptions, deeper: Sequence[DeepCoarsening]
     ) -> None:
         self.hierarchy, self.fine = hierarchy, S
-        self._depth = depth or len(hierarchy.levels)
+        self._deeper = tuple(deeper)
         # The parts hold the stencil, so its id stays its own. A plug-in's options need not be hashable.
         stencil = S.stencil.unshifted or S.stencil
-        key = id(stencil), repr(replace(options, tol=0.5, maxiter=1)), self._depth
+        key = id(stencil), repr(replace(options, tol=0.5, maxiter=1)), self._deeper
         self.parts = hierarchy.shared_parts.get(key) or SharedParts(
-            hierarchy, stencil, options, self._depth, hierarchy.spare_parts.pop(key, None)
+            hierarchy, stencil, options, self._deeper, hierarchy.spare_parts.pop(key, None)
         )
         hierarchy.shared_parts[key] = self.parts
         smoother: Operator
@@ -92,5 +94,5 @@ class Preconditioner(Operator):
 
     def follow(self) -> None:
         """Bring the coarse levels to this operator's field and masses, from those that they served last."""
-        self.hierarchy.follow(self.fine, self._depth)
+        self.hierarchy.follow(self.fine, self._deeper)
         self.parts.coarse.follow(self.fine)

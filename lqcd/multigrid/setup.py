@@ -90,7 +90,7 @@ def improve_vectors(
     is_small = MultigridOptions().stores_inverse(level.lattice, level.parts[ODD_PART].size)
     deflation = level.whole.size // _ROWS_FOR_EACH_MODE if is_small else 0
     plain = MultigridOptions(dense=options.dense, deflation=deflation, coarse_cycles=3)
-    cycle = Preconditioner(hierarchy, S, plain, depth=1)
+    cycle = Preconditioner(hierarchy, S, plain, deeper=())
     best = _residual_after_cycles(cycle)
     for done in range(rounds):
         progress(ACTIVITY, (1 + done) / (1 + rounds))

@@ -83,7 +83,7 @@ class Multigrid(MultigridOptions):
         with (hierarchy := solver._prepared_hierarchy()).lock:
             if not (S.has_negated_mu or S.stencil.unshifted):
                 hierarchy.last_served = S
-            return MultigridInverse(solver, Preconditioner(hierarchy, S, solver))
+            return MultigridInverse(solver, Preconditioner(hierarchy, S, solver, hierarchy.deeper))
 
     @property
     def levels(self) -> Levels:

@@ -20,12 +20,14 @@ SHAPES = pytest.mark.parametrize(
 def prolongators(hierarchy, dirac):
     """Each level's P in pieces, [aggregate, chirality, vector, component, place], with its aggregates."""
     backend, pieces = hierarchy.domain.backend, []
-    finer = FineLevel(dirac.schur, hierarchy.aggregates[0], hierarchy.stacks)
+    finer = FineLevel(dirac.schur, hierarchy.first.aggregates, hierarchy.stacks)
     level = hierarchy.levels[0]
     images = backend.empty(level.terms.odd_projector.shape, np.complex64)
     galerkin.project(finer, level.terms, images, lambda _, P: pieces.append(backend.to_host(P).copy()))
-    all_pieces = [np.concatenate(pieces), *map(backend.to_host, hierarchy.prolongators)]
-    for P, aggregates in zip(all_pieces, hierarchy.aggregates, strict=True):
+    all_pieces = [np.concatenate(pieces), *(backend.to_host(it.prolongator) for it in hierarchy.deeper)]
+    for P, aggregates in zip(
+        all_pieces, (it.aggregates for it in (hierarchy.first, *hierarchy.deeper)), strict=True
+    ):
         yield P.astype(complex), aggregates.corners[:, None] + aggregates.offsets
 
 

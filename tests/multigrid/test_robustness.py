@@ -57,9 +57,13 @@ def test_a_slow_solve_goes_on_with_a_more_thorough_cycle(backend, monkeypatch):
     monkeypatch.setattr(krylov, "_REVIEWED", 2)
     slow = lqcd.solve(dirac, b, system="full", solver=solver)
     assert not usual.notes
-    assert slow.notes == ("multigrid was slow, so it went on with deep_cycles=12",)
+    assert slow.notes == (
+        "multigrid was slow, so it went on with deep_cycles=12 and 8 vectors on its last level",
+    )
     assert slow.applications[3] > 2 * usual.applications[3]
     assert distance(reference(LIGHT).M(slow.x), b) <= 1e-10
+    monkeypatch.undo()
+    assert np.array_equal(lqcd.solve(dirac, b, system="full", solver=solver).x, usual.x)
 
 
 def corner_of(name):

@@ -45,6 +45,8 @@ class Krylov(Solver):
 
     slowest_rate: ClassVar[float | None] = None
     """A solve ends as stagnated if its last few iterations each cut the residual by less than this."""
+    unjudged_iterations: ClassVar[int] = 0
+    """So many at the start may gain nothing. Progress is measured from the residual that they leave."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -150,7 +152,7 @@ class Restarted(Inverse):
             x, r, rr = self.space.zeros(b.count, b.storage), b.at(self._storage), watch.bb
         else:
             x, (r, rr) = guess, residual_of(A, b, guess, self._storage)
-        while watch.goes_on(rr, solver.slowest_rate):
+        while watch.goes_on(rr, solver.slowest_rate, solver.unjudged_iterations):
             correction, usable = self._correct(r, watch)
             x = self.space.select(usable, (x + correction).at(b.storage), x)
             del r, correction
@@ -184,8 +186,10 @@ class _Watch:
         self._enough, self._diverged = _MARGIN**2 * self.target, _DIVERGED * bb
         self._history, self._reviewed = History(), (self.iterations, bb)
 
-    def goes_on(self, rr: Scalar, slowest_rate: float | None) -> bool:
+    def goes_on(self, rr: Scalar, slowest_rate: float | None, unjudged_iterations: int) -> bool:
         """Take note of true residuals."""
+        if self.iterations.max() <= unjudged_iterations:
+            self._best, self._reviewed = np.full(len(rr), np.inf), (self.iterations.copy(), rr)
         # A method that says it has reached its aim must have gained more than rounding would.
         improved = rr < self._best * np.where(self._iterated_rr <= self.aim, 0.5, 1 - 1e-6)
         self._strikes = np.where(improved, 0, self._strikes + 1)
@@ -198,9 +202,8 @@ class _Watch:
         self._stop(self.iterations >= self.maxiter, "maxiter")
         self._stop(self._strikes >= _STRIKES, "stagnated")
         steps = self.iterations - self._reviewed[0]
-        if self.restarts == 1 or steps.max() >= _REVIEWED:
-            if slowest_rate and self.restarts > 1:
-                self._stop(rr > slowest_rate ** (2 * steps) * self._reviewed[1], "stagnated")
+        if slowest_rate and steps.max() >= _REVIEWED:
+            self._stop(rr > slowest_rate ** (2 * steps) * self._reviewed[1], "stagnated")
             self._reviewed = self.iterations.copy(), rr
         self._iterated_rr = rr
         return bool(self.active.any())

@@ -17,6 +17,8 @@ _PLATEAU = 0.97  # of the squared residual, left after a first step
 class Outer(GCR):
     slowest_rate: ClassVar = 0.9
     """An iteration costs about 40 of CG, which gain more than this even for a light quark. 0.3 is usual."""
+    unjudged_iterations: ClassVar = 16
+    """Leaving a plateau first lengthens the residual, and giving up there would cost thousands of CG's."""
 
     def iterate(self, A: Operator, r: Vector, M: Operator) -> Iterates:
         """A residual of near-null modes alone gets one whole step of the cycle, although that lengthens it.
@@ -41,6 +43,8 @@ class Outer(GCR):
 class ImpatientOuter(Outer):
     slowest_rate: ClassVar = 0.75
     """For a cycle whose deep levels can still be solved better. A rough field has about 0.6."""
+    unjudged_iterations: ClassVar = 0
+    """The better cycle costs little more, so there is no reason to wait."""
 
 
 def _after(step: Vector, rest: Vector | Callable[[], Vector]) -> Vector:

@@ -108,6 +108,7 @@ def test_a_new_set_up_is_due_once_the_growth_has_cost_as_much():
 
 def test_a_stall_gets_a_new_set_up_before_cg_finishes_it(set_ups, monkeypatch):
     monkeypatch.setattr(outer.Outer, "slowest_rate", 1e-9)
+    monkeypatch.setattr(outer.Outer, "unjudged_iterations", 0)
     monkeypatch.setattr(krylov, "_REVIEWED", 1)
     dynamics = dynamics_of(ladder())
     monomial, gauge = dynamics.monomials[-1], rough_gauge(dynamics.fields)

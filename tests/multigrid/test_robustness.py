@@ -36,6 +36,11 @@ def test_every_path_holds_on_a_rough_field(backend, tmp_path):
     solution = lqcd.solve(dirac, low_modes, solver=solver, tol=1e-4)
     assert not solution.notes
     assert solution.iterations <= 2 * default
+    # Beyond the critical kappa, leaving that plateau takes so long that it could be mistaken for a stall.
+    beyond = operator(ROUGH | {"kappa": 0.1495}, backend, gauge(COARSE))
+    solution = lqcd.solve(beyond, low_modes, solver="mg", load=saved, tol=1e-3)
+    assert not solution.notes
+    assert solution.iterations <= 4 * default
     assert iterations("mg", backend, dense=0) <= 2 * default
     assert iterations("mg", backend, rounds=10) <= 1.1 * default
     deep = {"load": saved, "blocks": "4x4x4x4,1x1x2x2,2x2x1x1", "vectors": "24,40,48"}

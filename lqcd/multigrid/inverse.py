@@ -44,11 +44,8 @@ class MultigridInverse(Inverse):
     @cached_property
     def _thorough(self) -> Inverse:
         """Beyond the critical kappa, the deep levels have more low modes than the usual cycle can resolve."""
-        options, hierarchy, S = (
-            replace(self.solver, deep_cycles=_THOROUGH_CYCLES),
-            self.M.hierarchy,
-            self.M.fine,
-        )
+        hierarchy, S = self.M.hierarchy, self.M.fine
+        options = replace(self.solver, deep_cycles=_THOROUGH_CYCLES)
         with S.space.setting_up():
             deeper = hierarchy.deeper_with_last(self._thorough_vectors)
             return self._around(Preconditioner(hierarchy, S, options, deeper), Outer)
@@ -59,8 +56,9 @@ class MultigridInverse(Inverse):
         *_, upper, last = self.M.hierarchy.levels
         rows_for_each = self.M.fine.space.flavours * last.parts[ODD_PART].size // last.vectors
         room = upper.vectors * self.M.hierarchy.deeper[-1].aggregates.volume
-        most = min(_THOROUGH_GROWTH * last.vectors, self.solver.dense // rows_for_each, room, MOST_VECTORS)
-        return last.vectors if last.lattice.split_directions else max(last.vectors, most // 8 * 8)
+        counts = range(8, min(_THOROUGH_GROWTH * last.vectors, room, MOST_VECTORS) + 1, 8)
+        storable = (n for n in counts if self.solver.stores_inverse(last.lattice, n * rows_for_each))
+        return max([last.vectors, *storable])
 
     def __matmul__(self, b: Vector, /) -> Vector:
         """As a preconditioner it is one cycle."""

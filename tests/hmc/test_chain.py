@@ -33,8 +33,11 @@ from lqcd.tmlqcd.syntax import read_input
 SAVING = {"NSave": 2, "ReversibilityCheck": "yes", "ReversibilityCheckIntervall": 2}
 
 
-def test_the_folder_has_tmlqcds_columns_every_solve_and_the_configurations(tmp_path, backend):
+def test_the_folder_has_tmlqcds_columns_every_solve_and_the_configurations(
+    tmp_path, tmp_path_factory, backend
+):
     content = text(FOUR_FLAVOURS, top=SAVING, light={"Timescale": 0}, integrator={"IntegrationSteps0": 1})
+    run_chain(content, tmp_path_factory.mktemp("first"), 2, backend)  # so that no share includes compiling
     summary = run_chain(content, tmp_path, 2, backend)
     table, entries = np.loadtxt(tmp_path / "output.data"), solves(tmp_path)
     assert table.shape == (2, 4 + 2 * 4 + 3)
